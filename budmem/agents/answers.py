@@ -9,7 +9,7 @@ from pathlib import Path
 
 from budmem.agents.events import Event, Reply
 from budmem.agents.learning import authors
-from budmem.agents.limits import MAX_PAYLOAD_MB
+from budmem.agents.payloads import MAX_PAYLOAD_MB
 from budmem.agents.telling import status_block
 from budmem.entry import derived_id, printable
 from budmem.errors import BudmemError
@@ -34,7 +34,7 @@ def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
         queue = "after_tool" if event.kind == "failure" else event.kind
         run = sessions.HookRun(event.payload, event.caller, event.started)
         with (
-            sessions.answering(store, derived_id(event.agent), queue, run) as is_ours,
+            sessions.answering(store, event.key, queue, run) as is_ours,
             closing(Corpus(store, reads_rules=False, screens=True)) as corpus,
         ):
             if is_ours:
@@ -54,35 +54,33 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
     authors.follow_turns(store, event)
     # Some agents send no event for a compaction, and only name their latest one.
     compactions = [f"lost {event.lost}"] if event.lost else []
-    is_lost = event.kind == "compaction" or sessions.untold(
-        store, derived_id(event.agent), compactions
-    )
+    is_lost = event.kind == "compaction" or sessions.untold(store, event.key, compactions)
     is_new = event.kind in ("start", "subagent_start") and event.source != "resume"
     if is_lost or is_new or event.source == "subagent":
         for each in corpus.stores:
-            sessions.start_afresh(each.store, derived_id(event.agent))
-        sessions.tell(store, derived_id(event.agent), compactions)
+            sessions.start_afresh(each.store, event.key)
+        sessions.tell(store, event.key, compactions)
     if is_lost and "compaction" in event.client.DEFERRED and store.config.hook_session_start:
-        sessions.hold(_holder(corpus), derived_id(event.agent), _start(corpus, event).for_agent)
+        sessions.hold(_holder(corpus), event.key, _start(corpus, event).for_agent)
     reply = (
         _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
     )
     switch, handle = _HANDLERS[event.kind]
     if getattr(store.config, switch):
-        reply = _both(reply, handle(corpus, event))
+        reply = reply.followed_by(handle(corpus, event))
     if event.kind in _DURING_A_TURN:
         # A file can be damaged, or get a secret, in the middle of a conversation.
         faults, secrets = _troubles(corpus, event)
         lacking = status_block.status(status_block.lacking(faults))
         fits = len(lacking.encode()) < _room(event, reply)
-        reply = _both(reply, Reply(lacking if fits else "", _for_user(*faults, *secrets)))
+        reply = reply.followed_by(Reply(lacking if fits else "", _for_user(*faults, *secrets)))
     # An agent that cannot take a text at this event gets it at the next one that can.
     if event.kind in event.client.DEFERRED:
-        sessions.hold(_holder(corpus), derived_id(event.agent), reply.for_agent)
+        sessions.hold(_holder(corpus), event.key, reply.for_agent)
         return reply._replace(for_agent="")
     if event.client.DEFERRED and event.kind in _DURING_A_TURN:
-        held = sessions.release(_holder(corpus), derived_id(event.agent), _room(event, reply))
-        return _both(Reply(joined(*held)), reply)
+        held = sessions.release(_holder(corpus), event.key, _room(event, reply))
+        return Reply(joined(*held)).followed_by(reply)
     return reply
 
 
@@ -143,10 +141,7 @@ def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[lis
         faults[_MOST_FAULTS:] = [f"`budmem check` lists {more:,} more like these."]
 
     def is_due(trouble: str) -> bool:
-        return (
-            bool(sessions.tell(corpus.store, derived_id(event.agent), [derived_id(trouble)]))
-            or again
-        )
+        return bool(sessions.tell(corpus.store, event.key, [derived_id(trouble)])) or again
 
     return list(filter(is_due, faults)), list(filter(is_due, secrets))
 
@@ -168,7 +163,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
     with suppress(BudmemError, OSError):  # even then, the user must hear of what was saved
         notes = reminders.for_prompt(corpus, event, words, learned.for_agent)
-        return _both(Reply(notes), learned)
+        return Reply(notes).followed_by(learned)
     return learned
 
 
@@ -209,16 +204,16 @@ def _read_transcript(corpus: Corpus, event: Event) -> Reply:
 
 def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
     """Finish with the learnings of a prompt whose author was not known when it came."""
-    turn = sessions.turn(corpus.store, derived_id(event.agent))
+    turn = sessions.turn(corpus.store, event.key)
     if not (turn.marked or turn.added):
         return Reply()
     from budmem.agents.learning import prompt_capture
 
     reply = prompt_capture.settle_at_stop(corpus, event, turn)
-    sessions.set_turn(corpus.store, derived_id(event.agent), sessions.Turn(has_stopped=True))
+    sessions.set_turn(corpus.store, event.key, sessions.Turn(has_stopped=True))
     # Text in a Stop hook's reply would make the agent go on working, so it is held until the next
     # prompt.
-    sessions.hold(_holder(corpus), derived_id(event.agent), reply.for_agent)
+    sessions.hold(_holder(corpus), event.key, reply.for_agent)
     return Reply(for_user=reply.for_user)
 
 
@@ -233,7 +228,3 @@ _HANDLERS = {
     "end": ("hook_session_end", _read_transcript),
     "subagent_start": ("hook_session_start", _subagent_start),
 }
-
-
-def _both(first: Reply, second: Reply) -> Reply:
-    return Reply(*map(joined, first, second))

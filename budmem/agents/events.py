@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from budmem.agents.conversations import Conversation, Project, Record, Said
 from budmem.agents.settings_files import AgentSetup
 from budmem.guards.guard import Call, Write
+from budmem.text.lines import joined
 
 # A "stop" ends one turn of the agent, and an "end" ends the conversation.
 # Each shell command that has run gives either "after_tool" or "failure".
@@ -24,60 +25,6 @@ Kind = Literal[
     "subagent_stop",
 ]
 Shell = Literal["posix", "powershell"]
-
-
-class Event(NamedTuple):
-    client: "Client"
-    kind: Kind
-    name: str  # the client's own name for the event
-    agent: str  # stands for one context window: a session's main agent, or one of its subagents
-    cwd: Path
-    project: Path | None  # where the user started the client
-    conversation: str = ""  # the same for a main agent and its subagents
-    payload: bytes = b""  # as the client sent it
-    started: float = 0  # when this hook's process began
-    is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
-    caller: str = "settings"  # which registration of the hook this is, since there may be several
-    transcript: Path | None = None
-    # The user's latest messages, from a client that has no transcript file.
-    turns: tuple[str, ...] = ()
-    # Why a start came. Only after "resume" does the agent still know what it was told.
-    # After a tool, "subagent" means that a subagent may have been given notes in this agent's name.
-    source: str = ""
-    keeps_start: bool = True  # a resumed conversation still has what its start gave
-    prompt: str = ""
-    delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
-    # Whether the model sent this prompt. This is a function because it reads files.
-    is_echo: Callable[[], bool] = lambda: False
-    relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
-    was_typed: Callable[[], bool] = lambda: False  # the prompt is in the client's keyboard history
-    was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
-    is_interrupted: bool = False  # of a stop: the user or an error has cut the turn short
-    can_continue: bool = True  # an answer to this agent's stop can make it go on working
-    is_too_large: bool = False  # the payload is past a limit, so its texts or call are left out
-    # Identifies the latest compaction, in a client that sends no event for compactions.
-    lost: str = ""
-    files: tuple[Path, ...] = ()  # that a tool reads or writes
-    command: str = ""  # that a tool gives to a shell
-    shell: Shell = "posix"  # the language of that command
-    writes: tuple[Write, ...] = ()  # what a tool is about to write
-    error: str = ""  # what that command printed as it failed
-    # Whether a command succeeded. None if the client does not say, or the command still runs.
-    succeeded: bool | None = None
-    output: object = None  # a tool's result in the client's own shape, if the client sends it
-    # The arguments of a tool that starts a subagent, if the reply is to add notes to them.
-    task: dict[str, Any] | None = None
-
-    @property
-    def call(self) -> Call:
-        return Call(self.cwd, self.command, self.writes, self.shell, self.project)
-
-
-class Reply(NamedTuple):
-    for_agent: str = ""
-    for_user: str = ""
-    denial: str = ""  # why a tool call must not run
-    continuation: str = ""  # what an agent that has stopped is to go on with
 
 
 class Loaded(NamedTuple):
@@ -135,15 +82,79 @@ class Client(Reader, Protocol):
     MAX_REPLY_BYTES: int
     SETUP: AgentSetup
 
-    def read_event(self, payload: Any) -> Event | None: ...
+    def read_event(self, payload: Any) -> "Event | None": ...
 
-    def answer(self, event: Event, reply: Reply) -> dict[str, object]: ...
+    def answer(self, event: "Event", reply: "Reply") -> dict[str, object]: ...
 
     def conversations(self, project: Project) -> Iterable[Conversation]:
         """Yield the user's conversations with this client in a project, without subagents'."""
 
     def rule_files(self, folder: Folder) -> Iterable[Loaded]:
         """Return the rule files of a folder that the client loads itself, at the start or later."""
+
+
+class Event(NamedTuple):
+    client: Client
+    kind: Kind
+    name: str  # the client's own name for the event
+    agent: str  # stands for one context window: a session's main agent, or one of its subagents
+    cwd: Path
+    project: Path | None  # where the user started the client
+    conversation: str = ""  # the same for a main agent and its subagents
+    payload: bytes = b""  # as the client sent it
+    started: float = 0  # when this hook's process began
+    is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
+    caller: str = "settings"  # which registration of the hook this is, since there may be several
+    transcript: Path | None = None
+    # The user's latest messages, from a client that has no transcript file.
+    turns: tuple[str, ...] = ()
+    # Why a start came. Only after "resume" does the agent still know what it was told.
+    # After a tool, "subagent" means that a subagent may have been given notes in this agent's name.
+    source: str = ""
+    keeps_start: bool = True  # a resumed conversation still has what its start gave
+    prompt: str = ""
+    delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
+    # Whether the model sent this prompt. This is a function because it reads files.
+    is_echo: Callable[[], bool] = lambda: False
+    relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
+    was_typed: Callable[[], bool] = lambda: False  # the prompt is in the client's keyboard history
+    was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
+    is_interrupted: bool = False  # of a stop: the user or an error has cut the turn short
+    can_continue: bool = True  # an answer to this agent's stop can make it go on working
+    is_too_large: bool = False  # the payload is past a limit, so its texts or call are left out
+    # Identifies the latest compaction, in a client that sends no event for compactions.
+    lost: str = ""
+    files: tuple[Path, ...] = ()  # that a tool reads or writes
+    command: str = ""  # that a tool gives to a shell
+    shell: Shell = "posix"  # the language of that command
+    writes: tuple[Write, ...] = ()  # what a tool is about to write
+    error: str = ""  # what that command printed as it failed
+    # Whether a command succeeded. None if the client does not say, or the command still runs.
+    succeeded: bool | None = None
+    output: object = None  # a tool's result in the client's own shape, if the client sends it
+    # The arguments of a tool that starts a subagent, if the reply is to add notes to them.
+    task: dict[str, Any] | None = None
+
+    @property
+    def key(self) -> str:
+        """The name under which local state is kept for `agent`, whose own name has no bound."""
+        from budmem.entry import derived_id  # too slow to import before every tool call
+
+        return derived_id(self.agent)
+
+    @property
+    def call(self) -> Call:
+        return Call(self.cwd, self.command, self.writes, self.shell, self.project)
+
+
+class Reply(NamedTuple):
+    for_agent: str = ""
+    for_user: str = ""
+    denial: str = ""  # why a tool call must not run
+    continuation: str = ""  # what an agent that has stopped is to go on with
+
+    def followed_by(self, other: "Reply") -> "Reply":
+        return Reply(*map(joined, self, other))
 
 
 class Borrower(Client, Protocol):

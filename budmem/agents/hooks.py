@@ -11,13 +11,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
-from budmem.agents import clients, limits
+from budmem.agents import clients, payloads
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.guards import places
 from budmem.guards.guard import Call
 from budmem.store import location
-from budmem.text.lines import joined
 
 
 def main(arguments: Sequence[str]) -> NoReturn:
@@ -30,7 +29,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
             )
         # Warnings about the store belong to commands, not to every prompt.
         with redirect_stderr(io.StringIO()):
-            respond(limits.read_payload(sys.stdin.buffer), arguments, started, _write)
+            respond(payloads.read_payload(sys.stdin.buffer), arguments, started, _write)
     except (Exception, KeyboardInterrupt) as error:
         # Any exit status but 0 would show as an error in the user's session.
         with suppress(Exception):
@@ -76,7 +75,7 @@ def respond(
 
     def send(reply: Reply) -> None:
         nonlocal line
-        if keys := event.client.answer(event, _both(reply, from_checks)):
+        if keys := event.client.answer(event, reply.followed_by(from_checks)):
             line = json.dumps(keys, ensure_ascii=False) + "\n"
             if write:
                 write(line)
@@ -105,12 +104,12 @@ def _options(arguments: Sequence[str]) -> dict[str, str]:
 
 def _read_event(data: bytes, registered: str, started: float) -> Event | None:
     """Parse a payload. `registered` names the agent that the hook was installed for."""
-    is_too_large = len(data) > limits.MAX_PAYLOAD_BYTES
-    payload = limits.naming_fields(data) if is_too_large else _parse(data)
+    is_too_large = len(data) > payloads.MAX_PAYLOAD_BYTES
+    payload = payloads.naming_fields(data) if is_too_large else _parse(data)
     event = clients.calling(registered, payload).read_event(payload)
     if not event:
         return None
-    event = limits.bounded(event)
+    event = payloads.bounded(event)
     return event._replace(
         payload=data,
         started=started,
@@ -162,7 +161,3 @@ def _project_store(event: Event) -> Path | None:
     if home is None or (here and location.clone_of(here) == location.clone_of(home)):
         return here
     return home
-
-
-def _both(first: Reply, second: Reply) -> Reply:
-    return Reply(*map(joined, first, second))

@@ -33,6 +33,7 @@ class Guard(NamedTuple):
     store: str = ""
     only_in: str = ""  # the folder of its package, from the git root
     overridden_in: tuple[str, ...] = ()  # packages
+    is_free_of_secrets: bool = False  # the index knows so, which spares loading the filter
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> "Guard":

@@ -19,9 +19,9 @@ from budmem.store.local import guard_state, journal
 if TYPE_CHECKING:
     from budmem.guards.raising import Raised
 
-MOST_SECONDS = 7 * 24 * 3600
+    _Match = TypeVar("_Match", Breach, Raised)
 
-_Match = TypeVar("_Match", Breach, "Raised")
+MOST_SECONDS = 7 * 24 * 3600
 
 
 class Standing(NamedTuple):
@@ -64,7 +64,7 @@ def holder(stores: Iterable[Store], guard: Guard) -> Store:
     )
 
 
-def screened(store: Store, breach: _Match) -> _Match:
+def screened(store: Store, breach: "_Match") -> "_Match":
     """A match whose rule and pattern have passed the secret filter."""
     guard = shown(store, breach.guard)
     patterns = dict(
@@ -75,6 +75,8 @@ def screened(store: Store, breach: _Match) -> _Match:
 
 def shown(store: Store, guard: Guard) -> Guard:
     """Return a guard without the secrets that were typed into its entry."""
+    if guard.is_free_of_secrets:
+        return guard
     from budmem.entry import GUARD_FIELDS, Entry
     from budmem.recall.index.suspects import screen_for
 

@@ -149,7 +149,7 @@ class Survey(NamedTuple):
     """The stamp of each file that an index covers, as listed at one moment."""
 
     stamps: dict[str, str]
-    rules: "Rules | None"  # None keeps the rule files that the index already has
+    rules: Rules | None  # None keeps the rule files that the index already has
     refused: Refusals
 
     def differences(self, stamps: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:

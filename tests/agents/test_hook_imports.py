@@ -74,6 +74,12 @@ def test_a_frequent_event_imports_nothing_heavy(small_store, event, fields, unwa
     assert imports_of(started(small_store), event, **fields) & (NEVER | unwanted) == set()
 
 
+def test_a_denial_needs_no_secret_filter_in_a_store_without_secrets(small_store):
+    call = {"tool_name": "Bash", "tool_input": {"command": "pip install httpx"}}
+    imported = imports_of(started(small_store), "PreToolUse", **call)
+    assert imported & {"tree_sitter", "budmem.secrets.filter"} == {"tree_sitter"}
+
+
 def test_a_prompt_loads_the_model_once_there_is_a_new_entry(small_store):
     session = started(small_store)
     small_store.write_log(log_entry("Round money half to even"), days_ago=1)

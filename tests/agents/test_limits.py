@@ -6,7 +6,7 @@ from subprocess import PIPE
 
 import pytest
 
-from budmem.agents.limits import MAX_PAYLOAD_BYTES
+from budmem.agents.payloads import MAX_PAYLOAD_BYTES
 from tests.agents.events import Session, stored, waiting
 from tests.support import BUDMEM, log_entry
 

@@ -19,7 +19,7 @@ def follow_turns(store: Store, event: Event) -> None:
     """Note where a conversation stands. Only prompts that follow a stop are in doubt."""
     if not event.relays_hooks:
         return
-    agent = derived_id(event.agent)
+    agent = event.key
     if event.kind in ("start", "end"):
         sessions.drop_turn(store, agent)
     elif event.kind == "stop":
@@ -42,7 +42,7 @@ def of_prompt(store: Store, event: Event, words: str) -> Author:
 
     if event.transcript and transcripts.was_just_relayed(event.client, event.transcript, words):
         return "other"
-    turn = sessions.turn(store, derived_id(event.agent))
+    turn = sessions.turn(store, event.key)
     return "unknown" if turn.has_stopped or turn.doubted_prompt else "user"
 
 

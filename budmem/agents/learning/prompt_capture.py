@@ -94,14 +94,13 @@ def _hold_until_stop(
         for item in items
         if states.get(item.id) != "waiting"
     ]
-    agent = derived_id(event.agent)
-    before_retry = sessions.turn(corpus.store, agent).added
+    before_retry = sessions.turn(corpus.store, event.key).added
     turn = sessions.Turn(
         doubted_prompt=derived_id(event.prompt),
         marked=[item.id for item in to_save],
         added=[*before_retry, *(item.id for item in new)],
     )
-    sessions.set_turn(corpus.store, agent, turn)
+    sessions.set_turn(corpus.store, event.key, turn)
     offers.put(corpus, new, despite=["saved", "declined"])
     lines = [
         f"If the user typed it, budmem saves {shorten(item.text, 60)!r} when this turn ends."

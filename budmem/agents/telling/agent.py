@@ -22,7 +22,6 @@ class Agent:
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
         self.corpus, self.event, self.paths = corpus, event, paths
-        self._key = derived_id(event.agent)
         self._started = time.perf_counter()
 
     @cached_property
@@ -30,11 +29,11 @@ class Agent:
         return LoadedRules(self.corpus, self.event, self.paths)
 
     def new_keys(self, keys: Iterable[str]) -> set[str]:
-        return sessions.untold(self.corpus.store, self._key, list(keys))
+        return sessions.untold(self.corpus.store, self.event.key, list(keys))
 
     def note(self, *keys: str) -> bool:
         """Record keys as told, and return whether any of them is new."""
-        return bool(sessions.tell(self.corpus.store, self._key, keys))
+        return bool(sessions.tell(self.corpus.store, self.event.key, keys))
 
     def lacks(self, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
         """Return the entries that the agent has neither been told nor loaded itself."""
@@ -44,7 +43,9 @@ class Agent:
         """Return the entries whose present wording the agent has not had on such an occasion."""
         new: set[str] = set()
         for store, own in self.by_store(entries).items():
-            new |= sessions.untold(store, self._key, [key_of(entry, occasion) for entry in own])
+            new |= sessions.untold(
+                store, self.event.key, [key_of(entry, occasion) for entry in own]
+            )
         return [entry for entry in entries if key_of(entry, occasion) in new]
 
     def not_told_as_rules(self, entries: Iterable[Entry]) -> list[Entry]:
@@ -64,7 +65,7 @@ class Agent:
         for store, own in self.by_store(entries).items():
             keys = [_words_key("rule" if entry.is_rule else "entry", entry) for entry in own]
             keys += [key_of(entry, each) for entry in own for each in ("", occasion)]
-            sessions.tell(store, self._key, keys)
+            sessions.tell(store, self.event.key, keys)
 
     def log(self, reasons: Mapping[Entry, str], kind: str = "inject") -> None:
         """Log that entries were given, or with the kind "loaded" that they were not needed."""
