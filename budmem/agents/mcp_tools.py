@@ -29,7 +29,7 @@ from budmem.operations.context import brief, with_files
 from budmem.operations.forget import forget
 from budmem.operations.promote import promote
 from budmem.operations.restore import restore
-from budmem.operations.search import search_all
+from budmem.operations.search import ALL_WEAK, search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview
 from budmem.operations.undo.undo import undo
@@ -110,7 +110,10 @@ def memory_search(
         until=until,
         include_superseded=include_superseded,
     )
-    return _listing(corpus, [hit.entry for hit in hits], detail) if hits else "Nothing found."
+    if not hits:
+        return "Nothing found."
+    listing = _listing(corpus, [hit.entry for hit in hits], detail)
+    return f"{ALL_WEAK}\n{listing}" if hits[0].weak else listing
 
 
 def memory_get(corpus: Corpus, id: Id, detail: Detail = "full") -> str:

@@ -76,7 +76,7 @@ def is_on(listed: Sequence[str], branch: str, clock: Clock) -> bool:
 
     def has(glob: str) -> bool:
         # In git's own patterns a `*` spans slashes. No branch has a colon, so that stands in.
-        return bool(branch) and globs.matches_in_time(
+        return bool(branch) and globs.matches(
             glob.replace("/", ":"), branch.replace("/", ":"), clock
         )
 
@@ -111,12 +111,7 @@ def _excepts(listed: Sequence[str], path: str, clock: Clock) -> bool:
 
 
 def _matches(given: str, path: str, clock: Clock) -> bool:
-    """Whether a glob matches a path. A glob that ends in a plain name may also mean a folder."""
-    glob = plain(given)
-    spellings = [glob] if "*" in glob.rpartition("/")[2] else [glob, f"{glob}/**"]
-    return glob in ("**", path) or any(
-        globs.matches_in_time(each, path, clock) for each in spellings
-    )
+    return globs.covers(plain(given), path, anchored=True, clock=clock)
 
 
 def named_paths(call: Call) -> list[Path]:

@@ -14,6 +14,7 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
 from budmem.store.local import inbox, journal
 from budmem.store.local.inbox import Item
+from budmem.text.lines import well_formed
 from budmem.writing import lookup
 from budmem.writing.drafts import Draft, accepted
 
@@ -28,7 +29,7 @@ def as_item(corpus: Corpus, secrets: SecretFilter, draft: Draft, reason: str) ->
 
 def candidate_id(secrets: SecretFilter, text: str) -> str:
     """Return an id that depends only on a text's words, and gives no clue to a secret in them."""
-    words = secrets.hide(text.encode(errors="replace").decode())
+    words = secrets.hide(well_formed(text))
     return derived_id("candidate", fingerprint(words.strip().rstrip(".!")))
 
 

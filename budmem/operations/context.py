@@ -15,6 +15,7 @@ from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store
+from budmem.text.lines import well_formed
 from budmem.text.notes import inert
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def preview(
 
     Nothing is counted or recorded.
     """
-    choice = for_prompt(corpus, folder, prompt)
+    choice = for_prompt(corpus, folder, well_formed(prompt))
     budget = _checked(
         budget_for_prompt(corpus, choice.entries) if budget is None else budget, detail
     )
@@ -118,7 +119,6 @@ def for_prompt(
     from budmem.recall.prompts import choice
 
     text = own_words(prompt) and own_words(prompt, pasted=True)
-    text = text.encode(errors="replace").decode()
     return choice.choose(
         corpus,
         project_of(corpus, folder),

@@ -12,6 +12,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
 from budmem.store.local import uses
 from budmem.text import dates
+from budmem.text.lines import well_formed
 
 Names = str | Sequence[str]
 Day = str | date
@@ -65,7 +66,7 @@ def checked_query(query: str) -> str:
         raise InvalidInputError("The query is empty. Say what to look for.")
     if len(query) > MAX_QUERY:
         raise InvalidInputError(f"The query is longer than the limit of {MAX_QUERY:,} characters.")
-    return query.encode(errors="replace").decode()
+    return well_formed(query)
 
 
 def _checked_limit(limit: int) -> int:
@@ -129,4 +130,4 @@ def filters_for(
 
 def _names(names: Names | None) -> tuple[str, ...]:
     joined = ",".join(unbracketed(names or (), "names"))
-    return tuple(filter(None, map(str.strip, joined.encode(errors="replace").decode().split(","))))
+    return tuple(filter(None, map(str.strip, well_formed(joined).split(","))))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from budmem.entry import Entry, derived_id, fingerprint, normalise
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
-from budmem.store import Store, hashlist
+from budmem.store import Store, hashlist, rule_files
 from budmem.store.location import IMPORTED, imported_path, is_imported
 
 
@@ -37,17 +37,13 @@ def by_source(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]
         if not entry.source:
             path = by_home.get(home)
         elif home.endswith(imported_path(posixpath.basename(entry.source)).removeprefix(IMPORTED)):
-            path = real_paths.get(entry.source) or _from_store(store, entry.source)
+            path = real_paths.get(entry.source) or rule_files.from_store(store, entry.source)
         else:
             path = None
         # A file that is there, but is no rule file of this repository, is not compared.
         if path and (any(file.path == path for file in files) or is_gone(store, path)):
             found[path].append(entry)
     return found
-
-
-def _from_store(store: Store, path: str) -> str:
-    return posixpath.relpath(f"/{path}", f"/{store.root.relative_to(store.base).as_posix()}")
 
 
 def is_gone(store: Store, source: str) -> bool:
@@ -76,9 +72,7 @@ def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     sources = by_source(corpus, (entry for entry in entries if entry.state == "current"))
     if not sources:
         return {}
-    dismissed = {
-        word for line in hashlist.read(corpus.store, hashlist.DISMISSED) for word in line.split()
-    }
+    dismissed = hashlist.dismissed_ids(corpus.store)
     found = {}
     for source, copies in sources.items():
         if finding_id(source, gone=is_gone(corpus.store, source)) in dismissed:

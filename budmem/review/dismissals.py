@@ -19,7 +19,7 @@ class Dismissals:
                 members = set(ids)
                 for entry_id in members:
                     self._clusters[entry_id].append(members)
-        self.ids = {word for line in lines for word in line.split()[1:2]}
+        self.ids = hashlist.dismissed_ids(store)
 
     def cover(self, finding: Finding) -> bool:
         """Whether a finding is dismissed.

@@ -17,6 +17,11 @@ def read(store: Store, path: str) -> set[str]:
     return values(store.read(path))
 
 
+def dismissed_ids(store: Store) -> set[str]:
+    """The ids of the dismissed findings. Each is the second word of its line."""
+    return {word for line in read(store, DISMISSED) for word in line.split()[1:2]}
+
+
 def add(store: Store, path: str, items: Iterable[str]) -> bool:
     from budmem.store.local import undo_log  # not at the top, since hooks only read these lists
 

@@ -108,7 +108,6 @@ def read_on_disk(store: Store, path: str) -> str:
 def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> list[RuleFile]:
     """Return the rule files that apply to a store: for a package, those above and within it."""
     package, stores = relatives.package_of(store), [store, *relatives.above(store)]
-    home = store.root.relative_to(store.base).as_posix()
 
     def is_wanted(path: str) -> bool:
         return not any(each.excludes(path) for each in stores)
@@ -135,11 +134,16 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
     listed |= {name for file in files if file.path in listed for name in file.names}
     return [
         file._replace(
-            path=posixpath.relpath(f"/{file.path}", f"/{home}"),
+            path=from_store(store, file.path),
             is_shared=not listed.isdisjoint((file.path, *file.names)),
         )
         for file in files
     ]
+
+
+def from_store(store: Store, path: str) -> str:
+    """Spell a path from the git root as the index has it, which is from the store."""
+    return posixpath.relpath(f"/{path}", f"/{store.root.relative_to(store.base).as_posix()}")
 
 
 def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[RuleFile]:

@@ -10,6 +10,7 @@ _MOST_SPELLINGS = 256  # that a glob's braces may stand for
 # A glob takes microseconds. One with a dozen stars can take hours, and then matches nothing.
 _SECONDS = 0.05
 _given_up: set[str] = set()
+_Clock = Callable[[], float]
 
 
 def is_glob(path: str) -> bool:
@@ -21,22 +22,23 @@ def ends_with(path: str, ending: str) -> bool:
     return f"/{path}".endswith(f"/{ending}")
 
 
-def covers(pattern: str, path: str) -> bool:
-    """Whether a file, a folder or a glob takes in a path."""
+def covers(pattern: str, path: str, *, anchored: bool = False, clock: _Clock | None = None) -> bool:
+    """Whether a file, a folder or a glob takes in a path. `matches` explains `clock`.
+
+    A link is read as in .gitignore: a glob of one part matches at any depth, and a folder that it
+    matches has all in it. A guard's glob is `anchored`: it starts at the git root, and if its last
+    part has a `*`, it stops there.
+    """
     pattern = pattern.rstrip("/")
-    if path == pattern or path.startswith(f"{pattern}/"):
-        return True
-    if not is_glob(pattern):
-        return False
-    # As in .gitignore, a glob of one part matches at any depth, and a folder has all in it.
-    parts, anchored = path.split("/"), pattern if "/" in pattern else f"**/{pattern}"
+    is_inside = f"{path}/".startswith(f"{pattern}/")
+    if not is_glob(pattern) or path == pattern:
+        return is_inside
+    if anchored:
+        stops = "*" in pattern.rpartition("/")[2]
+        return pattern == "**" or matches(pattern if stops else f"{pattern}/**", path, clock)
+    deep = f"{pattern}/**" if "/" in pattern else f"**/{pattern}/**"
     # Brackets are a set of characters, or part of a name, as in the folder of a web route.
-    readings = {anchored, anchored.replace("[", "[[]")}
-    return any(
-        matches(each, "/".join(parts[:depth]))
-        for each in readings
-        for depth in range(len(parts), 0, -1)
-    )
+    return is_inside or any(matches(each, path, clock) for each in {deep, deep.replace("[", "[[]")})
 
 
 def spellings(glob: str) -> list[str]:
@@ -54,30 +56,25 @@ def may_match(glob: str, text: str) -> bool:
     return all(piece in text for piece in _plain_parts(glob))
 
 
-def matches(glob: str, path: str) -> bool:
+def matches(glob: str, path: str, clock: _Clock | None = None) -> bool:
     """Whether a glob matches all of a path.
 
-    `**` spans folders, `{a,b}` is either, and `*` matches a leading dot.
+    `**` spans folders, `{a,b}` is either, and `*` matches a leading dot. `clock` gives the seconds
+    left, after which this raises TimeoutError. Without a clock, a slow glob matches nothing.
     """
+    first, *others = _SPECIAL.split(glob)
+    if not others or (glob in _given_up and not clock):
+        return glob == path
+    ends_agree = path.startswith(first.rstrip("/")) and path.endswith(others[-1].lstrip("/"))
+    if not (ends_agree and may_match(glob, path)):
+        return False
     try:
-        return glob == path if glob in _given_up else matches_in_time(glob, path, lambda: _SECONDS)
+        return _matcher(glob)(path, clock() if clock else _SECONDS)
     except TimeoutError:
+        if clock:
+            raise
         _given_up.add(glob)
         return False
-
-
-def matches_in_time(glob: str, path: str, seconds: Callable[[], float]) -> bool:
-    """As `matches`, but raises TimeoutError."""
-    first, *others = _SPECIAL.split(glob)
-    if not others:
-        return glob == path
-    if not (
-        path.startswith(first.rstrip("/"))
-        and path.endswith(others[-1].lstrip("/"))
-        and may_match(glob, path)
-    ):
-        return False
-    return _matcher(glob)(path, seconds())
 
 
 @cache

@@ -38,6 +38,14 @@ def tidy(line: str) -> str:
     return unicodedata.normalize("NFC", line.replace("\0", "").rstrip()).replace("\xa0", " ")
 
 
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which JSON and arguments can carry and UTF-8 cannot.
+
+    Call this where such text enters. The code behind relies on it.
+    """
+    return text.encode(errors="replace").decode()
+
+
 def with_block(text: str, block: str) -> str:
     """Append a block after a blank line. Removing it and two line ends gives the text back."""
     end = lf_or_crlf(text)

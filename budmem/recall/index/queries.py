@@ -9,7 +9,6 @@ otherwise, its answer has retired and superseded entries too, in the order of th
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
 
 from budmem.entry import Entry, fingerprint
 from budmem.recall.index.database import HAS_REPEATS
@@ -21,7 +20,6 @@ _OWN = "origin != 'instructions'"
 _RULE = "origin = 'instructions'"
 _IN_FORCE = "NOT superseded AND NOT stale"
 _IN_ORDER = "ORDER BY path, line"
-_HAS_SECRET = "entries.id IN (SELECT id FROM places WHERE suspect)"
 # The rules that a prompt may bring: rules that have cues, and every rule of the given files.
 RULES_FOR_PROMPTS = """(
     entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
@@ -190,50 +188,6 @@ def rows_by_labels(index: Index) -> Iterator[tuple[list[str], list[str], list[in
         WHERE NOT superseded AND {_OWN} GROUP BY category, services"""
     for category, services, rows in index.db.execute(query):
         yield _names(category), _names(services), json.loads(rows)
-
-
-def label_counts(index: Index, label: Literal["category", "services", "tags"]) -> Counter[str]:
-    """How many own entries that are not superseded have each name, in lower case."""
-    wanted = f"NOT superseded AND {_OWN}"
-    counts = Counter[str]()
-    # A column holds names as they were typed. So an entry that may have a secret is loaded, which
-    # hides it.
-    for entry in index.select(f"{wanted} AND {_HAS_SECRET}"):
-        names = [entry.category or ""] if label == "category" else getattr(entry, label)
-        counts.update(name.lower() for name in names if name)
-    query = (
-        f"SELECT {label}, count(*) FROM entries WHERE {wanted} AND NOT {_HAS_SECRET} GROUP BY "
-        f"{label}"
-    )
-    for column, number in index.db.execute(query):
-        counts.update(dict.fromkeys(_names(column), number))
-    return counts
-
-
-def count(index: Index, filters: Filters) -> int:
-    condition, parameters = index.where(filters)
-    return index.number(f"SELECT count(*) FROM entries WHERE {condition}", *parameters)
-
-
-def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, int]]:
-    """The newest (date and time, row) pairs. The time lets callers merge several stores."""
-    condition, parameters = index.where(filters)
-    moment = "coalesce(date, '') || coalesce(time, '')"
-    query = f"SELECT {moment}, row FROM entries WHERE {condition} {NEWEST_FIRST} LIMIT ?"
-    return index.db.execute(query, (*parameters, limit)).fetchall()
-
-
-def with_word_starts(
-    index: Index, starts: Sequence[str], filters: Filters, limit: int
-) -> list[Entry]:
-    """The newest entries with a word for each prefix. Scans the text, as stems may be shorter."""
-    condition, parameters = index.where(filters)
-    has_all = " AND ".join(["instr(body, ?) AND ' ' || body GLOB ?"] * len(starts))
-    wanted = [value for start in starts for value in (start, f"*[^a-z]{start}*")]
-    clause = (
-        f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT ?"
-    )
-    return index.select(clause, *wanted, *parameters, limit)
 
 
 def worthiest(index: Index, limit: int, only: Only) -> list[Entry]:
