@@ -39,7 +39,7 @@ _RELAY_BYTES = 128 * 1024  # from the record of a hook's answer to the message t
 _MAX_EXPORT_BYTES = 64 * 1024 * 1024
 
 
-class Turn(NamedTuple):
+class TypedTurn(NamedTuple):
     """What the user typed, and the byte offset from which to go on reading."""
 
     text: str
@@ -58,7 +58,7 @@ _Placed = tuple[Record | None, int, int, int]
 
 def read_turns(
     reader: Reader, source: Conversation, offset: int = 0, skipped: Counter[str] | None = None
-) -> Iterator[Turn]:
+) -> Iterator[TypedTurn]:
     """Stream the user's turns in a conversation: JSON Lines, one JSON object, or a database's rows.
 
     JSON Lines are read from a byte offset, or from the start if the file is shorter than that. The
@@ -71,7 +71,7 @@ def read_turns(
         return
     try:
         if not source.exists():
-            yield Turn("", 0)
+            yield TypedTurn("", 0)
         elif not source.is_file():
             raise InvalidInputError(f"The transcript {source} is not a regular file.")
         elif (exported := _exported(source)) is not None:
@@ -144,7 +144,7 @@ def _exported(path: Path) -> Iterable[object] | None:
 
 def _turns(
     reader: Reader, records: Iterable[_Placed], offset: int = 0, relayed: Iterable[str] = ()
-) -> Iterator[Turn]:
+) -> Iterator[TypedTurn]:
     start, before, from_hooks = offset, "", set(relayed)
     for record, place, record_start, offset in records:
         speaker, text = _said(reader, record or {})
@@ -157,9 +157,9 @@ def _turns(
         elif text in from_hooks:
             from_hooks.remove(text)
         else:
-            yield Turn(text, offset, start, place, before, _identity(record), _time(record))
+            yield TypedTurn(text, offset, start, place, before, _identity(record), _time(record))
             start, before = offset, ""
-    yield Turn("", offset, start)
+    yield TypedTurn("", offset, start)
 
 
 def _said(reader: Reader, record: Record) -> tuple[str, str]:

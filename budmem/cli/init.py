@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import click
@@ -13,7 +14,14 @@ from budmem.agents.setup import init, install
 from budmem.bridges import file_edits
 from budmem.cli import asking, output
 from budmem.cli.install import warn_of_obstacles
-from budmem.cli.options import instructions_option, json_option, pass_new_corpus
+from budmem.cli.options import (
+    flag,
+    instructions_option,
+    json_option,
+    pass_new_corpus,
+    repeated,
+    yes_option,
+)
 from budmem.entry import file_of
 from budmem.errors import BudmemError
 from budmem.operations.index import complete, fetch_model
@@ -41,21 +49,9 @@ class _Offer(NamedTuple):
 
 
 @click.command("init")
-@click.option(
-    "--yes",
-    is_flag=True,
-    help="Ask nothing, and take every offer. Nothing outside this repository is changed.",
-)
-@click.option(
-    "--service",
-    "services",
-    multiple=True,
-    metavar="NAME",
-    help="Give this service a section of MEMORY.md. May be repeated.",
-)
-@click.option(
-    "--team", is_flag=True, help="Keep a log for each author and branch, so that none collide."
-)
+@yes_option(help="Ask nothing, and take every offer. Nothing outside this repository is changed.")
+@repeated("--service", "services", metavar="NAME", help="Give this service a section of MEMORY.md.")
+@flag("--team", help="Keep a log for each author and branch, so that none collide.")
 @instructions_option("init", "guards")
 @json_option
 @pass_new_corpus
@@ -77,26 +73,24 @@ def command(
     """
     store, is_new = corpus.store, not corpus.store.exists
     changed = init.create(store, services, team=team)
-    report = {"store": str(store.root), "created": is_new, "changed": changed}
-    report["model"] = fetch_model(store.config.model)
+    has_model = fetch_model(store.config.model)
+    opening = "Created a memory store" if is_new else "The store is ready"
+    output.say(f"{opening} in {store.root}", f"; wrote {', '.join(changed)}" if changed else "")
     found = [] if store.personal else [each for each in init.discover(corpus) if each.found]
     offers = [] if store.personal else list(_offers(corpus, found))
     is_guided = yes or asking.can_ask()
-    if not as_json:
-        opening = "Created a memory store" if is_new else "The store is ready"
-        wrote = f"; wrote {', '.join(changed)}" if changed else ""
-        output.say(f"{opening} in {store.root}{wrote}")
-        _show(found, with_commands=not is_guided)
+    _show(found, with_commands=not is_guided)
     if is_guided and not yes:
-        answers = asking.walk(offers, _ask)
-        offers = [offer for offer, is_wanted in zip(offers, answers, strict=False) if is_wanted]
-    done = _take(offers, quietly=as_json) if is_guided else []
-    if is_guided and report["model"]:
-        with output.progress(lambda total: "Indexing", quiet=as_json) as advance:
+        offers = list(compress(offers, asking.walk(offers, _ask)))
+    done = _take(offers) if is_guided else []
+    if is_guided and has_model:
+        with output.progress(lambda total: "Indexing", quiet=True) as advance:
             complete(corpus, progress=advance)
     _advise_on_logs(store, team=team)
     if as_json:
-        output.say_json({**report, "found": [each._asdict() for each in found], "done": done})
+        report = {"store": str(store.root), "created": is_new, "changed": changed}
+        lists = {"found": [each._asdict() for each in found], "done": done}
+        output.say_json({**report, "model": has_model, **lists})
     elif not store.personal:
         _conclude(corpus, is_guided=is_guided, has_offers=bool(offers))
     if is_guided and len(done) < len(offers):
@@ -105,7 +99,7 @@ def command(
 
 def _show(found: Sequence[init.Discovery], *, with_commands: bool) -> None:
     if found:
-        output.say("")
+        output.say()
     for kind, names, command in found:
         heading, purpose = _KINDS[kind]
         output.say(f"Found {heading}: {output.first_few(names, _MOST_NAMED)}")
@@ -124,7 +118,7 @@ def _offers(corpus: Corpus, found: Sequence[init.Discovery]) -> Iterator[_Offer]
         )
     titles = by_kind.get("clients", [])
     names = [name for name in clients.NAMES if clients.named(name).TITLE in titles]
-    if not (names or _installed(store)):
+    if not (names or install.installed_agents(store.base)):
         names = [clients.DEFAULT]
     for name in names:
         yield _Offer(
@@ -140,28 +134,21 @@ def _offers(corpus: Corpus, found: Sequence[init.Discovery]) -> Iterator[_Offer]
         )
 
 
-def _installed(store: Store) -> list[str]:
-    return [name for name in clients.NAMES if install.is_installed(store.base, name)]
-
-
 def _ask(offer: _Offer) -> bool:
     no = "leave it; the next `budmem init` asks again"
     return asking.confirm(offer.question, yes=offer.effect, no=no, default=True)
 
 
-def _take(offers: Sequence[_Offer], *, quietly: bool) -> list[str]:
+def _take(offers: Sequence[_Offer]) -> list[str]:
     """Take the offers, and return what was done. One that fails does not stop the others."""
     done = []
-    if offers and not quietly:
-        output.say("")
+    output.say()
     for offer in offers:
         try:
             done.append(offer.take())
+            asking.done(done[-1])
         except (BudmemError, OSError) as error:
             output.notice(f"Error: {error}")
-        else:
-            if not quietly:
-                asking.done(done[-1])
     return done
 
 
@@ -192,7 +179,7 @@ def _advise_on_logs(store: Store, *, team: bool) -> None:
 def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
     """Say what is left to the user, what is true of this repository, and the one next step."""
     store = corpus.store
-    installed = _installed(store)
+    installed = install.installed_agents(store.base)
     for name in installed:
         if scope := install.installed_scope(store.base, name):
             warn_of_obstacles(scope, name)
@@ -208,7 +195,7 @@ def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
 
 
 def _outdated(corpus: Corpus) -> str:
-    with output.progress(lambda total: "Comparing the rules with the code") as advance:
+    with output.progress(lambda total: "Comparing the rules with the code", quiet=True) as advance:
         result = verify(corpus, progress=advance)
     if not result.checked:
         return "The memory is empty so far."

@@ -1,7 +1,7 @@
 """budmem install, uninstall and doctor"""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +14,7 @@ from budmem.agents.setup import install
 from budmem.bridges import file_edits
 from budmem.bridges.file_edits import Edit
 from budmem.cli import asking, output
-from budmem.cli.options import global_option, json_option, named_store, store_root
+from budmem.cli.options import flag, global_option, json_option, named_store, store_root
 from budmem.errors import NoStoreError
 from budmem.store import Store, location
 from budmem.store.git import pre_commit_hook
@@ -22,27 +22,19 @@ from budmem.store.git import pre_commit_hook
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
 
-def _agent_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(
-        "--client", "names", type=click.Choice(clients.NAMES), multiple=True, help=text
-    )
+_agent_option = partial(
+    click.option, "--client", "names", type=click.Choice(clients.NAMES), multiple=True
+)
 
 
 @click.command("install")
-@_agent_option("Install for this agent, and not for Claude Code. Repeat it for more.")
-@click.option(
-    "--user", is_flag=True, help="Install for all your projects, and change nothing in this one."
-)
-@click.option(
-    "--mcp", is_flag=True, help="Also register the MCP server, which needs the mcp extra."
-)
-@click.option(
-    "--agents", is_flag=True, help="Also write the skill to .agents/skills/, for other agents."
-)
-@click.option(
+@_agent_option(help="Install for this agent, and not for Claude Code. Repeat it for more.")
+@flag("--user", help="Install for all your projects, and change nothing in this one.")
+@flag("--mcp", help="Also register the MCP server, which needs the mcp extra.")
+@flag("--agents", help="Also write the skill to .agents/skills/, for other agents.")
+@flag(
     "--git-hook",
     "with_git_hook",
-    is_flag=True,
     help="Also check memory before each commit in this clone.",
 )
 @click.option(
@@ -101,8 +93,8 @@ def install_command(
 
 
 @click.command("uninstall")
-@_agent_option("Only from this agent. Repeat it for more.")
-@click.option("--user", is_flag=True, help="Undo `budmem install --user`.")
+@_agent_option(help="Only from this agent. Repeat it for more.")
+@flag("--user", help="Undo `budmem install --user`.")
 @json_option
 def uninstall_command(names: tuple[str, ...], user: bool, as_json: bool) -> None:
     """Take out what `install` put in, for every agent. Your memory stays.
@@ -208,6 +200,5 @@ def _report(
     }
     if as_json:
         output.say_json({"changed": list(changes), "git_hook": hooked})
-        return
     lines = [line.format(what=what, path=path) for path, what in changes.items()]
     output.say("\n".join(filter(None, [*lines, hooked])) or nothing)

@@ -82,11 +82,12 @@ def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Se
 def advice(corpus: Corpus) -> list[str]:
     """What the user should see to, each as a sentence."""
     store = corpus.store
+    unmerged = driver_setup.missing(store)
     found = [
         *_about_rule_files(corpus),
         curated_overflow(corpus),
         _differing_copies(corpus),
-        driver_setup.missing(store),
+        unmerged and f"{unmerged} Run `budmem init`.",
         _untracked(store),
     ]
     return list(filter(None, found))

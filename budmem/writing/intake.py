@@ -328,7 +328,3 @@ def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
     return life_cycle.supersede(
         corpus, old, stored, by_user=by_user, keep_guards=keep_guards, given=given
     )
-
-
-def admit(corpus: Corpus, drafts: Sequence[Draft]) -> list[AddResult | BudmemError]:
-    return [result.error or result for result in admit_all(corpus, drafts)]

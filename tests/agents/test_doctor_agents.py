@@ -72,10 +72,11 @@ def test_a_skill_that_git_ignores_is_not_ok_until_it_is_tracked(project):
     assert checks(project)["skill"]["status"] == "ok"
 
 
-def test_a_hook_that_only_sh_can_run_is_out_of_date_and_is_replaced(project):
+def test_a_hook_that_only_sh_can_run_is_out_of_date_and_is_replaced_in_its_place(project):
     project.run("install")
-    current = project.read(".claude/settings.json")
-    settings = json.loads(current)
+    settings = json.loads(project.read(".claude/settings.json"))
+    settings["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "make lint"}]})
+    current = json.dumps(settings)
     older = "command -v budmem >/dev/null && budmem hook || true"
     settings["hooks"]["Stop"][0]["hooks"][0]["command"] = older
     project.write(".claude/settings.json", json.dumps(settings))

@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 
 from budmem.agents.clients import claude
-from budmem.agents.transcripts import MAX_LINE_BYTES, Turn, last_turns, read_turns
+from budmem.agents.transcripts import MAX_LINE_BYTES, TypedTurn, last_turns, read_turns
 from budmem.errors import InvalidInputError
 
 
@@ -87,7 +87,7 @@ def test_words_are_read_from_prompts_queued_prompts_and_rejections(path):
 )
 def test_what_the_user_did_not_type_is_skipped(path, record):
     path.write_bytes(lines(record))
-    assert list(read_turns(claude, path)) == [Turn("", path.stat().st_size)]
+    assert list(read_turns(claude, path)) == [TypedTurn("", path.stat().st_size)]
 
 
 def test_a_file_read_as_it_grows_gives_each_turn_once(path):
@@ -109,7 +109,7 @@ def test_a_file_that_became_shorter_is_read_from_its_start(path):
 
 
 def test_a_missing_transcript_is_empty_and_a_folder_is_refused(path):
-    assert (list(read_turns(claude, path)), last_turns(claude, path, 3)) == ([Turn("", 0)], [])
+    assert (list(read_turns(claude, path)), last_turns(claude, path, 3)) == ([TypedTurn("", 0)], [])
     with pytest.raises(InvalidInputError, match="not a regular file"):
         list(read_turns(claude, path.parent))
 

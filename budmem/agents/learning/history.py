@@ -12,7 +12,7 @@ from typing import NamedTuple
 from budmem.agents import clients, transcripts
 from budmem.agents.conversations import Conversation, OutOfTime, Project, Rows
 from budmem.agents.events import Client
-from budmem.agents.transcripts import Turn
+from budmem.agents.transcripts import TypedTurn
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import BudmemError, GitError, InvalidInputError
 from budmem.learning import batches
@@ -49,10 +49,10 @@ class FoundConversation(NamedTuple):
     def version(self) -> str:
         return f"{self.changed} {self.size}"
 
-    def turns(self, offset: int, skipped: Counter[str] | None = None) -> Iterator[Turn]:
+    def turns(self, offset: int, skipped: Counter[str] | None = None) -> Iterator[TypedTurn]:
         return transcripts.read_turns(self.client, self.source, offset, skipped)
 
-    def listed(self, turn: Turn) -> Listed:
+    def listed(self, turn: TypedTurn) -> Listed:
         words = fingerprint(turn.text)
         return Listed(
             fingerprint(f"{turn.identity or (self.name, turn.place)} {words}"), words, turn.start

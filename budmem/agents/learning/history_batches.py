@@ -9,7 +9,7 @@ from itertools import islice
 from budmem.agents import clients
 from budmem.agents.conversations import Project
 from budmem.agents.learning.history import FoundConversation
-from budmem.agents.transcripts import Turn
+from budmem.agents.transcripts import TypedTurn
 from budmem.bridges import sources
 from budmem.entry import Candidate, fingerprint
 from budmem.errors import BudmemError
@@ -60,7 +60,7 @@ def _unread_quotes(
 
 def _unread_turns(
     ledger: Ledger, conversations: Sequence[FoundConversation]
-) -> Iterator[tuple[FoundConversation, Turn, str, int]]:
+) -> Iterator[tuple[FoundConversation, TypedTurn, str, int]]:
     """Each text once, with its hash and the number of its parts that have been read."""
     starts, bookmarks = ledger.unread_starts(), ledger.bookmarks()
     unread = [each for each in conversations if each.name in starts]

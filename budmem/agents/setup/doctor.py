@@ -37,16 +37,16 @@ _NEEDED_BY = {
     "mem0": ("budmem sync mem0", ["mem0"]),
     "ui": ("budmem ui", UI_MODULES),
 }
-_QUESTION = "Which library do we use for logging?"
-_ANSWER, _UNRELATED = (
+# A question, its answer, and a sentence that has nothing to do with either.
+_SAMPLES = [
+    "Which library do we use for logging?",
     "Write log messages with structlog.",
     "Water the tomatoes early in the morning.",
-)
-
+]
 _EMBEDDED_IN_PASSING = 50  # entries without vectors that the next search takes care of
 
 
-class Probe(NamedTuple):
+class Diagnosis(NamedTuple):
     """The result of one check. `fix` is the command that mends the problem.
 
     The status `note` means that something optional is missing, or that work is left.
@@ -58,7 +58,7 @@ class Probe(NamedTuple):
     fix: str | None = None
 
 
-def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
+def examine(locate: Callable[[], Path]) -> Iterator[Diagnosis]:
     """Check the store that `locate` returns, all that it needs, and each agent's install."""
     store, opened = _open(locate)
     fts5, embedding = _fts5(), _embedding(store.config.model if store else _users_model())
@@ -79,12 +79,12 @@ def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
     yield from extras()
 
 
-def extras() -> Iterator[Probe]:
+def extras() -> Iterator[Diagnosis]:
     for name, (user, modules) in _NEEDED_BY.items():
         if all(map(find_spec, modules)):
-            yield Probe(f"extra {name}", "ok", "Installed.")
+            yield Diagnosis(f"extra {name}", "ok", "Installed.")
         else:
-            yield Probe(
+            yield Diagnosis(
                 f"extra {name}",
                 "note",
                 f"Not installed. Only `{user}` needs it.",
@@ -92,27 +92,29 @@ def extras() -> Iterator[Probe]:
             )
 
 
-def _open(locate: Callable[[], Path]) -> tuple[Store | None, Probe]:
+def _open(locate: Callable[[], Path]) -> tuple[Store | None, Diagnosis]:
     try:
         store = Store(locate())
     except NoStoreError as error:
-        return None, Probe("store", "failed", str(error), "budmem init")
+        return None, Diagnosis("store", "failed", error.problem, "budmem init")
     except (BudmemError, OSError) as error:
-        return None, Probe("store", "failed", f"{error} Correct that by hand.")
+        return None, Diagnosis("store", "failed", f"{error} Correct that by hand.")
     if not store.exists:
-        return None, Probe("store", "failed", f"{store.root} holds no store yet.", "budmem init")
+        return None, Diagnosis(
+            "store", "failed", f"{store.root} holds no store yet.", "budmem init"
+        )
     files = snapshot.on_disk(store)
     if files.unreadable:
         message = f"{len(files.unreadable):,} of the files in {store.root} cannot be read."
-        return store, Probe("store", "failed", message, "budmem check")
+        return store, Diagnosis("store", "failed", message, "budmem check")
     problems = store.hidden
     relatives.read_with_packages(store, problems)
     if problems:
-        return store, Probe("store", "note", problems[0])
-    return store, Probe("store", "ok", str(store.root))
+        return store, Diagnosis("store", "note", problems[0])
+    return store, Diagnosis("store", "ok", str(store.root))
 
 
-def _fts5() -> Probe:
+def _fts5() -> Diagnosis:
     try:
         with closing(sqlite3.connect(":memory:")) as db:
             db.execute(f'CREATE VIRTUAL TABLE words USING fts5 (body, tokenize = "{TOKENIZER}")')
@@ -122,8 +124,8 @@ def _fts5() -> Probe:
             f"SQLite {sqlite3.sqlite_version} cannot make the keyword index: {error}. Install"
             " budmem on another Python."
         )
-        return Probe("fts5", "failed", message, "uv python install")
-    return Probe("fts5", "ok", f"SQLite {sqlite3.sqlite_version}")
+        return Diagnosis("fts5", "failed", message, "uv python install")
+    return Diagnosis("fts5", "ok", f"SQLite {sqlite3.sqlite_version}")
 
 
 def _users_model() -> str:
@@ -133,18 +135,18 @@ def _users_model() -> str:
         return config.Config().model
 
 
-def _embedding(name: str) -> Probe:
+def _embedding(name: str) -> Diagnosis:
     try:
         from budmem.recall.model import load
     except ImportError as error:
-        return Probe(
+        return Diagnosis(
             "embedding",
             "failed",
             f"{error}.",
             f"{install_command('numpy')} tokenizers --force-reinstall",
         )
     if find_spec("onnxruntime") is None:
-        return Probe(
+        return Diagnosis(
             "embedding",
             "failed",
             "onnxruntime is not installed.",
@@ -152,115 +154,113 @@ def _embedding(name: str) -> Probe:
         )
     if (model := load(name)) is None:
         message = f"The model {name} is missing or damaged, so only keywords are used."
-        return Probe("embedding", "failed", message, "budmem index")
-    question, answer, unrelated = (
-        each.pooled for each in model.embed([_QUESTION, _ANSWER, _UNRELATED])
-    )
+        return Diagnosis("embedding", "failed", message, "budmem index")
+    question, answer, unrelated = (each.pooled for each in model.embed(_SAMPLES))
     if not question @ answer > question @ unrelated:
         message = (
             f"The model {name} does not tell an answer from an unrelated sentence. Set `model` to"
             " another."
         )
-        return Probe("embedding", "failed", message, "budmem index")
-    return Probe("embedding", "ok", f"{name}, {model.dimensions} dimensions")
+        return Diagnosis("embedding", "failed", message, "budmem index")
+    return Diagnosis("embedding", "ok", f"{name}, {model.dimensions} dimensions")
 
 
-def _index(store: Store, *, with_vectors: bool) -> Probe:
+def _index(store: Store, *, with_vectors: bool) -> Diagnosis:
     try:
         with closing(Corpus(store)) as corpus:
             if not queries.is_sound(corpus.index):
-                return Probe("index", "failed", "The index is damaged.", "budmem index --rebuild")
+                return Diagnosis(
+                    "index", "failed", "The index is damaged.", "budmem index --rebuild"
+                )
             size = corpus.index.count()
             if corpus.index.file.path is None:
-                return Probe(
+                return Diagnosis(
                     "index", "note", "It cannot be saved, so every command builds it anew."
                 )
             waiting = len(corpus.meaning.unembedded()) if with_vectors and corpus.meaning else 0
     except (BudmemError, *state.FAILURES) as error:
-        return Probe("index", "failed", f"{str(error).rstrip('.')}.", "budmem index --rebuild")
+        return Diagnosis("index", "failed", str(error), "budmem index --rebuild")
     if waiting > _EMBEDDED_IN_PASSING:
-        return Probe(
+        return Diagnosis(
             "index",
             "note",
             f"Vectors are missing for {waiting:,} of {size:,} entries.",
             "budmem index",
         )
-    return Probe("index", "ok", "Sound, and up to date.")
+    return Diagnosis("index", "ok", "Sound, and up to date.")
 
 
-def _local_state(store: Store) -> Probe:
+def _local_state(store: Store) -> Diagnosis:
     try:
         for name in ("inbox", "history", "reviews", "uses", "sessions", "guards", "sync", "undo"):
             state.verify(store, name)
         inbox.waiting(store)
     except state.DamagedError as error:
-        return Probe(
+        return Diagnosis(
             "local state",
             "failed",
             str(error),
             shlex.join(["mv", str(error.path), f"{error.path}.damaged"]),
         )
     except (BudmemError, OSError) as error:
-        return Probe("local state", "note", str(error))
-    return Probe("local state", "ok", str(store.state_dir))
+        return Diagnosis("local state", "note", str(error))
+    return Diagnosis("local state", "ok", str(store.state_dir))
 
 
-def _git(store: Store) -> Iterator[Probe]:
+def _git(store: Store) -> Iterator[Diagnosis]:
     repo = driver_setup.repo_of(store)
     if repo is None:
-        yield Probe("merge driver", "ok", "Not needed outside git.")
+        yield Diagnosis("merge driver", "ok", "Not needed outside git.")
         return
     if refusal := git.refusal(repo):
-        yield Probe("git", "failed", refusal)
+        yield Diagnosis("git", "failed", refusal)
         return
-    yield Probe("git", "ok", "Git works in this repository.")
+    yield Diagnosis("git", "ok", "Git works in this repository.")
     if problem := driver_setup.missing(store):
-        yield Probe(
-            "merge driver", "failed", problem.removesuffix(" Run `budmem init`."), "budmem init"
-        )
+        yield Diagnosis("merge driver", "failed", problem, "budmem init")
     elif shutil.which("budmem"):
-        yield Probe("merge driver", "ok", "Git merges memory files by entry.")
+        yield Diagnosis("merge driver", "ok", "Git merges memory files by entry.")
     else:
-        yield Probe("merge driver", "note", "budmem is not on PATH, so git will merge by line.")
+        yield Diagnosis("merge driver", "note", "budmem is not on PATH, so git will merge by line.")
     try:
         if found := pre_commit_hook.status(store):
             fix = "budmem install --git-hook" if found[0] == "failed" else None
-            yield Probe("git hook", *found, fix)
+            yield Diagnosis("git hook", *found, fix)
     except (BudmemError, OSError) as error:
-        yield Probe("git hook", "note", str(error))
+        yield Diagnosis("git hook", "note", str(error))
 
 
-def _install(label: str, base: Path, name: str, *, is_on: bool) -> Probe:
+def _install(label: str, base: Path, name: str, *, is_on: bool) -> Diagnosis:
     """Check an agent's install: only its `skill` or its `hooks` if `label` says so, or else both.
 
     `is_on` is budmem's own setting `hooks`.
     """
     client, scope = clients.named(name), install.installed_scope(base, name)
-    installed, command = f"Installed for {client.TITLE}.", f"budmem install --client {name}"
+    command = f"budmem install --client {name}"
     if not install.is_installed(base, name):
         fix = "budmem install" if name == clients.DEFAULT else command
-        return Probe(label, "note", f"Not installed for {client.TITLE}.", fix)
-    obstacles = []
-    if label != "skill":
-        off = None if is_on else "The hooks are switched off by the setting `hooks`."
-        obstacles.append(off or install.switched_off(base, name))
-    if scope:  # and not the plugin
-        skill, *hooks = parts = install.parts_of(scope, [name])
-        parts = {"skill": [skill], "hooks": hooks}.get(label, parts)
-        command += " --user" if scope.is_user else ""
+        return Diagnosis(label, "note", f"Not installed for {client.TITLE}.", fix)
+    off = install.switched_off(base, name) if is_on else install.SWITCHED_OFF
+    obstacles = [off] if label != "skill" else []
+    reminder = None
+    if scope:  # otherwise the plugin has the files
+        parts = install.parts_of(scope, [name])
+        parts = {"skill": parts[:1], "hooks": parts[1:]}.get(label, parts)
+        if scope.is_user:
+            command += " --user"
         try:
             lacks = ", ".join(dict.fromkeys(edit.what for edit in install.plan(scope, parts)))
         except (BudmemError, OSError) as error:
             problem = error.problem if isinstance(error, BudmemError) else str(error)
-            return Probe(label, "failed", problem, command)
+            return Diagnosis(label, "failed", problem, command)
         if lacks:
             message = f"Missing or out of date for {client.TITLE}: {lacks}."
-            return Probe(label, "note", message, command)
+            return Diagnosis(label, "note", message, command)
         obstacles.append(install.ignored_by_git(scope, parts))
-        is_approved = client.SETUP.is_approved(scope)
-        if is_approved is None:  # budmem cannot see it, so it is no obstacle
-            installed += f" {client.SETUP.approval}"
-        elif not is_approved:
-            obstacles.append(client.SETUP.approval)
-    message = " ".join(filter(None, [installed, *obstacles]))
-    return Probe(label, "note" if any(obstacles) else "ok", message)
+        match client.SETUP.is_approved(scope):
+            case False:
+                obstacles.append(client.SETUP.approval)
+            case None:  # budmem cannot see the approval, and does not count it as missing
+                reminder = client.SETUP.approval
+    message = " ".join(filter(None, [f"Installed for {client.TITLE}.", *obstacles, reminder]))
+    return Diagnosis(label, "note" if any(obstacles) else "ok", message)

@@ -18,6 +18,7 @@ from budmem.store.git.privacy import refuse_to_expose
 from budmem.text.lines import lf_or_crlf, with_block, with_lines
 
 POINTER_FILES = ("CLAUDE.md", "AGENTS.md")
+SWITCHED_OFF = "The hooks are switched off by the setting `hooks`."
 
 _EARLIER_SKILL = "SKILL.md.before-budmem"
 _START, _END = "<!-- budmem:start -->", "<!-- budmem:end -->"
@@ -87,12 +88,16 @@ def switched_off(base: Path, name: str) -> str | None:
     return None
 
 
+def installed_agents(base: Path) -> list[str]:
+    return [name for name in clients.NAMES if is_installed(base, name)]
+
+
 def why_hooks_are_off(store: Store) -> list[str]:
     """Return a sentence for each setting, budmem's or an agent's, that switches the hooks off."""
     if not store.config.hooks:
-        return ["The hooks are switched off by the setting `hooks`."]
-    installed = (name for name in clients.NAMES if is_installed(store.base, name))
-    return list(filter(None, (switched_off(store.base, name) for name in installed)))
+        return [SWITCHED_OFF]
+    reasons = (switched_off(store.base, name) for name in installed_agents(store.base))
+    return list(filter(None, reasons))
 
 
 def ignored_by_git(scope: InstallScope, parts: Iterable[InstallPart]) -> str | None:

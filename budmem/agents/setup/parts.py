@@ -157,6 +157,10 @@ def _add_hook(items: list[Any], wanted: Settings) -> None:
     def is_outdated(item: Settings, hook: object) -> bool:
         return _is_ours(hook) and _essence(item, hook) != _essence(wanted, *_hooks(wanted))
 
+    # Codex approves a hook by its place in the list, so other people's hooks must not move.
+    for place, item in enumerate(items):
+        if all(is_outdated(item, hook) for hook in _hooks(item)):
+            items[place] = wanted
     _remove_hooks(items, is_outdated)
     commands = (present(hook, "command", str) for item in items for hook in _hooks(item))
     if not any(map(settings_files.runs_hook, commands)):
@@ -181,6 +185,7 @@ def _is_ours(hook: object) -> bool:
     line = present(hook, "command", str)
     agent = re.search(r"--client (\w+)", line)
     lines = settings_files.hook_lines(agent[1] if agent else "")
+    # The second form is what Gemini CLI and Cursor have from an earlier install on Windows.
     return line in lines or bool(re.fullmatch(r"budmem hook --client \w+; exit 0", line))
 
 

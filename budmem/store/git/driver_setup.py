@@ -5,7 +5,6 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from shutil import which
 
@@ -36,7 +35,7 @@ def repo_of(store: Store) -> Path | None:
 
 
 def missing(store: Store) -> str | None:
-    """Return advice on what the driver's set-up lacks, or None if it is complete or not needed."""
+    """Say what the driver's set-up lacks, or return None if it is complete or not needed."""
     if (repo := repo_of(store)) is None:
         return None
     lacks = []
@@ -52,7 +51,7 @@ def missing(store: Store) -> str | None:
         return f"Git may not merge memory files by entry: {error}"
     if not lacks:
         return None
-    return f"Git will not merge memory files by entry: {' and '.join(lacks)}. Run `budmem init`."
+    return f"Git will not merge memory files by entry: {' and '.join(lacks)}."
 
 
 def set_up(store: Store) -> list[str]:
@@ -72,13 +71,6 @@ def set_up(store: Store) -> list[str]:
     if not which("budmem"):
         log.warning("`budmem` is not on PATH. Until it is, git merges memory files by line.")
     return written
-
-
-def follow_parent(store: Store) -> None:
-    """Have a new package's files merged by entry, in a clone that is set up for it."""
-    with suppress(BudmemError):  # `status` reports the missing rules
-        if store.repo and relatives.package_of(store) and git.setting(store.repo, _DRIVER):
-            _add_rules(store, _rules_for(store))
 
 
 def cover_published(store: Store, patterns: Iterable[str]) -> bool:
