@@ -11,8 +11,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from budmem.agents.mcp.access import Access
-from budmem.agents.mcp.server import _exposed
 from click.testing import CliRunner
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -26,7 +24,8 @@ from hypothesis.stateful import (
 from starlette.testclient import TestClient
 
 from budmem import BudmemError, Memory
-from budmem.agents.mcp import tools
+from budmem.agents import mcp_tools
+from budmem.agents.mcp_server import StoreAccess
 from budmem.agents.notices import Gatherer
 from budmem.cli.main import cli
 from budmem.entry import is_guarding
@@ -52,7 +51,7 @@ class Moves(RuleBasedStateMachine):
         self.project.write("MEMORY.md", "# Long-term Memory\n")
         self.project.commit()
         self.project.git("worktree", "add", "-q", self.folder / "worktree")
-        self.memory, self.access = Memory(self.project.root), Access(self.project.root)
+        self.memory, self.access = Memory(self.project.root), StoreAccess(self.project.root)
         self.page_session = PageSession(self.project.root, "token")
         self.page = TestClient(server.application(self.page_session), follow_redirects=False)
         self.count = 0
@@ -76,7 +75,7 @@ class Moves(RuleBasedStateMachine):
         return result.exit_code == 0
 
     def mcp(self, tool, **arguments):
-        return not _exposed(getattr(tools, f"memory_{tool}"), self.access)(**arguments).is_error
+        return not self.access.call(getattr(mcp_tools, f"memory_{tool}"), **arguments).is_error
 
     def api(self, method, *arguments, **options):
         with contextlib.suppress(BudmemError):
