@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from budmem.cli import output
 from budmem.entry import FIELDS, GUARD_FIELDS, Entry, code_span, printable
-from budmem.file_checks.changes import Change, Kind
+from budmem.file_checks.changes import EntryChange, Kind
 from budmem.findings import Finding, summary_of
 from budmem.operations.check_branch import MERGE_DAMAGE, BranchReport, keeping_both
 from budmem.store.hashlist import DISMISSED
@@ -130,7 +130,7 @@ def _contradiction(one: Entry, other: Entry) -> str:
     return f"{_entry(one)}\n  - contradicts {_entry(other)}\n  - {remedy}"
 
 
-def _was(change: Change) -> str | None:
+def _was(change: EntryChange) -> str | None:
     """Return an entry's earlier text, if that has changed."""
     return change.old.text if change.old and {"text", "title"} & set(change.fields) else None
 
@@ -139,13 +139,13 @@ def _patterns(entry: Entry | None) -> dict[str, list[str]]:
     return {name: list(getattr(entry, name)) for name in GUARD_FIELDS if getattr(entry, name, ())}
 
 
-def _guard_verb(change: Change) -> str:
+def _guard_verb(change: EntryChange) -> str:
     if change.old and change.new:
         return "altered"
     return "added" if change.new else "removed"
 
 
-def _item(item: Change) -> str:
+def _item(item: EntryChange) -> str:
     fields = [name for name in item.fields if name != "text"]
     before = _was(item)
     was = f"\n  - was {_code(before)}" if before else ""
@@ -153,7 +153,7 @@ def _item(item: Change) -> str:
     return _entry(item.entry) + was + changed
 
 
-def _guard_change(change: Change) -> str:
+def _guard_change(change: EntryChange) -> str:
     lines = [f"{_guard_verb(change).title()}: {_entry(change.entry)}"]
     for name in GUARD_FIELDS:
         old, new = getattr(change.old, name, ()), getattr(change.new, name, ())

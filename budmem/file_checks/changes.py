@@ -1,23 +1,28 @@
-"""What became of each memory between two states of a store."""
+"""What a branch does to entries: what became of each, and what it wrongly brings back."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from budmem.entry import FIELDS, GUARD_FIELDS, Entry, Tie, fingerprint, is_guarding
 from budmem.file_checks.scanned_file import Scanned
 from budmem.filenames import is_curated
+from budmem.findings import Finding
 from budmem.markdown import annotations
+from budmem.markdown.parse import parse
 from budmem.recall.index.reconcile import memories_of
+from budmem.store.git import trees
 from budmem.store.location import ARCHIVE
 from budmem.store.pairing import pair_entries
+from budmem.store.snapshot import Snapshot
+from budmem.store.store import Store
 
 Kind = Literal["added", "edited", "removed", "superseded", "promoted", "archived"]
 
 
 @dataclass(frozen=True)
-class Change:
+class EntryChange:
     kind: Kind
     old: Entry | None
     new: Entry | None
@@ -79,7 +84,7 @@ def _rules(files: Iterable[Scanned]) -> list[Entry]:
     ]
 
 
-def between(before: Collection[Scanned], after: Collection[Scanned]) -> list[Change]:
+def between(before: Collection[Scanned], after: Collection[Scanned]) -> list[EntryChange]:
     """Return what became of each entry between two states of a store's files."""
     changes = _compare(memories(before), memories(after), [*before, *after])
     # A promoted entry has its bullet's wording, which hides an edit to its log entry.
@@ -91,11 +96,11 @@ def between(before: Collection[Scanned], after: Collection[Scanned]) -> list[Cha
             and key not in reworded
             and logged.text not in (old[key][1].text, bullet.text)
         ):
-            changes.append(Change("edited", old[key][1], logged, ("text",)))
+            changes.append(EntryChange("edited", old[key][1], logged, ("text",)))
     return changes
 
 
-def of_guards(before: Collection[Scanned], after: Collection[Scanned]) -> list[Change]:
+def of_guards(before: Collection[Scanned], after: Collection[Scanned]) -> list[EntryChange]:
     """Return the changes to guards. One is also removed if its entry is superseded or retired."""
 
     def in_force(files: Collection[Scanned]) -> list[Entry]:
@@ -107,18 +112,18 @@ def of_guards(before: Collection[Scanned], after: Collection[Scanned]) -> list[C
 
     documents = (file.document for file in (*before, *after))
     pairs = pair_entries(in_force(before), in_force(after), documents)
-    return [Change("edited", old, new) for old, new in pairs if patterns(old) != patterns(new)]
+    return [EntryChange("edited", old, new) for old, new in pairs if patterns(old) != patterns(new)]
 
 
 def _compare(
     before: Sequence[Entry], after: Sequence[Entry], files: Iterable[Scanned]
-) -> list[Change]:
+) -> list[EntryChange]:
     """Return what became of each entry. `files` are those of both states."""
     logged = {fingerprint(entry.text): entry for entry in before if not entry.is_rule}
     changes = []
     for old, new in pair_entries(before, after, (file.document for file in files)):
         if not new:
-            changes.append(Change("removed", old, None))
+            changes.append(EntryChange("removed", old, None))
         elif not old:
             changes.append(_arrival(new, logged.get(fingerprint(new.text))))
         elif change := _change(old, new):
@@ -137,28 +142,84 @@ def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
     }
 
 
-def _arrival(entry: Entry, same: Entry | None) -> Change:
+def _arrival(entry: Entry, same: Entry | None) -> EntryChange:
     """A bullet that was copied from a log by hand is a promotion too."""
     if same and not same.superseded and is_curated(entry.path) and not is_curated(same.path):
-        return Change("promoted", same, entry)
-    return Change("added", None, entry)
+        return EntryChange("promoted", same, entry)
+    return EntryChange("added", None, entry)
 
 
-def _change(old: Entry, new: Entry) -> Change | None:
+def _change(old: Entry, new: Entry) -> EntryChange | None:
     if new.superseded and not old.superseded:
-        return Change("superseded", old, new)
+        return EntryChange("superseded", old, new)
     fields = [name for name in ("text", "superseded") if getattr(old, name) != getattr(new, name)]
     if not fields and is_curated(new.path) and not is_curated(old.path):
-        return Change("promoted", old, new)
+        return EntryChange("promoted", old, new)
     if not fields and old.wording != new.wording:
         fields.append("title")
     fields += [name for name in FIELDS if name != "id" and getattr(old, name) != getattr(new, name)]
     if is_curated(old.path) and old.section != new.section:
         fields.append("section")
     if fields:
-        return Change("edited", old, new, tuple(fields))
-    return Change("archived", old, new) if _is_archived(new) and not _is_archived(old) else None
+        return EntryChange("edited", old, new, tuple(fields))
+    return (
+        EntryChange("archived", old, new) if _is_archived(new) and not _is_archived(old) else None
+    )
 
 
 def _is_archived(entry: Entry) -> bool:
     return (entry.log_path or entry.path).startswith(f"{ARCHIVE}/")
+
+
+# An entry's id with one of its guard's fields and a pattern of it. With neither, the entry itself.
+_Part = tuple[str, str, str]
+
+
+def comebacks(
+    store: Store, ref: str, before: Snapshot, after: Snapshot, files: Mapping[str, Scanned]
+) -> Iterator[Finding]:
+    """Report the entries and guards that a branch adds, and that its base has had and removed.
+
+    A squash merge copies a branch's changes, so git takes them for new when the branch is merged
+    again. `before` is the merge base with `ref`, and `files` are those of `after`.
+    """
+    changed = [path for path, text in after.memory.items() if text != before.memory.get(path)]
+    added = _parts_in((path, after.memory[path]) for path in changed)
+    added -= _parts_in(
+        each for each in before.memory.items() if each[1] != after.memory.get(each[0])
+    )
+    if not added:
+        return
+    tip = trees.read(store, trees.committed(store, ref))
+    removed = _parts_in(trees.texts_since_fork(store, ref, changed))
+    removed |= {(entry_id, "", "") for entry_id in tip.forgotten}
+    back = added & removed
+    if back:
+        back -= _parts_in(tip.memory.items())
+    # The plain check judges the ids that the branch has put on, or taken off, the forgotten list.
+    judged = before.forgotten | after.forgotten
+    for file in (files[path] for path in changed):
+        for entry in file.document.entries:
+            if entry.id in judged or back.isdisjoint(_parts(entry)):
+                continue
+            what, remedy = "A guard of {0}", "Take it out with `budmem edit {0}`"
+            if (entry.id, "", "") in back:
+                what, remedy = "{0}", "Run `budmem forget {0}`"
+            message = f"{what} was removed on the base branch, and this branch brings it back."
+            yield file.about("left-behind", entry, f"{message} {remedy}.")
+
+
+def _parts_in(texts: Iterable[tuple[str, str]]) -> set[_Part]:
+    return {
+        part
+        for path, text in texts
+        for entry in parse(text, path).entries
+        for part in _parts(entry)
+    }
+
+
+def _parts(entry: Entry) -> set[_Part]:
+    patterns = {
+        (entry.id, name, pattern) for name in GUARD_FIELDS for pattern in getattr(entry, name)
+    }
+    return {(entry.id, "", ""), *patterns}

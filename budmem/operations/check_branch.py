@@ -8,8 +8,8 @@ from typing import Any
 
 from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, shorten
-from budmem.file_checks import changes, comebacks
-from budmem.file_checks.changes import Change
+from budmem.file_checks import changes
+from budmem.file_checks.changes import EntryChange
 from budmem.file_checks.files import damage_in
 from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding, summary_of
@@ -48,8 +48,8 @@ class BranchReport:
 
     base: str
     failing: Collection[str]  # the kinds of finding that fail the check
-    changes: list[Change] = field(default_factory=list)
-    guards: list[Change] = field(default_factory=list)  # of the entries whose guards differ
+    changes: list[EntryChange] = field(default_factory=list)
+    guards: list[EntryChange] = field(default_factory=list)  # of the entries whose guards differ
     found: list[Finding] = field(default_factory=list)
     allowed: list[str] = field(default_factory=list)  # hashes that are new on the allowlist
     unchecked: list[str] = field(default_factory=list)  # what could not be looked at, and why
@@ -108,15 +108,15 @@ def _examine(
         path = normpath(join(place, file_of(entry)))
         return _quote(entry, Scanned(path, "", secrets) if entry.store else files[entry.path])
 
-    def quoted(change: Change) -> Change:
+    def quoted(change: EntryChange) -> EntryChange:
         sides = change.old and quote(change.old, old), change.new and quote(change.new)
-        return Change(change.kind, *sides, change.fields)
+        return EntryChange(change.kind, *sides, change.fields)
 
     report.changes += map(quoted, filter(_is_of_memory, found))
     report.guards += map(quoted, changes.of_guards(old.values(), new.values()))
     for entry, ended in _overridden_guards(corpus, found):
         guards = {name: getattr(ended, name) for name in GUARD_FIELDS}
-        report.guards.append(Change("removed", quote(replace(entry, **guards)), None))
+        report.guards.append(EntryChange("removed", quote(replace(entry, **guards)), None))
 
     kept = Dismissals(store)
     for kind, one, other in _overlaps(corpus, found, current):
@@ -130,7 +130,7 @@ def _examine(
     for finding in _newly_detached(old, new, secrets):
         if not kept.cover(finding):
             report.found.append(finding.within(place) if place else finding)
-    report.found += comebacks.find(store, ref, before, after, new)
+    report.found += changes.comebacks(store, ref, before, after, new)
     verified = verify(corpus, base=report.base)
     for finding in verified.outdated:
         if finding.entry.path in own and finding.entry.log_path not in private:
@@ -146,7 +146,7 @@ def _examine(
     return allowed
 
 
-def _is_of_memory(change: Change) -> bool:
+def _is_of_memory(change: EntryChange) -> bool:
     """Whether to list a change. A pull request already shows a rule's edit, but not its cues."""
     is_annotated = any(each and each.log_path for each in (change.old, change.new))
     return not change.entry.is_rule or ("when" in change.fields and is_annotated)
@@ -217,7 +217,9 @@ def _pair(kind: str, entry: Entry, other: Entry) -> Finding:
     return Finding.on(kind, [entry, other], message if kind == "conflict" else "")
 
 
-def _overridden_guards(corpus: Corpus, found: Sequence[Change]) -> Iterator[tuple[Entry, Entry]]:
+def _overridden_guards(
+    corpus: Corpus, found: Sequence[EntryChange]
+) -> Iterator[tuple[Entry, Entry]]:
     """Yield each entry of a package that newly supersedes a guarded entry above it, with that."""
     above = [each for each in corpus.others if corpus.store.lies_within(each.store)]
     for guarded in (entry for each in above for entry in queries.guarded(each.index)):
@@ -244,7 +246,7 @@ def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]
 
 
 def _overlaps(
-    corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]
+    corpus: Corpus, found: Sequence[EntryChange], current: Sequence[Entry]
 ) -> Iterator[tuple[str, Entry, Entry]]:
     """Yield each new "conflict" or "related" pair, with the change's own entry first."""
     standing = {(entry.path, entry.line): entry for entry in current if not entry.superseded}

@@ -107,7 +107,7 @@ def _compare_with_timeout(
     A late thread ends with the process. `held_at` has entries by the commit at which they last
     held. An entry's whole history is read only if the changes since then bear on it.
     """
-    from budmem.store.git.versions import Versions
+    from budmem.store.git.history import Versions
     from budmem.verifying.comparison import compare, untouched
 
     found: list[dict[Entry, Verdict]] = []

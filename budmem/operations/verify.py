@@ -15,7 +15,7 @@ from budmem.review.dismissals import Dismissals, dismiss
 from budmem.store import Store, disk, listing
 from budmem.store.git import git, trees
 from budmem.store.git.diffs import FileChange
-from budmem.store.git.versions import Versions
+from budmem.store.git.history import Versions
 from budmem.store.local import verdicts
 from budmem.store.local.verdicts import CodeState, Verdict
 from budmem.writing import lookup

@@ -7,9 +7,8 @@ from difflib import SequenceMatcher, get_close_matches
 from functools import partial
 
 from budmem.store.git.diffs import Commit, FileChange
-from budmem.verifying.code import Code, File
 from budmem.verifying.losses import Loss
-from budmem.verifying.source_file import SourceFile
+from budmem.verifying.source_file import Code, File, SourceFile
 
 _TOKEN = re.compile(r"--[\w-]+|\w+(?:[-:]\w+)*|\S")
 _SAME_LINE = 0.5  # of its tokens, for a new line to be an old one changed

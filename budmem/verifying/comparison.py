@@ -19,16 +19,14 @@ from budmem.review.dead_links import DeadPaths
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, listing
 from budmem.store.git.diffs import Commit, FileChange
-from budmem.store.git.history import PathIndex
+from budmem.store.git.history import PathIndex, Versions
 from budmem.store.git.revisions import births
-from budmem.store.git.versions import Versions
 from budmem.store.local.verdicts import Verdict
 from budmem.text.globs import is_glob
 from budmem.verifying.causes import Causes
 from budmem.verifying.citations import Citation, Kind, cited
-from budmem.verifying.code import Code, File
 from budmem.verifying.losses import Loss, find_loss, is_common
-from budmem.verifying.source_file import is_manifest, is_named
+from budmem.verifying.source_file import Code, File, is_manifest, is_named
 from budmem.verifying.values import may_state
 
 _CONTEXT = 20  # lines around a change, in which it may bear on a name

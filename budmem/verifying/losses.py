@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from budmem.text.globs import ends_with
 from budmem.verifying.citations import Citation, Kind
-from budmem.verifying.code import Code, File
 from budmem.verifying.source_file import (
+    Code,
+    File,
     Role,
     SourceFile,
     is_manifest,

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import date, datetime, time
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from budmem.entry import FIELDS, Entry, confirmed_on, heading_of
@@ -17,7 +17,7 @@ from budmem.markdown.parse import parse
 from budmem.store import hashlist
 from budmem.store.git import diffs, git, runner
 from budmem.store.git.diffs import Commit
-from budmem.store.git.versions import Versions
+from budmem.store.git.history import Versions
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.pairing import pair_entries
 from budmem.store.store import Store
@@ -155,17 +155,11 @@ def _first_commits(
     To parse every version of every file would take a hook too long, so the texts are searched for.
     Files are told apart by name alone, so that archiving a log changes nothing.
     """
-
-    @cache
-    def on_disk(path: str) -> list[str]:
-        with suppress(StoreError):
-            return split_lines(store.read(path))
-        return []
-
-    waiting: dict[str, dict[Entry, str]] = defaultdict(dict)
-    with_ids, parsed = set(), cache(parse)
+    waiting: dict[str, dict[Entry, str]] = defaultdict(dict)  # the words to look for, by file name
+    read, parsed = cache(partial(_lines_on_disk, store)), cache(parse)
+    with_ids = set()
     for entry in entries:
-        lines = "".join(on_disk(entry.path)[entry.line - 1 : entry.end_line])
+        lines = "".join(read(entry.path)[entry.line - 1 : entry.end_line])
         # Parsing can add a lead-in or headings to a rule, so look for its own lines.
         text = lines if entry.is_rule and lines else entry.text
         for path in filter(None, (entry.path, entry.log_path)):
@@ -173,31 +167,35 @@ def _first_commits(
         if entry.id in lines and not entry.is_rule:
             with_ids.add(entry)
 
-    def is_another(entry: Entry, text: str) -> bool:
-        """Whether the words that were found belong to another entry, such as a forgotten one."""
+    def is_own(entry: Entry, text: str) -> bool:
+        """Whether the words in a file's old text are this entry's, and not a forgotten entry's."""
         if entry not in with_ids or entry.id in text:
-            return False
-        now = "".join(on_disk(entry.path))
-        return not _earlier_version(entry, parsed(text, entry.path), parsed(now, entry.path))
+            return True
+        now = parsed("".join(read(entry.path)), entry.path)
+        return bool(_earlier_version(entry, parsed(text, entry.path), now))
 
     home = store.root.relative_to(store.base).as_posix()
     outside = {entry.path for entry in entries if not entry.path.startswith(f"{LOGS}/")}
     paths = [posixpath.normpath(f"{home}/{path}") for path in (LOGS, *outside)]
     first, reworded = dict[Entry, str](), set[Entry]()
-    for commit in reversed(versions.log(paths=paths)):
-        for file in commit.change:
-            unborn = waiting[posixpath.basename(file.path)]
-            if not unborn:
-                continue
-            text = versions.read(file.new_blob) or ""
-            words = _words(text)
-            for entry, wanted in list(unborn.items()):
-                if entry in first or (wanted in words and not is_another(entry, text)):
-                    first.setdefault(entry, commit.id)
-                    del unborn[entry]
-                elif entry.id in text:
-                    reworded.add(entry)
+    written = ((each.id, file) for each in versions.log(paths=paths)[::-1] for file in each.change)
+    for commit, file in written:
+        unborn = waiting[posixpath.basename(file.path)]
+        text = versions.read(file.new_blob if unborn else None) or ""
+        words = _words(text)
+        for entry, wanted in list(unborn.items()):
+            if entry in first or (wanted in words and is_own(entry, text)):
+                first.setdefault(entry, commit)
+                del unborn[entry]
+            elif entry.id in text:
+                reworded.add(entry)
     return first, reworded
+
+
+def _lines_on_disk(store: Store, path: str) -> list[str]:
+    with suppress(StoreError):
+        return split_lines(store.read(path))
+    return []
 
 
 def _words(text: str) -> str:
