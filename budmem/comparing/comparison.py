@@ -16,7 +16,6 @@ from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
-from budmem.recall.index.word_index import Selection
 from budmem.secrets.leak import without_redactions
 from budmem.store.location import is_imported
 from budmem.text import terms
@@ -64,7 +63,7 @@ def nearest(
     `pending` are entries that are about to be written. With `stop_at_copy`, an entry that has
     the same text comes alone, and the model is not loaded.
     """
-    new = Entry(id="", title="", text=text)
+    new, filters = Entry(id="", title="", text=text), Filters(instructions=instructions)
     if stop_at_copy and (copy := same_text(corpus, text, pending, instructions=instructions)):
         return [Match(copy, "duplicate", 1.0)]
     text = _without_secrets(text)
@@ -75,11 +74,10 @@ def nearest(
     counts = tfidf.counts(corpus)
     counts.expect(pending)
     bag, wanted = tfidf.bag(text), max(limit, _CANDIDATES)
-    selection = Selection.of(corpus.index, Filters(instructions=instructions))
-    rows = counts.candidates(selection, bag, 2 * wanted)
+    rows = counts.candidates(filters, bag, 2 * wanted)
     by_row: dict[int, float | None] = dict.fromkeys(rows)
     if meaning and embedding:
-        by_row |= _meaning_cosines(meaning, selection, embedding, rows, pending, wanted)
+        by_row |= _meaning_cosines(meaning, filters, embedding, rows, pending, wanted)
     # The texts of a batch meet the same entries again and again.
     loaded = corpus.derived(_loaded_entries)
     loaded |= corpus.index.load(row for row in by_row if row >= 0 and row not in loaded)
@@ -152,7 +150,7 @@ def _without_secrets(text: str) -> str:
 
 def _meaning_cosines(
     meaning: "Meaning",
-    selection: Selection,
+    filters: Filters,
     new: "Embedding",
     rows: list[int],
     pending: Sequence[Entry],
@@ -161,9 +159,7 @@ def _meaning_cosines(
     """The cosines of `rows`, and of the rows nearest by meaning. Pending entry n has row ~n."""
     from budmem.recall.model import RECENT_TEXTS
 
-    (closeness,) = meaning.closeness([new.pooled], centred=False)
-    by_wording = selection.first((pair for pair in closeness.ranked() if pair[0] > 0), limit)
-    cosines = {row: closeness.of(row) for row in (*rows, *by_wording) if row > 0}
+    cosines = meaning.nearest(new.pooled, filters, limit, also=[row for row in rows if row > 0])
     # The model remembers the vectors of this many texts. Earlier ones are found by their words.
     unwritten = {
         ~at: float(meaning.embed(pending[at].wording[:_OPENING]).pooled @ new.pooled)

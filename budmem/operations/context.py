@@ -209,7 +209,7 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     general = [
         entry
         for each in packages
-        for entry in queries.worthiest(each.index, _MOST_OF_PACKAGE, "without links")
+        for entry in queries.worthiest(each.index, _MOST_OF_PACKAGE, without="links")
     ]
     reasons = {entry: reason for entry, reason in found if reason != "service"}
     for entry, reason in (*((entry, "package") for entry in general), *found):

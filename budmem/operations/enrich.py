@@ -69,7 +69,7 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
     private = private_paths(corpus.store, {rule.path for rule in plain})
     unloaded = {file.path for file in index.rule_files() if not (file.names or file.imported_by)}
     rules = most_to_gain([rule for rule in plain if rule.path not in private], unloaded)
-    listed = [*queries.worthiest(index, limit, "without cues"), *rules][:limit]
+    listed = [*queries.worthiest(index, limit, without="cues"), *rules][:limit]
     return listed, index.count_without_cues() + len(rules)
 
 

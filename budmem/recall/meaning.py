@@ -19,7 +19,9 @@ from numpy.typing import NDArray
 from budmem.entry import Entry, cue_text
 from budmem.errors import warn
 from budmem.recall.index.database import content_key
+from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import Index
+from budmem.recall.index.word_index import Selection
 from budmem.recall.model import Floats, Model, chunk_starts, unit
 from budmem.recall.vector_cache import VectorCache, token_bytes, unpack_chunks
 
@@ -97,6 +99,15 @@ class Meaning:
         origin = matrix.mean if centred else np.zeros(self.model.dimensions, np.float32)
         tables = matrix.cosines(np.array(list(queries)), origin)
         return [Closeness(matrix.rows, cosines) for cosines in tables]
+
+    def nearest(
+        self, vector: Floats, filters: Filters, limit: int, also: Iterable[int]
+    ) -> dict[int, float | None]:
+        """The cosines of the rows whose wording is closest to a vector, and of the rows `also`."""
+        (closeness,) = self.closeness([vector], centred=False)
+        wordings = (pair for pair in closeness.ranked() if pair[0] > 0)
+        best = Selection.of(self.index, filters).first(wordings, limit)
+        return {row: closeness.of(row) for row in (*also, *best)}
 
     def pooled(self, rows: Iterable[int]) -> dict[int, Floats]:
         """The vector of each row's whole wording, if the model has read it."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from budmem.entry import Entry, fingerprint
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import word_index
+from budmem.recall.index.filters import Filters
 from budmem.recall.index.word_index import Selection, phrase
 from budmem.text import terms
 
@@ -48,7 +49,7 @@ class Counts:
     """Which entries hold which terms. Entries that are not written yet have negative rows."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self._size = corpus.index.count()
+        self._index, self._size = corpus.index, corpus.index.count()
         self._frequency = cache(partial(word_index.stem_frequency, corpus.index))
         self._pending: list[Entry] = []
         self._pending_rows: defaultdict[str, list[int]] = defaultdict(list)
@@ -77,7 +78,7 @@ class Counts:
         length = math.hypot(*weights.values())
         return {term: weight / length for term, weight in weights.items()}
 
-    def candidates(self, selection: Selection, text: Bag, limit: int) -> list[int]:
+    def candidates(self, filters: Filters, text: Bag, limit: int) -> list[int]:
         """The stored rows, and the pending rows, that share most of a text's rare terms."""
         wanted = sorted(text.counts or text.tokens)
         known = sorted(filter(self._frequency, wanted), key=self._frequency)[:_MAX_TERMS]
@@ -85,6 +86,7 @@ class Counts:
         matches = [f"body: {phrase(text.spelt[term])}" for term in known]
         # An entry needs one of the rarest terms, or two of the next three.
         pairs = [f"({one} AND {other})" for one, other in combinations(matches[rare:][:3], 2)]
+        selection = Selection.of(self._index, filters)
         stored = selection.best(matches[:rare] + pairs, limit) or selection.best(matches[:1], limit)
         holders = sorted(filter(None, map(self._pending_rows.get, wanted)), key=len)[:_MAX_TERMS]
         pending = Counter(row for rows in holders for row in rows[-_MOST_HOLDERS:])

@@ -1,31 +1,8 @@
 """Which entries a search or a list may return."""
 
-import json
 from dataclasses import dataclass
-from typing import Literal
 
 CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
-
-Only = Literal[
-    "rules",
-    "current",
-    "promoted",
-    "guarded",
-    "retired",
-    "superseded",
-    "without cues",
-    "without links",
-]
-_CONDITIONS: dict[Only, str] = {
-    "rules": "origin = 'instructions'",
-    "current": CURRENT,  # of the store's own files
-    "promoted": "promoted",
-    "guarded": "guarded",
-    "retired": "stale",
-    "superseded": "superseded",
-    "without cues": "entries.cues IS NULL",
-    "without links": "links IS NULL",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,20 +17,10 @@ class Filters:
     until: str | None = None
     superseded: bool = False  # let superseded entries through
     instructions: bool = True  # let the rules of the rule files through
-    only: tuple[Only, ...] = ()  # an entry must be all of these
-    ids: tuple[str, ...] | None = None
-    without_ids: tuple[str, ...] | None = None
 
     def sql(self) -> tuple[str, list[str]]:
         """A condition on the index's `entries` table, and its parameters."""
-        conditions, parameters = (
-            ["1", *(_CONDITIONS[name] for name in self.only)],
-            [],
-        )
-        for test, ids in (("IN", self.ids), ("NOT IN", self.without_ids)):
-            if ids is not None:
-                conditions.append(f"entries.id {test} (SELECT value FROM json_each(?))")
-                parameters.append(json.dumps(ids))
+        conditions, parameters = ["1"], []
         lists = {
             "category": self.categories,
             "services": self.services,

@@ -9,10 +9,11 @@ otherwise, its answer has retired and superseded entries too, in the order of th
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from budmem.entry import Entry, fingerprint
 from budmem.recall.index.database import HAS_REPEATS
-from budmem.recall.index.filters import Filters, Only
+from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import NEWEST_FIRST, ONCE, Index
 from budmem.store.local import uses
 
@@ -190,9 +191,9 @@ def rows_by_labels(index: Index) -> Iterator[tuple[list[str], list[str], list[in
         yield _names(category), _names(services), json.loads(rows)
 
 
-def worthiest(index: Index, limit: int, only: Only) -> list[Entry]:
-    """The best current entries of a kind."""
-    return best_of(index, limit, *Filters(only=(only,)).sql())
+def worthiest(index: Index, limit: int, *, without: Literal["cues", "links"]) -> list[Entry]:
+    """The best current entries that have no cues, or no links."""
+    return best_of(index, limit, f"{without} IS NULL", ())
 
 
 def best_of(index: Index, limit: int, condition: str, parameters: Sequence[str]) -> list[Entry]:
