@@ -50,6 +50,7 @@ def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
 
 
 def _reply(corpus: Corpus, event: Event) -> Reply:
+    """Run the event's handler, with the steps that all events share."""
     store = corpus.store
     authors.follow_turns(store, event)
     # Some agents send no event for a compaction, and only name their latest one.
@@ -62,9 +63,7 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
         sessions.tell(store, event.key, compactions)
     if is_lost and "compaction" in event.client.DEFERRED and store.config.hook_session_start:
         sessions.hold(_holder(corpus), event.key, _start(corpus, event).for_agent)
-    reply = (
-        _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
-    )
+    reply = _settle_prompt(corpus, event) if event.kind == "stop" else Reply()
     switch, handle = _HANDLERS[event.kind]
     if getattr(store.config, switch):
         reply = reply.followed_by(handle(corpus, event))
@@ -161,7 +160,8 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     if not words:
         return Reply()
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
-    with suppress(BudmemError, OSError):  # even then, the user must hear of what was saved
+    # Even if the search fails, the user must hear of what was saved.
+    with suppress(BudmemError, OSError):
         notes = reminders.for_prompt(corpus, event, words, learned.for_agent)
         return Reply(notes).followed_by(learned)
     return learned
@@ -189,6 +189,7 @@ def _after_tool(corpus: Corpus, event: Event) -> Reply:
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
+    """Put the transcript's new corrections in the inbox. The end of a turn also pushes notes."""
     if event.kind == "stop" and corpus.store.config.notes_push:
         from budmem.bridges import notes_background
 
@@ -204,7 +205,7 @@ def _read_transcript(corpus: Corpus, event: Event) -> Reply:
 
 def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
     """Finish with the learnings of a prompt whose author was not known when it came."""
-    turn = sessions.turn(corpus.store, event.key)
+    turn = sessions.turn(corpus.store, event.key) if event.relays_hooks else sessions.Turn()
     if not (turn.marked or turn.added):
         return Reply()
     from budmem.agents.learning import prompt_capture

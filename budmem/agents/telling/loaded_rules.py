@@ -89,12 +89,14 @@ class LoadedRules:
         return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
 
     def _loaded_text(self, path: str) -> str | None:
+        """Return as much of a file as the agent loads, by any of its names or importers."""
         if path not in self._texts and (file := self._indexed.get(path)):
             scopes = filter(None, map(rule_files.scope_of, (*file.names, *file.imported_by)))
             self._look_in(self._store.base / scope.folder for scope in scopes)
         return self._texts.get(path)
 
     def _look_in(self, folders: Iterable[Path]) -> None:
+        """Record the texts that the agent loads from some folders."""
         base = self._store.base
         for folder in folders:
             # No agent loads from a folder that lies beside the one where it was started.
@@ -116,6 +118,7 @@ class LoadedRules:
         return fnmatch.filter(names, pattern.replace("[", "[[]").replace("**/", "*"))
 
     def _load(self, name: str, loaded: Loaded) -> None:
+        """Record the text of one rule file, and of the files that it imports."""
         follow = partial(rule_files.follow_on_disk, self._store)
         if not (path := follow(name)):
             return
@@ -128,9 +131,8 @@ class LoadedRules:
                 self._texts[file.path] = self._read(file.path)
                 # `with_imports` passes over a MEMORY.md, since that is no rule file.
                 for imported in rule_scope.imports(self._texts[file.path]):
-                    if imported.endswith(self._store.curated) and (
-                        memory := follow(_beside(file.path, imported))
-                    ):
+                    beside = os.path.normpath(os.path.join(os.path.dirname(file.path), imported))
+                    if imported.endswith(self._store.curated) and (memory := follow(beside)):
                         self._texts[memory] = self._read(memory)
 
 
@@ -145,10 +147,6 @@ def from_root(store: Store, path: str | Path) -> str:
 
 def applies_to(links: Iterable[str], paths: Collection[str]) -> bool:
     return any(covers(link, path) for link in links for path in paths)
-
-
-def _beside(file: str, relative: str) -> str:
-    return os.path.normpath(os.path.join(os.path.dirname(file), relative))
 
 
 def text_of(store: Store, path: str) -> str:

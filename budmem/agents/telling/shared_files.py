@@ -17,6 +17,7 @@ from budmem.recall.rule_text import Excerpt
 from budmem.store.local import verdicts
 from budmem.store.rule_files import RuleFile
 
+_RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
 # A line of a tool's result, after the number that grep, nl and the agents' tools may put first.
 _NUMBERED_LINE = r"\s*\d+(?:[→\t:.-]| ?\|)(.*)"
 
@@ -108,9 +109,11 @@ def on_request(agent: Agent) -> list[str]:
 def note_reading(agent: Agent) -> None:
     """Record the rules that the agent has just read in their file, with a tool or a command."""
     corpus, event = agent.corpus, agent.event
+    if event.writes or not any(path.lower().endswith(_RULE_FILE_ENDINGS) for path in agent.paths):
+        return
     for file in corpus.index.rule_files():
         path = from_root(corpus.store, file.path)
-        if event.writes or {path, *file.names}.isdisjoint(agent.paths):
+        if {path, *file.names}.isdisjoint(agent.paths):
             continue
         rules = _rules_of(corpus, file)
         if event.output is not None:  # the result may hold only a part of the file
