@@ -46,15 +46,23 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def count_quickly(corpus: Corpus) -> tuple[int, int]:
-    """Count a store's outdated entries, and those that have never been compared with the code."""
+    """Count a store's outdated entries, and those that are left for `verify` to compare first.
+
+    An entry that was outdated counts as that until `verify` or a hook looks again, since judging it
+    anew means reading its whole history.
+    """
+    from budmem.operations.verify import unanswered
+
     store = corpus.store
-    entries = list(queries.distinct_in_force(corpus.index).values())
     if store.personal or not store.repo:
         return 0, 0
-    known = list(verdicts.read(store, entries))
-    if len(entries) - len(known) > _MOST_NEW_IN_STATUS:
-        return len(_in_store(store, known, _SECONDS_IN_STATUS)), len(entries) - len(known)
-    return len(_in_store(store, entries, _SECONDS_IN_STATUS)), 0
+    entries = list(queries.distinct_in_force(corpus.index).values())
+    known = {entry: verdict for entry, (_, verdict) in verdicts.read(store, entries).items()}
+    new = [entry for entry in entries if entry not in known]
+    left = len(new) if len(new) > _MOST_NEW_IN_STATUS else 0
+    held = [entry for entry, verdict in known.items() if not verdict.evidence]
+    fresh = _in_store(store, held if left else held + new, _SECONDS_IN_STATUS)
+    return len(unanswered(store, known.items())) + len(fresh), left
 
 
 def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[Entry, str]:
