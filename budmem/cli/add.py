@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from budmem.cli import asking, editor, output, questions
+from budmem.cli import add_results, asking, editor, output
+from budmem.cli.given_text import read_file, read_value
 from budmem.cli.options import (
     dry_run_option,
     field_options,
@@ -17,7 +18,6 @@ from budmem.cli.options import (
     pass_new_corpus,
     supersedes_option,
 )
-from budmem.cli.terminal import read_file, read_value
 from budmem.entry import AddResult
 from budmem.errors import GuardedError
 from budmem.operations.add import add
@@ -79,7 +79,7 @@ def add_command(
         return _add(corpus, text, options | decision | {"wording": wording})
 
     asks = asking.can_ask() and not dry_run
-    result = questions.settle(corpus.store, text, attempt) if asks else attempt(text)
+    result = add_results.settle(corpus.store, text, attempt) if asks else attempt(text)
     if result is None:
         return
     if file:
@@ -88,11 +88,11 @@ def add_command(
         tell_if_shared(corpus.store, file, [result])
     if as_json:
         replayed = output.replay_json(corpus.store, [result.entry])
-        output.say_json(questions.as_json(result) | replayed)
+        output.say_json(add_results.as_json(result) | replayed)
     if result.entry is None:
-        flags = questions.show_open(corpus.store, text, result)
+        flags = add_results.show_open(corpus.store, text, result)
         asking.undecided(f"Not added. Run it again with {flags}.")
-    questions.show(result, dry_run=dry_run)
+    add_results.show(result, dry_run=dry_run)
     if result.status == "merged" and wording is None and not dry_run:
         editor.join_wordings(corpus, result.entry, was_asked=not options["merge"])
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from budmem.cli import asking, editor, output
+from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     field_options,
     id_argument,
@@ -15,7 +16,6 @@ from budmem.cli.options import (
     yes_option,
 )
 from budmem.cli.output import notice, say, say_json, where
-from budmem.cli.terminal import read_value
 from budmem.entry import FIELDS, GUARD_FIELDS, LISTS, LONG_LISTS, Entry
 from budmem.operations.edit import edit
 from budmem.operations.show import get

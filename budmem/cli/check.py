@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from budmem.cli import asking, output
+from budmem.cli.given_text import read_value
 from budmem.cli.options import flag, global_option, json_option, only_one, store_root
 from budmem.cli.output import notice, say, say_json
-from budmem.cli.terminal import read_value
 from budmem.entry import printable
 from budmem.errors import NoStoreError
 from budmem.findings import Finding

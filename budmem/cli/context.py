@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from budmem.cli import output
+from budmem.cli.given_text import read_value
 from budmem.cli.options import detail_option, flag, json_option, needs, only_one, pass_corpus
 from budmem.cli.output import bold, dim, notice, say
-from budmem.cli.terminal import read_value
 from budmem.entry import shorten
 from budmem.operations.context import brief, preview
 from budmem.recall.context import TOO_SMALL, tokens

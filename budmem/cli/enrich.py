@@ -5,9 +5,9 @@ import re
 import click
 
 from budmem.cli import output
+from budmem.cli.given_text import read_value as read_input
 from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.cli.output import say, say_json
-from budmem.cli.terminal import read_value as read_input
 from budmem.entry import FIELDS, GUARD_FIELDS
 from budmem.errors import InvalidInputError
 from budmem.markdown.fields import read_value, split_field, split_phrases

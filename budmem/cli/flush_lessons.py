@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from budmem.cli import asking, editor, output, questions
+from budmem.cli import add_results, asking, editor, output
+from budmem.cli.given_text import read_value
 from budmem.cli.output import notice, quote, say
-from budmem.cli.terminal import read_value
 from budmem.entry import AddResult, shorten
 from budmem.operations import inbox
 from budmem.operations.add import add_all, added
@@ -87,7 +87,7 @@ def _ask_about_draft(corpus: Corpus, draft: Draft, earlier: list[Draft]) -> Draf
         draft = replace(draft, text=text, **decision)
         return add_all(corpus, [*earlier, draft], dry_run=True)[-1]
 
-    result = questions.settle(corpus.store, draft.text, attempt)
+    result = add_results.settle(corpus.store, draft.text, attempt)
     if result is None:
         return None
     if draft.force or draft.merge or draft.supersedes:  # the user has just decided on it
@@ -195,10 +195,10 @@ def _save(source: Corpus, target: Corpus, item: Item) -> list[AddResult]:
     def attempt(text: str, **decision: Any) -> AddResult:
         return inbox.accept(source, target, [replace(item, text=text)], **decision)[0]
 
-    result = questions.settle(target.store, item.text, attempt)
+    result = add_results.settle(target.store, item.text, attempt)
     if result is None:
         return []
-    questions.show(replace(result, text="") if result.entry else result, mark=asking.TICK)
+    add_results.show(replace(result, text="") if result.entry else result, mark=asking.TICK)
     return [result]
 
 
@@ -243,12 +243,12 @@ def _report(
         say(each.describe(dry_run=run.dry_run))
     for result in results:
         if result.is_open:
-            flags = questions.show_open(store, result.text, result)
+            flags = add_results.show_open(store, result.text, result)
             accept = "flush --global --accept" if store.personal else "flush --accept"
             retry = f"{accept} {result.candidate}" if result.candidate else "add"
             say(f"Not added. Use `budmem {retry}` with {flags}.")
         elif not are_shown:
-            questions.show(result, dry_run=not written)
+            add_results.show(result, dry_run=not written)
     for entry, reason in worthy:
         say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
     for item in left:
@@ -260,4 +260,4 @@ def _report(
 
 def _result_json(result: AddResult) -> dict[str, Any]:
     error = {"error": str(result.error)} if result.error else {}
-    return {"text": result.text} | questions.as_json(result) | error
+    return {"text": result.text} | add_results.as_json(result) | error

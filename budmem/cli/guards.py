@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from budmem.cli import output
+from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     flag,
     global_option,
@@ -21,7 +22,6 @@ from budmem.cli.options import (
     store_root,
 )
 from budmem.cli.output import an_id, count, dim, notice, quote, say, say_json
-from budmem.cli.terminal import read_value
 from budmem.entry import shorten
 from budmem.errors import NoStoreError
 from budmem.guards import due, patterns, wording

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.cli import asking, options, output, questions
+from budmem.cli import add_results, asking, options, output
 from budmem.entry import FIELDS, shorten
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _show_question(result: "Imported") -> None:
     for old in result.superseded:
         output.say("Says that it supersedes ", output.place(old))
         output.quote(old.wording, 400)
-    questions.show_beside(result.text, () if result.superseded else result.matches[:1])
+    add_results.show_beside(result.text, () if result.superseded else result.matches[:1])
     output.say()
 
 

@@ -8,6 +8,7 @@ from itertools import groupby
 import click
 
 from budmem.cli import asking, editor, output
+from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     id_option,
     instructions_option,
@@ -19,7 +20,6 @@ from budmem.cli.options import (
     supersedes_option,
 )
 from budmem.cli.output import bold, count, notice, quote, say, say_json
-from budmem.cli.terminal import read_value
 from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
 from budmem.findings import Finding

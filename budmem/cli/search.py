@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from budmem.cli import output
+from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     detail_option,
     filter_options,
@@ -14,7 +15,6 @@ from budmem.cli.options import (
     pass_corpus,
 )
 from budmem.cli.output import bold, dim, indented, notice, place, say, say_json, styled
-from budmem.cli.terminal import read_value
 from budmem.entry import MAX_QUERY, shown_fields, to_json
 from budmem.operations.search import ALL_WEAK, MODES, list_entries, search_all
 from budmem.recall.corpus import Corpus
