@@ -37,7 +37,7 @@ from budmem.learning import work_events
 from budmem.markdown import fields as pattern_fields
 from budmem.operations.enrich import MAX_BATCH
 from budmem.operations.guards import MOST_SECONDS
-from budmem.store import code_files
+from budmem.store import disk
 from budmem.store.store import MAX_FILE_BYTES, MAX_FILE_LINES
 from budmem.web.posts import MAX_FORM_BYTES
 from budmem.writing import drafts
@@ -272,7 +272,7 @@ def limits_of_inputs() -> Iterator[Limit]:
         **passes,
     )
     yield Limit("A command within commands", shell.MAX_BYTES, lambda n: bash(n, "eval "), **passes)
-    yield Limit("A guarded file", code_files.MAX_BYTES, rewrite, **passes)
+    yield Limit("A guarded file", disk.MAX_CODE_BYTES, rewrite, **passes)
 
     for name, size in {
         "summary": work_events.MAX_SUMMARY,

@@ -1,7 +1,7 @@
 """Clones of one repository, each with the merge driver set up."""
 
 from budmem import Memory
-from budmem.store import Store, skeleton
+from budmem.store import Store, writer
 from budmem.store.git import driver_setup
 from tests.support import Project
 
@@ -10,7 +10,7 @@ def clones(tmp_path, count=2, *, folder=".", with_driver=True):
     """Clones of a new store in `folder`. The first is the origin of the others."""
     first = Project.create(tmp_path / "clone0")
     store = Store(first.root / folder)
-    skeleton.create(store)
+    writer.create_store(store)
     if with_driver:
         driver_setup.set_up(store)
     first.commit("Start")

@@ -120,7 +120,7 @@ class Exchange(ABC, Generic[Handle]):
         self._key, self._is_cut_off = keys[0], False
         self.forgotten = hashlist.read(self.corpus.store, hashlist.FORGOTTEN)
         self.synced: dict[str, str] = {}
-        with state.database(self.corpus.store, "sync", _SCHEMA) as db:
+        with state.Database("sync", _SCHEMA).open(self.corpus.store.state_dir) as db:
             for key in reversed(keys):
                 self.synced.update(
                     db.execute("SELECT id, digest FROM synced WHERE peer = ?", [key])
@@ -241,7 +241,7 @@ class Exchange(ABC, Generic[Handle]):
                 if record["id"] in unsent:
                     self.synced[record["id"]] = records.digest(record)
         changed = [(self._key, *each) for each in self.synced.items() - self._remembered.items()]
-        with state.database(self.corpus.store, "sync", _SCHEMA) as db:
+        with state.Database("sync", _SCHEMA).open(self.corpus.store.state_dir) as db:
             db.executemany("REPLACE INTO synced VALUES (?, ?, ?)", changed)
         listed = [*self.report.changes.items(), ("private", self.report.private)]
         counts: dict[str, int] = {name: len(ids) for name, ids in listed if ids}

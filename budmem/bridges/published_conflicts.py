@@ -14,10 +14,9 @@ from budmem.markdown import published
 from budmem.markdown.published import merge_rule_file
 from budmem.markdown.threeway import take_apart
 from budmem.recall.corpus import Corpus
-from budmem.store.git import git, unmerged
+from budmem.store.git import git, resolve
 from budmem.store.git.merge_driver import merge_lines
-from budmem.store.git.resolve import EDITED, outcome
-from budmem.store.git.unmerged import BASE, OURS, THEIRS, Versions
+from budmem.store.git.resolve import BASE, EDITED, OURS, THEIRS, Versions, outcome
 
 _WAITING = "It is published from the memory. Settle that first, and run `budmem resolve` again."
 _MARKERS = "The published rules have conflict markers. Run `budmem publish --force`."
@@ -91,7 +90,7 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str:
     if conflicts:
         return _BY_HAND
     is_settled_by_hand = current and not take_apart(current) and current not in stages.values()
-    if is_settled_by_hand or (current and unmerged.has_new_lines(current, stages.values())):
+    if is_settled_by_hand or (current and resolve.has_new_lines(current, stages.values())):
         return EDITED
     publishing.plan(corpus)  # if the memory cannot be published, raise before the file changes
     file_edits.apply([Edit(path, current, text or None, "the rules")])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from budmem.cli import asking, import_report, output
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
-from budmem.store import shared_rules
+from budmem.store import hashlist
 
 if TYPE_CHECKING:
     from budmem.operations.sharing import Offer, Shared
@@ -71,7 +71,7 @@ def _report_files(shared: "Shared", *, dry_run: bool) -> None:
     _list([f"{path}: {output.count(rules, 'rule')}" for path, rules in shared.files.items()])
     if not dry_run:
         output.say(
-            f"Commit {shared_rules.PATH}. "
+            f"Commit {hashlist.SHARED_RULES}. "
             "An agent that does not load one of these files gets it from the hooks."
         )
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from budmem.errors import InvalidInputError
 from budmem.guards.guard import Change, Clock, Write
-from budmem.store import code_files
+from budmem.store import disk
 
 if TYPE_CHECKING:
     import regex
@@ -77,7 +77,7 @@ def versions(write: Write) -> tuple[str, str]:
 
     If the file lacks the text that a change replaces, the change's two sides are appended.
     """
-    known = code_files.read(write.file)
+    known = disk.read_code(write.file)
     before = after = known or ""
     if any(change.is_hunk for change in write.changes):
         return _patched(before, write.changes)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from budmem.config import FILE_NAME
-from budmem.file_checks.files import Checker
+from budmem.file_checks.damage import Checker
 from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding
 from budmem.secrets.filter import SecretFilter

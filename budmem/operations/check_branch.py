@@ -10,7 +10,7 @@ from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, shorten
 from budmem.file_checks import changes
 from budmem.file_checks.changes import EntryChange
-from budmem.file_checks.files import damage_in
+from budmem.file_checks.damage import damage_in
 from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding, summary_of
 from budmem.operations import check_guards

@@ -12,7 +12,7 @@ from functools import partial
 
 from budmem.entry import Entry, derived_id, fingerprint
 from budmem.errors import GitError, StoreError
-from budmem.file_checks.files import Checker, are_rival_versions, mixed_bullets, repeats
+from budmem.file_checks.damage import Checker, are_rival_versions, mixed_bullets, repeats
 from budmem.file_checks.scanned_file import Scanned
 from budmem.filenames import is_curated
 from budmem.markdown import mixed_entries, sections, splice
@@ -21,7 +21,7 @@ from budmem.markdown.log_entries import has_own_fields, read_title
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
 from budmem.store import relatives, snapshot, writer
-from budmem.store.git import unmerged
+from budmem.store.git import resolve
 from budmem.store.local import journal, undo_log
 from budmem.store.store import Store
 from budmem.text.lines import tidy
@@ -120,7 +120,7 @@ def _starts_anew(document: Document, lines: list[str], number: int) -> bool:
 
 def _separate_entries(store: Store, file: Scanned) -> Iterator[str]:
     if mixed_entries.is_mixed(file.document):
-        earlier = [parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)]
+        earlier = [parse(text, file.path) for text in resolve.earlier_texts(store, file.path)]
         if undo_log.rewrite(store, file.path, partial(_separated, file.path, earlier)):
             yield f"Separated the mixed entries in {file.shown_path}"
 

@@ -11,7 +11,7 @@ from budmem.errors import GitError, InvalidInputError
 from budmem.guards import places, texts
 from budmem.guards.guard import Clock
 from budmem.guards.patterns import clock_for
-from budmem.store import Store, code_files, listing, location
+from budmem.store import Store, disk, listing, location
 from budmem.store.git import git
 from budmem.text import globs
 
@@ -118,7 +118,7 @@ def _has_text(entry: Entry, repo: Path, path: str, clock: Clock) -> bool:
         or (repo / path).is_symlink()
     ):
         return False
-    text = code_files.read(repo / path)
+    text = disk.read_code(repo / path)
     return bool(text) and any(
         texts.compiled(each).search(text or "", timeout=clock()) for each in entry.forbid_texts
     )

@@ -17,7 +17,7 @@ from budmem.operations.enrich import most_to_gain
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.review.dismissals import dismiss
-from budmem.store import Store, rule_files, shared_rules
+from budmem.store import Store, hashlist, rule_files
 from budmem.store.git.privacy import private_paths, tell_left_out
 from budmem.writing import replacing_copies
 from budmem.writing.replacing_copies import Fate
@@ -56,13 +56,13 @@ def share(
     corpus = corpus.unscreened
     with store.locked():
         corpus.refresh()
-        before = shared_rules.read(store)
+        before = hashlist.shared_paths(store)
         named = [_document(store, path) for path in documents]
         files = _public_files(corpus, [*named, *before], include_private=include_private)
         wanted = [*files, *named]
         if not dry_run:
-            shared_rules.add(store, sorted(wanted))
-            shared_rules.remove(
+            hashlist.share(store, sorted(wanted))
+            hashlist.unshare(
                 store, [path for path in before if not os.path.lexists(store.base / path)]
             )
             corpus.refresh()

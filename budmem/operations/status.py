@@ -14,7 +14,7 @@ from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index import queries
 from budmem.review import copies, rule_changes
 from budmem.review.dismissals import Dismissals
-from budmem.store import Store, shared_rules
+from budmem.store import Store, hashlist
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.listing import ANNOTATIONS
 from budmem.store.location import ARCHIVE, LOGS, log_date
@@ -112,7 +112,7 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
         )
     gone = [
         path
-        for path in shared_rules.read(corpus.store)
+        for path in hashlist.shared_paths(corpus.store)
         if not os.path.lexists(corpus.store.base / path)
     ]
     if gone:

@@ -1,7 +1,15 @@
-"""Committed lists of hashes, ids or paths, one a line. Two versions of a list merge by union."""
+"""Committed lists of hashes, ids or paths, one a line. Two versions of a list merge by union.
 
+The committed list of the rule files that are shared with clients that do not load them.
+"""
+
+import os
+import posixpath
+import re
 from collections.abc import Iterable
+from urllib.parse import unquote
 
+from budmem.errors import StoreError
 from budmem.store.store import Store
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, tidy, with_lines
 
@@ -58,3 +66,38 @@ def values(text: str) -> set[str]:
 
 def _item(line: str) -> str:
     return tidy(line).removeprefix(BOM).partition("#")[0].strip()
+
+
+def shared_paths(store: Store) -> list[str]:
+    """Return the rule files that are shared with every agent, or [] if the list is unreadable."""
+    try:
+        return (
+            shared_paths_in(store.read(SHARED_RULES))
+            if os.path.lexists(store.root / SHARED_RULES)
+            else []
+        )
+    except StoreError:
+        return []
+
+
+def shared_paths_in(text: str) -> list[str]:
+    """Return the paths in a list's text, except paths that lead out of the repository."""
+    paths = (posixpath.normpath(unquote(item).replace("\\", "/")) for item in items_of(text))
+    return [
+        path
+        for path in paths
+        if not path.startswith(("/", "../")) and ":" not in path and "\0" not in path
+    ]
+
+
+def share(store: Store, paths: Iterable[str]) -> None:
+    add(store, SHARED_RULES, map(_as_line, paths))
+
+
+def unshare(store: Store, paths: Iterable[str]) -> None:
+    remove(store, SHARED_RULES, map(_as_line, paths))
+
+
+def _as_line(path: str) -> str:
+    """Percent-encode the characters that would start a comment or end the line."""
+    return re.sub(r"[%#\r\n]", lambda found: f"%{ord(found[0]):02X}", path)

@@ -1,4 +1,9 @@
-"""The files that hold a store's entries, and whether any has changed."""
+"""The files that hold a store's entries, and whether any has changed.
+
+A file counts as unchanged only if its size, mtime, ctime and inode agree, and it did not change
+within the clock tick in which it was read. So a hand edit or a checkout shows at once, with no
+daemon.
+"""
 
 import os
 import time
@@ -16,7 +21,7 @@ from budmem.store.store import Store
 if TYPE_CHECKING:
     from budmem.markdown.rule_scope import Scope
 
-Rules = dict[str, "Scope"]  # instruction files, by their paths from the store
+Rules = dict[str, "Scope"]  # rule files, by their paths from the store
 Listing = dict[str, os.stat_result]
 Refusals = list[tuple[str, str]]
 
@@ -123,6 +128,7 @@ def _is_utf8(path: str) -> bool:
 
 
 def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Yield the files below a folder, named from `prefix`. Links are not followed."""
     pending = [(folder, prefix)]
     while pending:
         folder, prefix = pending.pop()

@@ -14,7 +14,7 @@ from budmem.errors import StoreError
 from budmem.filenames import is_curated
 from budmem.markdown import rule_scope
 from budmem.markdown.rule_scope import Scope
-from budmem.store import listing, relatives, shared_rules
+from budmem.store import hashlist, listing, relatives
 from budmem.store.store import Store
 
 # These count even where git ignores them, or there is no git.
@@ -44,7 +44,7 @@ class RuleFile(NamedTuple):
     scope: Scope
     names: tuple[str, ...] = ()  # none, if rule files only import it or link to it
     imported_by: tuple[str, ...] = ()  # the rule files whose `@path` imports reach it
-    is_shared: bool = False  # with the clients that do not load it
+    is_shared: bool = False  # with the agents that do not load it
 
 
 def scope_of(path: str) -> Scope | None:
@@ -119,8 +119,8 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
     shared: list[str] = []
     for each in stores:  # a package also has the files that the stores above it share
         with suppress(StoreError):
-            shared += shared_rules.paths_in(
-                read((each.root / shared_rules.PATH).relative_to(store.base).as_posix())
+            shared += hashlist.shared_paths_in(
+                read((each.root / hashlist.SHARED_RULES).relative_to(store.base).as_posix())
             )
     near = {}
     for path in (*paths, *shared):
@@ -210,7 +210,7 @@ def can_be_shared(path: str) -> bool:
 def _shared_documents(
     files: list[RuleFile], shared: list[str], follow: Follow, read: Read
 ) -> list[RuleFile]:
-    """The shared files that no client loads, since they have no rule file's name."""
+    """Return the shared files that no agent loads by itself, since they have no rule file's name."""
     known = scopes_of(files)
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
     if not documents:
@@ -246,6 +246,7 @@ def _is_followed(name: str) -> bool:
 
 
 def _widened(known: Scope | None, more: Scope) -> Scope:
+    """Return a scope that covers both. One without links covers the whole repository."""
     if known is None or known == more:
         return more
     return Scope(

@@ -15,7 +15,7 @@ class Snapshot:
     """The texts of a store's files, keyed by their paths from the store."""
 
     memory: Mapping[str, str]
-    rules: Mapping[str, str]  # instruction files, if they were asked for
+    rules: Mapping[str, str]  # rule files, if they were asked for
     lists: Mapping[str, str]
     unreadable: Mapping[str, str]  # with the reason
     scopes: listing.Rules

@@ -19,7 +19,7 @@ from budmem.guards.weakening import lost_patterns
 from budmem.labels import metadata
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store import skeleton, writer
+from budmem.store import writer
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.local import journal, undo_log
 from budmem.store.location import LOGS
@@ -135,7 +135,7 @@ def generations(corpus: Corpus) -> list[int]:
 
 def create_store(corpus: Corpus) -> None:
     if not corpus.store.exists:
-        if skeleton.create(corpus.store):  # unless another process just has
+        if writer.create_store(corpus.store):  # unless another process just has
             log.info("Created a memory store in %s.", corpus.store.root)
             with undo_log.unrecorded():
                 driver_setup.set_up(corpus.store)

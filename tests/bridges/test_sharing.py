@@ -2,7 +2,7 @@
 
 import pytest
 
-from budmem.store.shared_rules import PATH
+from budmem.store.hashlist import SHARED_RULES as PATH
 from tests.guards.calls import Agent
 from tests.support import corpus_of, posix_only
 

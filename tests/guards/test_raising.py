@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from budmem.entry import BLANK
 from budmem.guards import due, raising, texts, wording
 from budmem.guards.guard import Guard
-from budmem.store import code_files
+from budmem.store import disk
 from budmem.store.git import diffs
 
 BODY = "".join(f"line_{number} = {number}\n" for number in range(20))
@@ -45,7 +45,7 @@ def test_a_change_has_every_path_and_each_added_line_with_its_number(project):
     project.write(odd, "\ufefffirst\r\nno end")
     project.write("empty.py", "")
     project.write("binary.py", b"\0print(1)")
-    project.write("huge.py", "x\n" * code_files.MAX_BYTES)
+    project.write("huge.py", "x\n" * disk.MAX_CODE_BYTES)
     project.git("config", "diff.noprefix", "true")
     on_disk = diffs.since(project.root)
     project.git("add", "-A")

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from hypothesis import given, settings
 
-from budmem.store import skeleton
+from budmem.store import writer
 from budmem.store.store import Store
 from tests.strategies import texts
 
@@ -20,7 +20,7 @@ def prettify(project):
 
 
 def test_prettier_leaves_ordinary_entries_as_they_are(project, memory):
-    skeleton.create(Store(project.root), ["api"])
+    writer.create_store(Store(project.root), ["api"])
     memory.promote(memory.add("Two paragraphs.\n\nThe second.", category="architecture").entry.id)
     for text in ("Use snake_case in `log.info()`", "Pin Go 1.22 (see go.mod)"):
         memory.promote(

@@ -1,8 +1,8 @@
 import threading
 from contextlib import closing
 
+from budmem.operations.watch import saves
 from budmem.store import Store, snapshot
-from budmem.store.watcher import saves
 
 
 def test_reading_and_unrelated_files_wake_nothing(project):

@@ -192,8 +192,7 @@ def _index(store: Store, *, with_vectors: bool) -> Diagnosis:
 
 def _local_state(store: Store) -> Diagnosis:
     try:
-        for name in ("inbox", "history", "reviews", "uses", "sessions", "guards", "sync", "undo"):
-            state.verify(store, name)
+        state.verify_all(store)
         inbox.waiting(store)
     except state.DamagedError as error:
         return Diagnosis(

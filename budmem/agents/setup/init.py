@@ -15,7 +15,7 @@ from budmem.agents.setup import install
 from budmem.errors import BudmemError, GitError
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, location, relatives, skeleton
+from budmem.store import Store, location, relatives, writer
 from budmem.store.git import driver_setup, git, pre_commit_hook, team_logs
 from budmem.store.git.privacy import private_paths
 from budmem.writing.drafts import accepted
@@ -38,7 +38,7 @@ class Discovery(NamedTuple):
 def create(store: Store, services: Sequence[str], *, team: bool) -> list[str]:
     """Write what a store and its merge driver lack, and return the files that changed."""
     names = accepted(store, SecretFilter(store), {"services": services})["services"]
-    changed = skeleton.create(store, names) + driver_setup.set_up(store)
+    changed = writer.create_store(store, names) + driver_setup.set_up(store)
     return changed + team_logs.enable(store) if team else changed
 
 

@@ -33,13 +33,13 @@ def find_again(
     Git's list of tracked files is read only for a store that refers to rule files, which may have
     been renamed.
     """
-    from budmem.store import rule_files, shared_rules
+    from budmem.store import hashlist, rule_files
 
     names = [name for file in read(db) for name in file.names]
     refers_to_rules = any(
         path == listing.ANNOTATIONS or path.startswith(IMPORTED) for path in memory_files
     )
-    if refers_to_rules or os.path.exists(store.root / shared_rules.PATH):
+    if refers_to_rules or os.path.exists(store.root / hashlist.SHARED_RULES):
         names += listing.in_repository(store, only_tracked=True)
     return rule_files.find(store, names)
 
@@ -63,7 +63,7 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
 
     Take them before the files are read.
     """
-    from budmem.store import relatives, rule_files, shared_rules
+    from budmem.store import hashlist, relatives, rule_files
 
     if store.personal or store.included_by:
         return {}
@@ -74,13 +74,13 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
         *(name for file in files for name in file.names),
     ]
     from_root += [
-        path for each in (store, *relatives.above(store)) for path in shared_rules.read(each)
+        path for each in (store, *relatives.above(store)) for path in hashlist.shared_paths(each)
     ]
     # A store above this one shares its files with it, and may not exist yet.
     folders = (
         each for each in (store.root, *store.root.parents) if each.is_relative_to(store.base)
     )
-    from_root += [str(folder / shared_rules.PATH) for folder in folders]
+    from_root += [str(folder / hashlist.SHARED_RULES) for folder in folders]
     paths += [os.path.relpath(store.base / path, store.root) for path in from_root]
     return {path: _stamp(store, path) for path in paths}
 

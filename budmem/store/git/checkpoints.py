@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from budmem.store import code_files, location
+from budmem.store import disk, location
 from budmem.store.git import runner
 
 MAX_FILE_BYTES = 1024 * 1024  # of a larger file, only the fact that it changed is known
@@ -193,7 +193,7 @@ def _bulk_last(paths: Sequence[str]) -> list[str]:
 def version_of(content: bytes | None) -> Version:
     if content is None:
         return NO_FILE
-    if code_files.is_binary(content):
+    if disk.is_binary(content):
         return Version(zlib.crc32(content), None)
     text = _normalized(content)
     lines = text.translate(None, b" \t").split(b"\n") if text else []

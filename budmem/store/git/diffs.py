@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from budmem.errors import GitError
-from budmem.store import code_files
+from budmem.store import disk
 from budmem.store.git import git, runner
 from budmem.text.lines import BOM
 
@@ -30,7 +30,7 @@ _PATCH = ("-p", f"-U{CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dir
 # Git calls a file binary if it is past the threshold, and then does not compare its lines.
 _SETTINGS = (
     "-c",
-    f"core.bigFileThreshold={code_files.MAX_BYTES}",
+    f"core.bigFileThreshold={disk.MAX_CODE_BYTES}",
     "-c",
     "diff.suppressBlankEmpty=false",
 )
@@ -164,7 +164,7 @@ def since(
         if (repo / path).is_symlink():  # it may lead out of the repository
             change.append(FileChange(path, path))
             continue
-        text = code_files.read(repo / path) if room > 0 else None
+        text = disk.read_code(repo / path) if room > 0 else None
         room -= len(text or "")
         change.append(of_new_file(path.rstrip("/"), text))
     return change

@@ -135,7 +135,7 @@ def worktrees(repo: Path) -> list[Path]:
 # Files
 
 
-class Listed(NamedTuple):
+class TrackedFile(NamedTuple):
     """A file as a commit or the index has it."""
 
     path: str
@@ -164,14 +164,14 @@ def skipped(folder: Path, *paths: str) -> list[str]:
     ]
 
 
-def in_index(folder: Path, *paths: str) -> list[Listed]:
+def in_index(folder: Path, *paths: str) -> list[TrackedFile]:
     rows = (row.split("\t", 1) for row in fields(folder, "ls-files", "-s", "-z", "--", *paths))
-    return [Listed(path, about[:6], about[7:-2], int(about[-1])) for about, path in rows]
+    return [TrackedFile(path, about[:6], about[7:-2], int(about[-1])) for about, path in rows]
 
 
-def in_commit(folder: Path, commit: str, *paths: str) -> list[Listed]:
+def in_commit(folder: Path, commit: str, *paths: str) -> list[TrackedFile]:
     rows = (row.split("\t", 1) for row in fields(folder, "ls-tree", "-rz", commit, "--", *paths))
-    return [Listed(path, about[:6], about.split()[2]) for about, path in rows]
+    return [TrackedFile(path, about[:6], about.split()[2]) for about, path in rows]
 
 
 def as_checked_out(folder: Path, path: str, blob: str = "") -> bytes:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename, splitext
 
 from budmem.errors import GitError
-from budmem.store import code_files
+from budmem.store import disk
 from budmem.store.git import checkpoints, diffs, git, runner
 from budmem.store.git.diffs import ON_DISK, Commit, FileChange
 from budmem.text.globs import ends_with
@@ -135,7 +135,7 @@ class Versions:
 
     def __init__(self, repo: Path, head: str) -> None:
         self.repo, self.head = repo, head
-        self._blobs = git.Blobs(repo, code_files.MAX_BYTES)
+        self._blobs = git.Blobs(repo, disk.MAX_CODE_BYTES)
         self.close = self._blobs.close
         self.missing = self._blobs.missing
 
@@ -190,7 +190,7 @@ class Versions:
             asked.write(self._pairs(commits))
             asked.seek(0)
             command = (
-                *git.frugal(code_files.MAX_BYTES),
+                *git.frugal(disk.MAX_CODE_BYTES),
                 runner.AS_PATTERNS,
                 "diff-tree",
                 "--stdin",
@@ -213,10 +213,10 @@ class Versions:
             return ""
         if blob.startswith(ON_DISK):
             file = self.repo / blob[1:]
-            return code_files.read(file) if file.resolve() == file else None
+            return disk.read_code(file) if file.resolve() == file else None
         data = self._blobs.read(blob)
         self._refuse_if_partial()
-        return code_files.text_of(data)
+        return disk.code_text(data)
 
     def _refuse_if_partial(self) -> None:
         if len(self.missing) > _MOST_MISSING:

@@ -1,20 +1,33 @@
-"""Merge by entry, afterwards, the files that git left in conflict."""
+"""Merge by entry, afterwards, the files that git left in conflict.
 
+The memory files that git has left unmerged, and their versions in its index and commits.
+
+`clean` moves entries between a log and its namesakes in the archive. Git goes file by file, and may
+take that for a removal. So all the files of one log count as one.
+"""
+
+import os
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
 
 from budmem.errors import StoreError
+from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.markdown import splice
-from budmem.markdown.parse import parse
+from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.markdown.threeway import MARKER_SIZE, take_apart
-from budmem.store import hashlist, listing, relatives
-from budmem.store.git import driver_setup, unmerged
+from budmem.store import hashlist, listing, location, relatives
+from budmem.store.git import diffs, driver_setup, git, runner
 from budmem.store.git.merge_driver import merge_lines, merge_texts
-from budmem.store.git.unmerged import BASE, OURS, THEIRS, Merge, Versions, log_of
+from budmem.store.listing import is_memory_file
 from budmem.store.local import undo_log
-from budmem.store.store import Store
+from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.store import MAX_FILE_BYTES, Store, decode
 from budmem.text.lines import BOM, split_lines
 
 _CONFLICT = re.compile(r"(?ms)^<{7} .*?^>{7} ")
@@ -66,7 +79,7 @@ def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Finding:
 
 
 def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Finding:
-    three = unmerged.three_versions(merge, path, files)
+    three = three_versions(merge, path, files)
     text = _merged(three, path)
     now = {name: merge.store.read(name) for name in files}
     others = [name for name in files if name != path]
@@ -117,10 +130,10 @@ def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:
 
     Git itself leaves one of the versions, the driver's merge, or known lines between markers.
     """
-    known = [merged, *stages.values(), unmerged.as_merged(stages, path)]
+    known = [merged, *stages.values(), as_merged(stages, path)]
     if take_apart(current):
-        return unmerged.has_new_lines(current, known)
-    return unmerged.lines_of(current) not in [[], *map(unmerged.lines_of, known)]
+        return has_new_lines(current, known)
+    return lines_of(current) not in [[], *map(lines_of, known)]
 
 
 def _from_markers(store: Store, path: str) -> Finding:
@@ -152,3 +165,156 @@ def _by_markers(text: str, path: str) -> Finding:
 def _marker_line(text: str, path: str) -> int | None:
     problems = parse(text, path).problems if "<" * MARKER_SIZE in text else []
     return next((problem.line for problem in problems if problem.kind == "conflict-markers"), None)
+
+
+MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
+Versions = dict[int, str]  # by stage; a stage is missing if it had no such file
+
+_MOST_COMMITS = 200  # of one log, each of which costs a parse
+_MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
+
+
+def log_of(path: str) -> str:
+    """The path that a file had before `clean` moved it."""
+    folder, _, name = path.rpartition("/")
+    return f"{LOGS}/{ARCHIVE_SUFFIX.sub('', name)}" if folder == ARCHIVE else path
+
+
+@dataclass(frozen=True)
+class Merge:
+    """A merge that git has stopped in, or a rebase, cherry-pick or stash. Paths are the store's."""
+
+    store: Store
+    repo: Path
+
+    def unmerged(self) -> list[dict[str, dict[int, str]]]:
+        """Return each unmerged file with the other paths of its log, as blobs by path and stage."""
+        logs: dict[str, dict[str, dict[int, str]]] = defaultdict(dict)
+        for path, _, blob, stage in filter(_is_of_store, git.in_index(self.store.root)):
+            logs[log_of(path)].setdefault(path, {})[stage] = blob
+        return [
+            files
+            for files in logs.values()
+            if any(MERGED not in stages for stages in files.values())
+        ]
+
+    def read(self, path: str, blob: str) -> str:
+        """A version as git would check it out, with the clone's line ends."""
+        return decode(git.as_checked_out(self.repo, self._from_top(path), blob), path)
+
+    def committed(self, path: str) -> dict[int, list[str]] | None:
+        """Return a log's texts by stage, from the commits being merged, if git knows them."""
+        if not (commits := self._commits()):
+            return None
+        texts: dict[int, list[str]] = {stage: [] for stage in commits}
+        for stage, names in commits.items():
+            for name in names:
+                listed = filter(_is_of_store, git.in_commit(self.store.root, name, LOGS))
+                files = [file for file in listed if log_of(file.path) == log_of(path)]
+                git.fetch_blobs(self.repo, [file.blob for file in files])
+                texts[stage] += [self.read(file.path, file.blob) for file in files]
+        return texts
+
+    def mark_merged(self, paths: Sequence[str]) -> None:
+        git.stage(self.store.root, *paths)
+
+    def mark_unmerged(self, path: str, versions: Versions) -> None:
+        """Record a conflict at the file's new path, so that it cannot be committed unnoticed."""
+        whole, lines = self._from_top(path), []
+        for stage, text in versions.items():
+            blob = runner.output(
+                self.repo, "hash-object", "-w", "--stdin", f"--path={whole}", stdin=text.encode()
+            )
+            lines.append(b"100644 %s %d\t%s\0" % (blob.strip(), stage, os.fsencode(whole)))
+        runner.output(self.repo, "update-index", "--force-remove", "--", whole)
+        runner.output(self.repo, "update-index", "-z", "--index-info", stdin=b"".join(lines))
+
+    def _commits(self) -> dict[int, list[str]] | None:
+        if bases := git.merge_base(self.repo, "--all", "HEAD", "MERGE_HEAD").split():
+            return {BASE: bases, OURS: ["HEAD"], THEIRS: ["MERGE_HEAD"]}
+        # REBASE_HEAD can outlive its rebase.
+        rebasing = {"rebase-merge", "rebase-apply"} & set(
+            location.names_in(location.git_dir(self.repo))
+        )
+        picked = "REBASE_HEAD" if rebasing else "CHERRY_PICK_HEAD"
+        parent = git.commit_of(self.repo, f"{picked}^")
+        return {BASE: [parent], OURS: ["HEAD"], THEIRS: [picked]} if parent else None
+
+    def _from_top(self, path: str) -> str:
+        return (self.store.root / path).relative_to(self.repo).as_posix()
+
+
+def _is_of_store(file: git.TrackedFile) -> bool:
+    is_memory = is_curated(file.path) or is_memory_file(file.path) or file.path in hashlist.ALL
+    return is_memory and file.mode.startswith(git.REGULAR)
+
+
+def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Versions:
+    """Return the base, our and their version of a file.
+
+    The index may lack a version of an archived log. Such a log is read from the commits being
+    merged, provided that they account for every line in the index.
+    """
+    if path != log_of(path) and (committed := merge.committed(path)):
+        versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
+        known = [
+            as_merged(versions, path),
+            *(text for texts in committed.values() for text in texts),
+        ]
+        if not any(
+            has_new_lines(text, known) for stages in files.values() for text in stages.values()
+        ):
+            return versions
+    return _from_index(path, files)
+
+
+def _from_index(path: str, files: Mapping[str, Versions]) -> Versions:
+    pools = {
+        stage: [each[stage] for each in files.values() if stage in each]
+        for stage in (BASE, OURS, THEIRS)
+    }
+    ids = {stage: _ids(texts, path) for stage, texts in pools.items()}
+    for text in (each[MERGED] for each in files.values() if MERGED in each):
+        # A file that merged cleanly belongs to the side that moved entries there.
+        moved = _ids([text], path) & ids[BASE]
+        for side in [side for side in (OURS, THEIRS) if moved - ids[side]] or (OURS, THEIRS):
+            pools[side].append(text)
+    return {stage: _united(texts, path) for stage, texts in pools.items() if texts}
+
+
+def _ids(texts: Iterable[str], path: str) -> set[str]:
+    return {entry.id for text in texts for entry in parse(text, path).entries}
+
+
+def _united(texts: Iterable[str], path: str) -> str:
+    """Return one text with the entries of all the texts.
+
+    Git merges a renamed file beforehand, and may leave longer conflict markers in it.
+    """
+    parts = [
+        part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]
+    ]
+    return reduce(lambda whole, part: merge_texts("", whole, part, path=path).text, parts)
+
+
+def as_merged(versions: Versions, path: str) -> str:
+    """Return the text that the merge driver makes of the versions."""
+    return merge_texts(*(versions.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text
+
+
+def earlier_texts(store: Store, path: str) -> list[str]:
+    """Return a log's recent versions, latest first, including those only the reflog keeps."""
+    search = ("--all", "--reflog", "--full-history", "-c", f"--max-count={_MOST_COMMITS}")
+    commits = diffs.log(store.root, *search, "--", path, log_of(path)) if store.repo else []
+    blobs = [file.new_blob for commit in commits for file in commit.change if file.new_blob]
+    git.fetch_blobs(store.root, blobs)
+    found = git.read_blobs(store.root, blobs, MAX_FILE_BYTES).values()
+    return [data.decode(errors="replace") for data in found if data]
+
+
+def lines_of(text: str) -> list[str]:
+    return list(filter(None, (line.removeprefix(BOM).rstrip() for line in split_lines(text))))
+
+
+def has_new_lines(text: str, known: Iterable[str]) -> bool:
+    return not all(map(_MARKER.match, set(lines_of(text)).difference(*map(lines_of, known))))

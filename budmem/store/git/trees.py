@@ -111,7 +111,7 @@ def _contents(store: Store, blobs: Collection[str]) -> dict[str, bytes | None]:
 class _Files:
     """A repository's files, each with its mode and blob. Links are followed as on disk."""
 
-    def __init__(self, store: Store, listed: Collection[git.Listed]) -> None:
+    def __init__(self, store: Store, listed: Collection[git.TrackedFile]) -> None:
         self.store, self.home = store, _home(store)
         self.files = {file.path: file.blob for file in listed if file.mode != git.SUBMODULE}
         self.links = {file.path for file in listed if file.mode == git.LINK}

@@ -110,7 +110,7 @@ def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
 def _is_twin(store: Store, run: HookRun) -> bool:
     """Whether another installation of the hook has already answered this event.
 
-    A client starts all of an event's hooks together. So a run is a twin if it started before the
+    An agent starts all of an event's hooks together. So a run is a twin if it started before the
     answer was sent, or is the first from its caller. Otherwise the event has truly come again.
     """
     event = hashlib.sha256(run.payload).hexdigest()

@@ -120,11 +120,3 @@ def wipe(folder: Path, name: str, table: str, condition: str, values: Iterable[s
             db.executemany(f"DELETE FROM {table} WHERE {condition}", [(value,) for value in values])
             db.commit()
             db.execute("VACUUM")
-
-
-def verify(store: Store, name: str) -> None:
-    verify_all(store)
-
-
-def database(store: Store, name: str, schema: str) -> AbstractContextManager[sqlite3.Connection]:
-    return Database(name, schema).open(store.state_dir)

@@ -38,7 +38,7 @@ Kind = Literal[
     "run",  # the checkpoint after a command that a guard names
     "asked",  # the places at which a rule has been raised
     "package",  # the packages with guards of their own in which tools have written
-    "undelivered",  # a continuation that the client may not have sent to the model
+    "undelivered",  # a continuation that the agent's program may not have sent to the model
 ]
 
 
