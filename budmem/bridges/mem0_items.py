@@ -21,6 +21,7 @@ from budmem.labels.metadata import derive_title
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.text import globs
+from budmem.text.lines import without_bom
 
 SCHEMA_VERSION = 2
 IN_TEXT = "in text"  # in the `budmem` field, this says that the record is the text's last line
@@ -206,7 +207,7 @@ def _workspace_patterns(store: Store, root: Path) -> list[str]:
     found: list[object] = []
     for name, load in (("pnpm-workspace.yaml", yaml.safe_load), ("package.json", json.loads)):
         with suppress(StoreError, ValueError, RecursionError, yaml.YAMLError):
-            match load(store.read(os.path.relpath(root / name, store.root)).removeprefix("\ufeff")):
+            match load(without_bom(store.read(os.path.relpath(root / name, store.root)))):
                 case (
                     {"workspaces": [*listed]}
                     | {"workspaces": {"packages": [*listed]}}

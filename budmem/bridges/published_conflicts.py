@@ -16,7 +16,7 @@ from budmem.markdown.threeway import take_apart
 from budmem.recall.corpus import Corpus
 from budmem.store.git import git, resolve
 from budmem.store.git.merge_driver import merge_lines
-from budmem.store.git.resolve import BASE, EDITED, OURS, THEIRS, Versions, outcome
+from budmem.store.git.resolve import BASE, EDITED, OURS, THEIRS, Stages, outcome
 
 _WAITING = "It is published from the memory. Settle that first, and run `budmem resolve` again."
 _MARKERS = "The published rules have conflict markers. Run `budmem publish --force`."
@@ -53,9 +53,9 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
     ]
 
 
-def _unmerged(repo: Path) -> dict[str, Versions]:
+def _unmerged(repo: Path) -> dict[str, Stages]:
     """The unmerged files that hold published rules, by their paths from the git root."""
-    files: dict[str, Versions] = defaultdict(dict)
+    files: dict[str, Stages] = defaultdict(dict)
     for name, mode, blob, stage in git.in_index(repo):
         if stage and mode.startswith(git.REGULAR) and name.endswith((".md", ".mdc")):
             data = git.as_checked_out(repo, name, blob)
@@ -67,7 +67,7 @@ def _unmerged(repo: Path) -> dict[str, Versions]:
     }
 
 
-def _mend(corpus: Corpus, name: str, stages: Versions) -> str:
+def _mend(corpus: Corpus, name: str, stages: Stages) -> str:
     """Publish a file anew and stage it. If that is not safe, return what a person has to do."""
     store = corpus.store
     path = file_edits.confined(store.base / name, store.base)

@@ -20,7 +20,13 @@ from budmem.recall.links import on_disk, split_link
 from budmem.store import Store, relatives
 from budmem.store.git import git
 from budmem.text import globs
-from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
+from budmem.text.lines import (
+    lf_or_crlf,
+    split_bom,
+    split_lines,
+    with_block,
+    without_bom,
+)
 
 _HEADING = "Rules from this project's memory"
 _WARN_AT = 0.9  # of a format's size limit
@@ -214,7 +220,7 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[Heading], list[str]]:
 def _block(store: Store, form: Format, rules: Rules, headings: list[Heading]) -> Iterator[Update]:
     """Yield the update for the store's block in a file that has other text too."""
     path, old = _read(store, form.path)
-    (start, end), text = _markers(store), (old or "").removeprefix(BOM)
+    (start, end), text = _markers(store), without_bom(old or "")
     lines, wanted = split_lines(text), _text(store, "", rules, headings, in_block=True)
     stripped = set(map(str.rstrip, lines))
     match _own_blocks(store, lines):
@@ -231,7 +237,7 @@ def _block(store: Store, form: Format, rules: Rules, headings: list[Heading]) ->
             raise StoreError(
                 f"{form.path} must have one {start}, and then one {end}. Mend it.", UNCHANGED
             )
-    bom = BOM if old and old.startswith(BOM) else ""
+    bom, _ = split_bom(old or "")
     yield Update(form.path, Edit(path, old, bom + new, "the rules"), by_hand)
 
 

@@ -21,6 +21,10 @@ from budmem.store.store import Store
 Kind = Literal["added", "edited", "removed", "superseded", "promoted", "archived"]
 
 
+# An entry's id with one of its guard's fields and a pattern of it. With neither, the entry itself.
+_Part = tuple[str, str, str]
+
+
 @dataclass(frozen=True)
 class EntryChange:
     kind: Kind
@@ -169,10 +173,6 @@ def _change(old: Entry, new: Entry) -> EntryChange | None:
 
 def _is_archived(entry: Entry) -> bool:
     return (entry.log_path or entry.path).startswith(f"{ARCHIVE}/")
-
-
-# An entry's id with one of its guard's fields and a pattern of it. With neither, the entry itself.
-_Part = tuple[str, str, str]
 
 
 def comebacks(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from budmem.text.lines import with_lf
 from budmem.text.sentences import sentences
 
 # Stands for each character of a fenced block, line ends included, so that a block is one line.
@@ -75,7 +76,7 @@ def own_words(message: str, *, pasted: bool = False) -> str:
 
     A slash command or a client's notice gives the empty string.
     """
-    message = message.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    message = with_lf(message)
     if _NOT_TYPED.match(message):
         return ""
     pieces, position = [], 0

@@ -20,6 +20,7 @@ from pydantic import (
 
 from budmem.entry import MAX_LIST, MAX_TITLE
 from budmem.errors import InvalidInputError
+from budmem.text.lines import without_bom
 
 FINISHED = ("completed", "resolved", "merged")
 
@@ -176,7 +177,7 @@ def _evidence(event: WorkEvent) -> float:
 def read_event(text: str) -> WorkEvent:
     """The event in a JSON text."""
     try:
-        data = json.loads(text.removeprefix("\ufeff"))
+        data = json.loads(without_bom(text))
     except json.JSONDecodeError as error:
         raise InvalidInputError(f"The event is not valid JSON: {error}.") from None
     except (ValueError, RecursionError):

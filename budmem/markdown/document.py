@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from budmem.entry import Entry
-from budmem.text.lines import BOM, line_end, split_lines
+from budmem.text.lines import line_end, split_bom, split_lines
 
 Form = Literal["headed", "item", "paragraph", "row", "file"]
 ProblemKind = Literal["conflict-markers", "unclosed", "unclear", "unreadable", "mixed"]
@@ -58,8 +58,8 @@ class Document:
 
     @classmethod
     def of(cls, text: str, path: str) -> "Document":
-        bom = BOM if text.startswith(BOM) else ""
-        return cls(path, bom, split_lines(text[len(bom) :]))
+        bom, body = split_bom(text)
+        return cls(path, bom, split_lines(body))
 
     def lines_of(self, span: Span) -> list[str]:
         """Return an entry's lines without their line ends."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from budmem.entry import Entry, printable
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.threeway import LineMerger, Merged, agree, choose
-from budmem.text.lines import BOM, line_end, split_lines
+from budmem.text.lines import BOM, line_end, split_lines, without_bom
 
 MARK = "<!-- budmem:"
 OWN_FILE = f"{MARK}publish wrote this file"
@@ -32,7 +32,7 @@ _UNFORMATTED = "<!-- prettier-ignore-start -->", "<!-- prettier-ignore-end -->"
 SEAL_LINE = re.compile(r"(?m)^(?:  )?<!-- [0-9a-f]{6} -->[ \t]*\r?\n?")
 _NOTICE = rf"(?:<!-- budmem publish wrote this block|{MARK}publish wrote this file)"
 _LIST = re.compile(
-    rf"(?m)^\ufeff?(?P<notice>{_NOTICE} from \S+) .*-->\s*"
+    rf"(?m)^{BOM}?(?P<notice>{_NOTICE} from \S+) .*-->\s*"
     rf"^{_UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+)"
     rf"{_UNFORMATTED[1]}"
 )
@@ -51,7 +51,7 @@ def blocks(lines: Sequence[str]) -> Iterator[tuple[str, int, int | None]]:
 
     A marker in a code block is text.
     """
-    plain = [line.removeprefix(BOM).rstrip() for line in lines]
+    plain = [without_bom(line).rstrip() for line in lines]
     marked = [number for number, line in enumerate(plain) if line.startswith(MARK)]
     if not marked:
         return
@@ -68,7 +68,7 @@ def without_own(text: str) -> str:
     if MARK not in text:
         return text
     lines = split_lines(text)
-    if any(line.removeprefix(BOM).startswith(OWN_FILE) for line in lines):
+    if any(without_bom(line).startswith(OWN_FILE) for line in lines):
         return ""
     for _, start, end in list(blocks(lines)):
         if end:
@@ -207,7 +207,7 @@ def plain_lines(text: str) -> list[str]:
     Seals and blank lines are dropped, and so is what git, an editor or a formatter does to line
     ends and to quotes in front matter.
     """
-    unsealed = SEAL_LINE.sub("", re.sub(_FRAME_SEAL, "", text.removeprefix(BOM)))
+    unsealed = SEAL_LINE.sub("", re.sub(_FRAME_SEAL, "", without_bom(text)))
     lines = filter(None, map(str.rstrip, unsealed.split("\n")))
     return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
 

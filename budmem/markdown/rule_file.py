@@ -14,7 +14,7 @@ from budmem.markdown.document import Document, Span
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
 from budmem.markdown.rule_scope import Scope, cues_of, links_of, prose_of
-from budmem.text.lines import BOM, split_lines, tidy
+from budmem.text.lines import split_lines, tidy, without_bom
 from budmem.text.sentences import sentences
 
 _ONLY_IMPORT = re.compile(
@@ -45,7 +45,7 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
 
     The document's text is not the file's, so it must not be written back.
     """
-    own = without_own(text).removeprefix(BOM)
+    own = without_bom(without_own(text))
     document = parse(_plainer(own), path, split=True)
     links, cues = links_of(own, scope), cues_of(own)
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}

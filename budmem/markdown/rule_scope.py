@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from budmem.entry import MAX_CUE, shorten
 from budmem.markdown.blocks import read_front_matter
 from budmem.text.globs import BRACES
-from budmem.text.lines import BOM, split_lines, tidy
+from budmem.text.lines import split_lines, tidy, without_bom
 
 PROSE = (".md", ".mdc", ".markdown", ".txt")
 
@@ -46,7 +46,7 @@ def linked_files(text: str) -> list[str]:
 
 def prose_of(text: str) -> str:
     """Replace code and comments with a backtick on each of their lines."""
-    plain = "\n".join(map(tidy, split_lines(text.removeprefix(BOM))))
+    plain = "\n".join(map(tidy, split_lines(without_bom(text))))
     return re.sub(_CODE_OR_COMMENT, lambda found: "`" + "\n`" * found[0].count("\n"), plain)
 
 
@@ -55,7 +55,7 @@ def has_scope(text: str) -> bool:
 
 
 def _matter(text: str) -> dict[str, str]:
-    text = text.removeprefix(BOM).lstrip()
+    text = without_bom(text).lstrip()
     if not text.startswith("---"):
         return {}
     return read_front_matter([tidy(line) for line in split_lines(text)])[0]

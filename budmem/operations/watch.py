@@ -1,7 +1,4 @@
-"""Keep the index up to date and check the files, each time that they change.
-
-Wait for a store's files to change.
-"""
+"""Wait for a store's files to change, and each time update the index and check them."""
 
 import logging
 import os
@@ -26,6 +23,22 @@ from budmem.store.snapshot import LISTS
 from budmem.store.store import WORK_DIR, Store
 
 log = logging.getLogger(__name__)
+
+
+# A save or a checkout is a burst of events. A burst ends after a quiet moment, or at a time limit.
+_QUIET_SECONDS = 0.2
+_LONGEST_SECONDS = 3.0
+_ENDINGS = (".md", ".mdc", ".cursorrules", *(path.rpartition("/")[2] for path in LISTS), LOGS)
+# Opening a file is an event too, and every check would set off the next.
+_WRITES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+]
 
 
 @dataclass(frozen=True)
@@ -65,22 +78,6 @@ def _reindex(corpus: Corpus) -> int:
 def _embed(corpus: Corpus) -> None:
     if corpus.meaning:
         corpus.meaning.complete()
-
-
-# A save or a checkout is a burst of events. A burst ends after a quiet moment, or at a time limit.
-_QUIET_SECONDS = 0.2
-_LONGEST_SECONDS = 3.0
-_ENDINGS = (".md", ".mdc", ".cursorrules", *(path.rpartition("/")[2] for path in LISTS), LOGS)
-# Opening a file is an event too, and every check would set off the next.
-_WRITES: list[type[events.FileSystemEvent]] = [
-    events.FileCreatedEvent,
-    events.FileModifiedEvent,
-    events.FileMovedEvent,
-    events.FileDeletedEvent,
-    events.DirCreatedEvent,
-    events.DirMovedEvent,
-    events.DirDeletedEvent,
-]
 
 
 class _ChangeHandler(events.FileSystemEventHandler):

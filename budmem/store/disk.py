@@ -1,7 +1,4 @@
-"""Read and replace files safely on any system: a crash leaves the old bytes or the new ones.
-
-Read the text of a project's own files, which may be binary or huge.
-"""
+"""Read and replace files safely on any system: a crash leaves the old bytes or the new ones."""
 
 import os
 import stat
@@ -17,6 +14,9 @@ WINDOWS = os.name == "nt"
 _PAUSES = (0.01, 0.03, 0.1, 0.3)  # seconds
 
 _Result = TypeVar("_Result")
+
+
+MAX_CODE_BYTES = 2 * 1024 * 1024  # a larger file of the project's own is data, or generated
 
 
 def patiently(step: Callable[[], _Result]) -> _Result:
@@ -98,9 +98,6 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-MAX_CODE_BYTES = 2 * 1024 * 1024
 
 
 def read_code(file: os.PathLike[str]) -> str | None:

@@ -1,7 +1,4 @@
-"""Committed lists of hashes, ids or paths, one a line. Two versions of a list merge by union.
-
-The committed list of the rule files that are shared with clients that do not load them.
-"""
+"""A store's committed lists of hashes, ids or paths, one a line. Two versions merge by union."""
 
 import os
 import posixpath
@@ -11,7 +8,13 @@ from urllib.parse import unquote
 
 from budmem.errors import StoreError
 from budmem.store.store import Store
-from budmem.text.lines import BOM, lf_or_crlf, split_lines, tidy, with_lines
+from budmem.text.lines import (
+    lf_or_crlf,
+    split_lines,
+    tidy,
+    with_lines,
+    without_bom,
+)
 
 ALLOWLIST = "memory/.allowlist"
 DISMISSED = "memory/.dismissed"
@@ -65,7 +68,7 @@ def values(text: str) -> set[str]:
 
 
 def _item(line: str) -> str:
-    return tidy(line).removeprefix(BOM).partition("#")[0].strip()
+    return without_bom(tidy(line)).partition("#")[0].strip()
 
 
 def shared_paths(store: Store) -> list[str]:

@@ -210,7 +210,7 @@ def can_be_shared(path: str) -> bool:
 def _shared_documents(
     files: list[RuleFile], shared: list[str], follow: Follow, read: Read
 ) -> list[RuleFile]:
-    """Return the shared files that no agent loads by itself, since they have no rule file's name."""
+    """Return the shared files that no agent loads by itself, as they lack a rule file's name."""
     known = scopes_of(files)
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
     if not documents:

@@ -1,9 +1,7 @@
-"""Change the entries in a store's files.
+"""Create a store's files, and change the entries in them.
 
 A change is spliced into the file's text, and the result is parsed. If any entry would not read
 back whole, nothing is written. The old and the new text are recorded for `undo` first.
-
-The files that a new store starts with.
 """
 
 import logging
@@ -25,6 +23,38 @@ from budmem.store.location import log_date
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
+
+
+_README = """\
+# Memory
+
+This folder and `../MEMORY.md` are the project's memory, for its team and their coding agents. \
+They are plain markdown:
+edit them by hand, review them and commit them like any other file. \
+The `budmem` command adds to them and searches them.
+
+- `YYYY-MM-DD.md` is one day's log. Other markdown files here are searched too, apart from this one.
+- `../MEMORY.md` is the curated part, which agents see first. `budmem promote` puts an entry there.
+- `archive/` holds the logs that `budmem clean` has moved. They are still searched.
+
+After cloning, run `budmem init` once, so that git merges these files entry by entry.
+
+An entry looks like this. Only the heading and the text are needed.
+
+```markdown
+## [14:32] Use structlog for logging
+
+**Category**: convention
+**Service**: api, worker
+**Tags**: structlog, logging
+
+> Always use structlog for logging in Python services.
+
+---
+```
+
+The categories are `correction`, `pattern`, `preference`, `architecture` and `convention`.
+"""
 
 
 def load(store: Store, path: str) -> Document:
@@ -198,38 +228,6 @@ def _checked(
         what = "comment" if document.closer == "-->" else "fence"
         log.warning("%s ended inside a %s, which is now closed.", document.path, what)
     return result
-
-
-_README = """\
-# Memory
-
-This folder and `../MEMORY.md` are the project's memory, for its team and their coding agents. \
-They are plain markdown:
-edit them by hand, review them and commit them like any other file. \
-The `budmem` command adds to them and searches them.
-
-- `YYYY-MM-DD.md` is one day's log. Other markdown files here are searched too, apart from this one.
-- `../MEMORY.md` is the curated part, which agents see first. `budmem promote` puts an entry there.
-- `archive/` holds the logs that `budmem clean` has moved. They are still searched.
-
-After cloning, run `budmem init` once, so that git merges these files entry by entry.
-
-An entry looks like this. Only the heading and the text are needed.
-
-```markdown
-## [14:32] Use structlog for logging
-
-**Category**: convention
-**Service**: api, worker
-**Tags**: structlog, logging
-
-> Always use structlog for logging in Python services.
-
----
-```
-
-The categories are `correction`, `pattern`, `preference`, `architecture` and `convention`.
-"""
 
 
 def create_store(store: Store, services: Sequence[str] = ()) -> list[str]:

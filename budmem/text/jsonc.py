@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from budmem.text.lines import BOM, lf_or_crlf
+from budmem.text.lines import BOM, lf_or_crlf, without_bom
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENT = rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)|\A{BOM})"
@@ -42,7 +42,7 @@ def updated(text: str, wanted: Any) -> str:
     """
     if not _plain(text).strip():
         end = lf_or_crlf(text)
-        if text.removeprefix(BOM)[-1:].strip("\n"):
+        if without_bom(text)[-1:].strip("\n"):
             text += end
         text += "{}" + end
     while (held := parse(text)) != wanted:

@@ -1,4 +1,4 @@
-"""Lines and their ends."""
+"""Lines, their ends, and the byte order mark that some editors put before the first."""
 
 import io
 import unicodedata
@@ -10,6 +10,21 @@ BOM = "\ufeff"
 def joined(*texts: str) -> str:
     """Put the texts that are not empty on lines of their own."""
     return "\n".join(filter(None, texts))
+
+
+def split_bom(text: str) -> tuple[str, str]:
+    """Return a text's byte order mark or "", and the rest, for a text that is written back."""
+    rest = without_bom(text)
+    return text[: len(text) - len(rest)], rest
+
+
+def without_bom(text: str) -> str:
+    return text.removeprefix(BOM)
+
+
+def with_lf(text: str) -> str:
+    """Return a text as it reads, however it was saved: no byte order mark, and LF line ends."""
+    return without_bom(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def split_lines(text: str) -> list[str]:

@@ -56,6 +56,12 @@ _DEPENDENCY = re.compile(
 _PROSE_FOLLOWS = re.compile(r" (?!(?:as|from|in|is|if|and|or|not) )[A-Za-z]+ [A-Za-z]+\b(?![(.]\w)")
 
 
+_KEPT_FILES = 1024
+_AS_WORDS = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
+).lower()
+
+
 class Role(IntEnum):
     ABSENT = 0
     PROSE = 1  # docs, changelogs, examples, lock files and comments
@@ -208,12 +214,6 @@ def _pattern(name: str, kind: Kind) -> re.Pattern[str]:
         as_identifier = rf"|{bare}(?!\w)" if "-" in name[2:] else ""
         return re.compile(rf"""--{bare}(?![\w-])|["']{bare}["']{as_identifier}""")
     return re.compile(rf"{bare}(?!\w)")
-
-
-_KEPT_FILES = 1024
-_AS_WORDS = bytes(
-    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
-).lower()
 
 
 class File(NamedTuple):

@@ -38,7 +38,7 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.text import dates
 from budmem.text.globs import is_glob
-from budmem.text.lines import BOM, tidy
+from budmem.text.lines import tidy, with_lf
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ def _string(value: object, name: str) -> str:
 
 
 def _text(value: object, name: str) -> str:
-    text = _string(value, name).removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n").strip()
+    text = with_lf(_string(value, name)).strip()
     if not text:
         raise InvalidInputError("The text is empty. Say what should be remembered.")
     if len(text.encode()) > MAX_TEXT_BYTES:

@@ -14,7 +14,7 @@ from budmem.agents.settings_files import MCP_SERVER, SKILL, InstallPart, Setting
 from budmem.bridges.file_edits import UNCHANGED
 from budmem.errors import StoreError
 from budmem.text import jsonc
-from budmem.text.lines import BOM, lf_or_crlf, with_block
+from budmem.text.lines import lf_or_crlf, with_block, without_bom
 
 OURS = "budmem install writes this file"  # each file that is copied whole says so
 _TOML_SERVER = '[mcp_servers.budmem]\ncommand = "budmem"\nargs = ["mcp"]'
@@ -69,7 +69,7 @@ def _substance(value: Any) -> Any:
 
 
 def _parsed(part: InstallPart, text: str | None) -> Settings:
-    plain = (text or "").removeprefix(BOM)
+    plain = without_bom(text or "")
     try:
         if part.path.suffix == ".json" and not part.comments and plain.strip():
             json.loads(plain)  # this agent would fail on a comment or a trailing comma

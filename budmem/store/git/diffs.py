@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from budmem.errors import GitError
 from budmem.store import disk
 from budmem.store.git import git, runner
-from budmem.text.lines import BOM
+from budmem.text.lines import without_bom
 
 MAX_CHANGE_BYTES = 20 * 1024 * 1024  # the files after this much text are known by their paths alone
 CONTEXT_LINES = 3
@@ -278,7 +278,7 @@ def _with_lines(path: str, old_path: str, hunks: bytes) -> FileChange:
         header, *lines = hunk.split("\n")
         old, new = (abs(int(span.partition(",")[0])) for span in header.split()[:2])
         for line in lines:
-            sign, text = line[:1], line[1:].removesuffix("\r").removeprefix(BOM)
+            sign, text = line[:1], without_bom(line[1:].removesuffix("\r"))
             if sign == "+":
                 added[new] = after[new] = text
                 new += 1

@@ -13,7 +13,7 @@ from budmem.store import hashlist, location, relatives
 from budmem.store.git import git, runner
 from budmem.store.listing import README
 from budmem.store.store import Store
-from budmem.text.lines import BOM, lf_or_crlf, with_lines
+from budmem.text.lines import lf_or_crlf, with_lines, without_bom
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,5 @@ def _read_attributes(store: Store) -> str:
 
 def _absent(rules: Mapping[str, str], text: str) -> list[str]:
     """Return the rules for patterns with no merge attribute in `text`, so a user's choice stays."""
-    ruled = {
-        pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(text.removeprefix(BOM))
-    }
+    ruled = {pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(without_bom(text))}
     return [f"/{pattern} {rule}" for pattern, rule in rules.items() if pattern not in ruled]

@@ -20,6 +20,10 @@ _UNCOMMITTED = ""  # in place of a commit
 _SAMPLED_FILES = 50
 
 
+# In a clone that lacks more blobs than this, a name that seems gone may well be in a missing file.
+_MOST_MISSING = 100
+
+
 class PathIndex:
     """Some files and the folders above them, to be looked up by how their paths end."""
 
@@ -124,10 +128,6 @@ class History:
         with suppress(GitError):  # there is no commit yet, or the clone lacks a file to compare
             return diffs.changed_files(self._repo, *command, *options)
         return []
-
-
-# In a clone that lacks more blobs than this, a name that seems gone may well be in a missing file.
-_MOST_MISSING = 100
 
 
 class Versions:

@@ -63,7 +63,8 @@ def since(repo: Path, start: Checkpoint) -> Work:
     own_commits, other_moves = _moves_of_head(repo, start, now.head)
     paths = _candidates(repo, start, now, own_commits)
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
-    pasts = _pasts(repo, list(contents), start, now, own_commits, other_moves)
+    merges = _unfinished_merges(repo) if paths else []
+    pasts = _pasts(repo, list(contents), start, now, own_commits, other_moves, merges)
     for path in now.unmerged & contents.keys():
         pasts[path].brought.append(_conflict_markers(contents[path] or b""))
 
@@ -84,7 +85,7 @@ def since(repo: Path, start: Checkpoint) -> Work:
             edits[path] = edit
     past_limits = [path for path in paths if path not in contents]
     # During a merge, an unread file may have come from the merge rather than from an edit.
-    if not _unfinished_merges(repo):
+    if not merges:
         unread += past_limits
     # To discard or stash uncommitted lines is no change, unless they have moved to another file.
     change = [
@@ -175,7 +176,9 @@ def _conflict_markers(content: bytes) -> Version:
 
 
 def _unfinished_merges(repo: Path) -> list[str]:
-    return [name for name in _UNFINISHED_MERGES if (location.git_dir(repo) / name).exists()]
+    """Return the commits that are being merged or picked. A reftable has no file for them."""
+    asked = ("rev-list", "--no-walk", "--ignore-missing", *_UNFINISHED_MERGES, "--")
+    return runner.answer(repo, *asked).split()
 
 
 def _pasts(
@@ -185,8 +188,9 @@ def _pasts(
     now: Status,
     own_commits: Sequence[_Move],
     other_moves: Sequence[_Move],
+    merges: Sequence[str],
 ) -> dict[str, _Past]:
-    sources = [*start.stashes, *_unfinished_merges(repo)]
+    sources = [*start.stashes, *merges]
     untracked_sources = [f"{stash}^3" for stash in start.stashes]
     own = [commit.new for commit in own_commits]
     moved = [commit for move in other_moves for commit in move]

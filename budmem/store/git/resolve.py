@@ -1,7 +1,5 @@
 """Merge by entry, afterwards, the files that git left in conflict.
 
-The memory files that git has left unmerged, and their versions in its index and commits.
-
 `clean` moves entries between a log and its namesakes in the archive. Git goes file by file, and may
 take that for a removal. So all the files of one log count as one.
 """
@@ -28,7 +26,7 @@ from budmem.store.listing import is_memory_file
 from budmem.store.local import undo_log
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import MAX_FILE_BYTES, Store, decode
-from budmem.text.lines import BOM, split_lines
+from budmem.text.lines import split_bom, split_lines, without_bom
 
 _CONFLICT = re.compile(r"(?ms)^<{7} .*?^>{7} ")
 _BY_HAND = (
@@ -40,144 +38,11 @@ EDITED = (
 )
 
 
-def outcome(path: str, message: str = "", line: int = 1) -> Finding:
-    """Say what became of a file. With a `message`, a person has to finish it."""
-    return Finding.of("conflict-markers", path, line, message, about=[path])
-
-
-def repair(store: Store) -> list[Finding]:
-    """Repair and stage what git holds as unmerged. Repair other files from their markers."""
-    repairs = _repair(store)
-    for package in relatives.packages(store):
-        repairs += [each.within(package.place) for each in _repair(package)]
-    return repairs
-
-
-def _repair(store: Store) -> list[Finding]:
-    with store.locked():
-        repo = driver_setup.repo_of(store)
-        merge = Merge(store, repo) if repo else None
-        repairs = [_attempt(merge, blobs) for blobs in merge.unmerged()] if merge else []
-        for path in sorted(listing.memory_files(store).keys() - {each.path for each in repairs}):
-            with suppress(StoreError):  # every command that reads the store names such a file
-                if _marker_line(store.read(path), path):
-                    repairs.append(_from_markers(store, path))
-        return repairs
-
-
-def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Finding:
-    """Repair one file, or one log under all its paths. A log that any side archived stays so."""
-    path = min(blobs, key=lambda path: (path == log_of(path), blobs[path].keys() == {BASE}, path))
-    try:
-        files = {
-            name: {stage: merge.read(name, blob) for stage, blob in each.items()}
-            for name, each in blobs.items()
-        }
-        return _from_versions(merge, path, files)
-    except StoreError as error:
-        return outcome(path, str(error))
-
-
-def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Finding:
-    three = three_versions(merge, path, files)
-    text = _merged(three, path)
-    now = {name: merge.store.read(name) for name in files}
-    others = [name for name in files if name != path]
-    conflicts = set(_CONFLICT.findall(now[path]))
-    if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
-        return _by_markers(now[path], path)  # merged by entry already, and perhaps partly settled
-    for name, stages in files.items():
-        if _is_edited(now[name], name, stages, text or ""):
-            return outcome(name, EDITED)
-    result = _by_markers(text or "", path)
-    # Delete the other paths last, so that a crash leaves an extra copy and loses nothing.
-    if text is not None:
-        undo_log.rewrite(merge.store, path, lambda _: text)
-    if result.message and others:
-        merge.mark_unmerged(path, three)
-    for name in files if text is None else others:
-        folder, _, file_name = name.rpartition("/")
-        (merge.store.resolve(folder) / file_name).unlink(missing_ok=True)
-    merge.mark_merged(others if result.message else list(files))
-    return result
-
-
-def _merged(three: Versions, path: str) -> str | None:
-    """Return the merged text, or None to delete the file. A deleted side removes its entries."""
-    base = three.get(BASE, "")
-    if path in hashlist.ALL:
-        return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
-    emptied = splice.without_entries(parse(base, path))
-    text, conflicts = merge_texts(
-        base, three.get(OURS, emptied), three.get(THEIRS, emptied), path=path
-    )
-    if conflicts and not _marker_line(text, path):
-        raise StoreError(
-            "It is in conflict inside a fence or a comment. Mend it by hand, and `git add` it."
-        )
-    return None if len(three) < 3 and text.split() == emptied.split() else text
-
-
-def _merged_list(base: str, ours: str, theirs: str) -> str:
-    """Return the lines of both sides, except the lines that either side removed."""
-    removed = hashlist.values(base) - (hashlist.values(ours) & hashlist.values(theirs))
-    united = merge_lines(base, ours, theirs, option="--union").text
-    return "".join(line for line in split_lines(united) if not hashlist.values(line) & removed)
-
-
-def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:
-    """Whether somebody has edited a file since the merge.
-
-    Git itself leaves one of the versions, the driver's merge, or known lines between markers.
-    """
-    known = [merged, *stages.values(), as_merged(stages, path)]
-    if take_apart(current):
-        return has_new_lines(current, known)
-    return lines_of(current) not in [[], *map(lines_of, known)]
-
-
-def _from_markers(store: Store, path: str) -> Finding:
-    """Merge a file from its conflict markers. With no base, both sides' entries are kept."""
-
-    def change(text: str) -> str:
-        bom = BOM if text.startswith(BOM) else ""
-        sides = take_apart(text.removeprefix(bom))
-        if not sides or not all(map(_has_two_sides, _CONFLICT.findall(text))):
-            return text
-        merged, conflicts = merge_texts("", sides.ours, sides.theirs, path=path)
-        return text if conflicts and not _marker_line(merged, path) else bom + merged
-
-    undo_log.rewrite(store, path, change)
-    return _by_markers(store.read(path), path)
-
-
-def _has_two_sides(conflict: str) -> bool:
-    """Whether both sides have text. An empty side is a removal, which a person must decide on."""
-    sides = take_apart(conflict)
-    return bool(sides and sides.ours.strip() and sides.theirs.strip())
-
-
-def _by_markers(text: str, path: str) -> Finding:
-    line = _marker_line(text, path)
-    return outcome(path, _BY_HAND, line) if line else outcome(path)
-
-
-def _marker_line(text: str, path: str) -> int | None:
-    problems = parse(text, path).problems if "<" * MARKER_SIZE in text else []
-    return next((problem.line for problem in problems if problem.kind == "conflict-markers"), None)
-
-
 MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
-Versions = dict[int, str]  # by stage; a stage is missing if it had no such file
+Stages = dict[int, str]  # by stage; a stage is missing if it had no such file
 
 _MOST_COMMITS = 200  # of one log, each of which costs a parse
 _MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
-
-
-def log_of(path: str) -> str:
-    """The path that a file had before `clean` moved it."""
-    folder, _, name = path.rpartition("/")
-    return f"{LOGS}/{ARCHIVE_SUFFIX.sub('', name)}" if folder == ARCHIVE else path
 
 
 @dataclass(frozen=True)
@@ -218,7 +83,7 @@ class Merge:
     def mark_merged(self, paths: Sequence[str]) -> None:
         git.stage(self.store.root, *paths)
 
-    def mark_unmerged(self, path: str, versions: Versions) -> None:
+    def mark_unmerged(self, path: str, versions: Stages) -> None:
         """Record a conflict at the file's new path, so that it cannot be committed unnoticed."""
         whole, lines = self._from_top(path), []
         for stage, text in versions.items():
@@ -244,12 +109,145 @@ class Merge:
         return (self.store.root / path).relative_to(self.repo).as_posix()
 
 
+def outcome(path: str, message: str = "", line: int = 1) -> Finding:
+    """Say what became of a file. With a `message`, a person has to finish it."""
+    return Finding.of("conflict-markers", path, line, message, about=[path])
+
+
+def repair(store: Store) -> list[Finding]:
+    """Repair and stage what git holds as unmerged. Repair other files from their markers."""
+    repairs = _repair(store)
+    for package in relatives.packages(store):
+        repairs += [each.within(package.place) for each in _repair(package)]
+    return repairs
+
+
+def _repair(store: Store) -> list[Finding]:
+    with store.locked():
+        repo = driver_setup.repo_of(store)
+        merge = Merge(store, repo) if repo else None
+        repairs = [_attempt(merge, blobs) for blobs in merge.unmerged()] if merge else []
+        for path in sorted(listing.memory_files(store).keys() - {each.path for each in repairs}):
+            with suppress(StoreError):  # every command that reads the store names such a file
+                if _marker_line(store.read(path), path):
+                    repairs.append(_from_markers(store, path))
+        return repairs
+
+
+def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Finding:
+    """Repair one file, or one log under all its paths. A log that any side archived stays so."""
+    path = min(blobs, key=lambda path: (path == log_of(path), blobs[path].keys() == {BASE}, path))
+    try:
+        files = {
+            name: {stage: merge.read(name, blob) for stage, blob in each.items()}
+            for name, each in blobs.items()
+        }
+        return _from_versions(merge, path, files)
+    except StoreError as error:
+        return outcome(path, str(error))
+
+
+def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Finding:
+    three = three_versions(merge, path, files)
+    text = _merged(three, path)
+    now = {name: merge.store.read(name) for name in files}
+    others = [name for name in files if name != path]
+    conflicts = set(_CONFLICT.findall(now[path]))
+    if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
+        return _by_markers(now[path], path)  # merged by entry already, and perhaps partly settled
+    for name, stages in files.items():
+        if _is_edited(now[name], name, stages, text or ""):
+            return outcome(name, EDITED)
+    result = _by_markers(text or "", path)
+    # Delete the other paths last, so that a crash leaves an extra copy and loses nothing.
+    if text is not None:
+        undo_log.rewrite(merge.store, path, lambda _: text)
+    if result.message and others:
+        merge.mark_unmerged(path, three)
+    for name in files if text is None else others:
+        folder, _, file_name = name.rpartition("/")
+        (merge.store.resolve(folder) / file_name).unlink(missing_ok=True)
+    merge.mark_merged(others if result.message else list(files))
+    return result
+
+
+def _merged(three: Stages, path: str) -> str | None:
+    """Return the merged text, or None to delete the file. A deleted side removes its entries."""
+    base = three.get(BASE, "")
+    if path in hashlist.ALL:
+        return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
+    emptied = splice.without_entries(parse(base, path))
+    text, conflicts = merge_texts(
+        base, three.get(OURS, emptied), three.get(THEIRS, emptied), path=path
+    )
+    if conflicts and not _marker_line(text, path):
+        raise StoreError(
+            "It is in conflict inside a fence or a comment. Mend it by hand, and `git add` it."
+        )
+    return None if len(three) < 3 and text.split() == emptied.split() else text
+
+
+def _merged_list(base: str, ours: str, theirs: str) -> str:
+    """Return the lines of both sides, except the lines that either side removed."""
+    removed = hashlist.values(base) - (hashlist.values(ours) & hashlist.values(theirs))
+    united = merge_lines(base, ours, theirs, option="--union").text
+    return "".join(line for line in split_lines(united) if not hashlist.values(line) & removed)
+
+
+def _is_edited(current: str, path: str, stages: Stages, merged: str) -> bool:
+    """Whether somebody has edited a file since the merge.
+
+    Git itself leaves one of the versions, the driver's merge, or known lines between markers.
+    """
+    known = [merged, *stages.values(), as_merged(stages, path)]
+    if take_apart(current):
+        return has_new_lines(current, known)
+    return lines_of(current) not in [[], *map(lines_of, known)]
+
+
+def _from_markers(store: Store, path: str) -> Finding:
+    """Merge a file from its conflict markers. With no base, both sides' entries are kept."""
+
+    def change(text: str) -> str:
+        bom, body = split_bom(text)
+        sides = take_apart(body)
+        if not sides or not all(map(_has_two_sides, _CONFLICT.findall(text))):
+            return text
+        merged, conflicts = merge_texts("", sides.ours, sides.theirs, path=path)
+        return text if conflicts and not _marker_line(merged, path) else bom + merged
+
+    undo_log.rewrite(store, path, change)
+    return _by_markers(store.read(path), path)
+
+
+def _has_two_sides(conflict: str) -> bool:
+    """Whether both sides have text. An empty side is a removal, which a person must decide on."""
+    sides = take_apart(conflict)
+    return bool(sides and sides.ours.strip() and sides.theirs.strip())
+
+
+def _by_markers(text: str, path: str) -> Finding:
+    line = _marker_line(text, path)
+    return outcome(path, _BY_HAND, line) if line else outcome(path)
+
+
+def _marker_line(text: str, path: str) -> int | None:
+    problems = parse(text, path).problems if "<" * MARKER_SIZE in text else []
+    return next((problem.line for problem in problems if problem.kind == "conflict-markers"), None)
+
+
+def log_of(path: str) -> str:
+    """The path that a file had before `clean` moved it."""
+    folder, _, name = path.rpartition("/")
+    return f"{LOGS}/{ARCHIVE_SUFFIX.sub('', name)}" if folder == ARCHIVE else path
+
+
 def _is_of_store(file: git.TrackedFile) -> bool:
     is_memory = is_curated(file.path) or is_memory_file(file.path) or file.path in hashlist.ALL
     return is_memory and file.mode.startswith(git.REGULAR)
 
 
-def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Versions:
+def three_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Stages:
     """Return the base, our and their version of a file.
 
     The index may lack a version of an archived log. Such a log is read from the commits being
@@ -268,7 +266,7 @@ def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Ve
     return _from_index(path, files)
 
 
-def _from_index(path: str, files: Mapping[str, Versions]) -> Versions:
+def _from_index(path: str, files: Mapping[str, Stages]) -> Stages:
     pools = {
         stage: [each[stage] for each in files.values() if stage in each]
         for stage in (BASE, OURS, THEIRS)
@@ -297,7 +295,7 @@ def _united(texts: Iterable[str], path: str) -> str:
     return reduce(lambda whole, part: merge_texts("", whole, part, path=path).text, parts)
 
 
-def as_merged(versions: Versions, path: str) -> str:
+def as_merged(versions: Stages, path: str) -> str:
     """Return the text that the merge driver makes of the versions."""
     return merge_texts(*(versions.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text
 
@@ -313,7 +311,7 @@ def earlier_texts(store: Store, path: str) -> list[str]:
 
 
 def lines_of(text: str) -> list[str]:
-    return list(filter(None, (line.removeprefix(BOM).rstrip() for line in split_lines(text))))
+    return list(filter(None, (without_bom(line).rstrip() for line in split_lines(text))))
 
 
 def has_new_lines(text: str, known: Iterable[str]) -> bool:
