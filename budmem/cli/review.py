@@ -206,15 +206,21 @@ def _show(finding: Finding) -> None:
     kind = _PLAIN_KINDS.get(finding.kind, finding.kind)
     say(bold(kind.capitalize()), "  ", output.an_id(finding.id))
     are_several = len(finding.entries) > 1
-    if not are_several:
+    if not (are_several or finding.evidence):
         say(finding.message)
     for number, entry in enumerate(finding.entries, 1):
         say(f"{number}. " if are_several else "", output.place(entry))
         quote(entry.wording, 600, "   ")
         if is_guarding(entry):
             say("   It has guards, which may end if it is retired or superseded.")
+    _show_evidence(finding)
     if finding.kind in ("repeated", "rule-copies"):  # their remedy is another command
         say(_HINTS[finding.kind].partition(", and --dismiss")[0], ".")
+
+
+def _show_evidence(finding: Finding) -> None:
+    for evidence in finding.evidence:
+        say("  ", output.styled(f"! {evidence.sentence}".replace("\n", "\\n"), fg="red"))
 
 
 def _settle(corpus: Corpus, finding: Finding) -> str:
@@ -315,8 +321,7 @@ def verify_command(corpus: Corpus, base: str | None, ids: list[str], as_json: bo
     for finding in result.outdated:
         say(output.place(finding.entry))
         quote(finding.entry.wording, 300)
-        for evidence in finding.evidence:
-            say("  ", output.styled(f"! {evidence.sentence}".replace("\n", "\\n"), fg="red"))
+        _show_evidence(finding)
         say()
     for reason in result.unchecked:
         notice(reason)

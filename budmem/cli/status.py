@@ -81,7 +81,8 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
         and f"{count(unanswered, 'rule')} had to be repeated, and may need a guard."
         " `budmem review --kind repeated` says which.",
         outdated
-        and f"The code may have outdated {count(outdated, 'entry')}. `budmem verify` says why.",
+        and f"The code may have outdated {outdated:,} of the entries and rules."
+        " `budmem verify` says why.",
         uncompared
         and f"{uncompared:,} entries have not been compared with the code."
         " `budmem verify` does that.",
@@ -129,9 +130,11 @@ def _show_contents(seen: "Overview") -> None:
     for section in seen.sections:
         if section.entries:
             say("  " * (section.level - 1), f"{section.name}: {section.entries}")
-    if seen.logs or seen.archived:
+    if seen.logs:
         archived = f", {seen.archived:,} more in the archive" if seen.archived else ""
         say(bold("Logs"), ": ", count(len(seen.logs), "file"), archived)
+    elif seen.archived:
+        say(bold("Logs"), f": {seen.archived:,} in the archive")
     say_some([f"{log.path}: {count(log.entries, 'entry')}" for log in seen.logs], _LISTED, "older")
     _section("Latest", map(output.line, seen.recent))
     if seen.without_cues:

@@ -65,7 +65,7 @@ def test_status_leads_with_the_inbox_and_what_the_code_has_outdated(project, no_
     heading, inbox, outdated, *_ = project.run("status").stdout.splitlines()
     assert heading == "Needs attention"
     assert "The inbox holds 1 lesson" in inbox
-    assert "outdated 1 entry" in outdated
+    assert "outdated 1 of the entries" in outdated
     report = project.json("status")
     assert (report["inbox"], report["outdated"]) == (1, 1)
 
