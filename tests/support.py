@@ -133,6 +133,7 @@ class Project:
             stdin=theirs if piped is None else subprocess.PIPE,
             stdout=theirs,
             stderr=theirs,
+            env={name: value for name, value in os.environ.items() if name != "COLUMNS"},
             start_new_session=True,
         )
         if piped is not None:

@@ -116,7 +116,10 @@ class _Commands(click.Group):
     "budmem",
     cls=_Commands,
     invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "color": False if os.environ.get("NO_COLOR") else None,  # None is "at a terminal"
+    },
 )
 @click.option("--store", type=click.Path(), envvar="BUDMEM_STORE", help="Use this folder's store.")
 @click.option("--global", "personal", is_flag=True, help="Use your personal store.")

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 
 Callback = Callable[..., Any]
 
-UNDECIDED = 3  # the exit status when something needs a decision and was not written
-
+# How many items each shape of list takes, and of how many characters.
 _LIST_LIMITS = {
     "names": "up to 50 of 200",
     "paths": "up to 50 of 1,000",
@@ -96,9 +95,7 @@ def pass_corpus(callback: Callback, *, create: bool = False, screens: bool = Tru
 
 
 pass_new_corpus = partial(pass_corpus, create=True)  # for the commands that may start a store
-pass_whole_corpus = partial(
-    pass_corpus, screens=False
-)  # for the commands that copy entries elsewhere
+pass_whole_corpus = partial(pass_corpus, screens=False)  # for those that copy entries elsewhere
 
 
 def _given() -> list[str]:
@@ -120,11 +117,11 @@ def only_one(*groups: str) -> None:
 
 
 def needs(names: str, needed: str) -> None:
-    """Refuse a call that has any of the options in `names`, but none of those in `needed`."""
+    """Refuse a call that has any of the options in `names`, but lacks the option `needed`."""
     given = _given()
     for name in names.split():
-        if name in given and not set(needed.split()) & set(given):
-            raise click.UsageError(f"{name} goes with {' or '.join(needed.split())}.")
+        if name in given and needed not in given:
+            raise click.UsageError(f"{name} goes with {needed}.")
 
 
 def completing(source: "Callable[[Corpus, str], Iterable[tuple[str, str]]]") -> Callback:

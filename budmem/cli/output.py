@@ -1,8 +1,11 @@
-"""Print results and notices, with the control characters of stored text spelled out."""
+"""Print results and notices, and format the entries and findings in them.
+
+Stored text is never read as markup, and its control characters are spelled out, so it cannot steer
+a terminal. Only a terminal gets colours and wrapping.
+"""
 
 import json
 import logging
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -61,7 +64,8 @@ def join(*pieces: str) -> Styled:
 
 
 def wants_json() -> bool:
-    return bool(click.get_current_context().params.get("as_json"))
+    ctx = click.get_current_context(silent=True)  # a server's thread has none
+    return bool(ctx and ctx.params.get("as_json"))
 
 
 def say(*pieces: str) -> None:
@@ -116,7 +120,9 @@ def verbatim(text: str) -> None:
 def _fitted(text: str, stream: TextIO) -> str:
     if not stream.isatty():
         return text
-    width = os.get_terminal_size(stream.fileno()).columns or 80
+    from shutil import get_terminal_size  # slow to import, and a pipe does not need it
+
+    width = get_terminal_size().columns
     return "\n".join(wrapped(line, width) for line in text.split("\n"))
 
 
@@ -213,7 +219,7 @@ class _Notices(logging.Handler):
 
 
 def moment(seconds: float) -> str:
-    """A time of day, with its date unless that is today."""
+    """Format a time of day, with its date unless that is today."""
     then = datetime.fromtimestamp(seconds)
     return f"{then:%H:%M}" if then.date() == date.today() else f"{then:%Y-%m-%d %H:%M}"
 
@@ -233,7 +239,7 @@ def score_parts(hit: Hit) -> str:
 
 
 def file(entry: Entry) -> str:
-    """The entry's file, as a sentence names it."""
+    """Name an entry's file for a sentence, which must say if it is in the personal store."""
     return f"your personal {entry.path}" if entry.is_personal else file_of(entry)
 
 

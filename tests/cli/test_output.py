@@ -57,3 +57,12 @@ def test_add_confirms_the_cues_and_guards_that_it_saved(project):
         "  Applies when: adding a package; a new laptop",
         "  Forbid command: `pip`",
     ]
+
+
+@posix_only
+def test_no_color_switches_colours_off_at_a_terminal(project, monkeypatch):
+    project.write_log(log_entry("One"))
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[" in project.at_terminal("list")
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b[" not in project.at_terminal("list")
