@@ -56,7 +56,7 @@ def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
     """Return the items with these ids, or with these unique id prefixes."""
     by_id = {item.id: item for item in items}
     picked = (
-        by_prefix(by_id, each, "waiting candidate", "`budmem flush` lists them.") for each in ids
+        by_prefix(by_id, each, "lesson in the inbox", "`budmem flush` lists them.") for each in ids
     )
     return [by_id[key] for key in dict.fromkeys(picked)]
 

@@ -20,7 +20,7 @@ from budmem.store import Store
 from budmem.text import dates
 from budmem.text.plurals import count
 from budmem.text.repeat_marks import CODE_LENGTH, Repeat, read_marks
-from budmem.writing import editing, life_cycle, lookup
+from budmem.writing import lookup
 
 _MOST_REPEATED = 5
 
@@ -58,6 +58,8 @@ def _read_said(given: str) -> tuple[str, str, str]:
 @reconciled
 def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> list[Recorded]:
     """Add a repeat for each `ID`, `ID@DAY` or `ID@DAY@LINK`. One refusal stops them all."""
+    from budmem.writing import editing, life_cycle  # `status` only counts, and need not wait
+
     sayings = [_read_said(each) for each in given]
     entries = [lookup.get(corpus, entry_id) for entry_id, _, _ in sayings]
     with editing.locked(corpus, entries, tie=not dry_run) as entries:
@@ -94,7 +96,7 @@ def _guard_digest(entry: Entry) -> str:
 
 
 def unanswered(entry: Entry) -> list[Repeat]:
-    """The repeats that the entry's present guard, or its lack of one, did not prevent."""
+    """Return the repeats that the entry's present guard, or its lack of one, did not prevent."""
     guard = _guard_digest(entry)
     return [repeat for repeat in read_marks(entry.repeats) if repeat.guard == guard]
 
@@ -124,7 +126,7 @@ def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
     return entry
 
 
-class Count(NamedTuple):
+class RepeatCount(NamedTuple):
     """A current entry's repeats, split by whether the entry had a guard at the time."""
 
     entry: Entry
@@ -145,7 +147,7 @@ class RepeatTally(NamedTuple):
 
     total: int  # with the repeats of entries that have ended since
     months: dict[str, int]  # the earliest first
-    most_repeated: list[Count]
+    most_repeated: list[RepeatCount]
     guarded: int  # the repeated entries that have a guard now, which the next two figures are about
     before_guard: int
     after_guard: int
@@ -193,7 +195,7 @@ def tally_repeats(corpus: Corpus) -> RepeatTally:
     )
 
 
-def _count(entry: Entry) -> Count:
+def _count(entry: Entry) -> RepeatCount:
     repeats = read_marks(entry.repeats)
     after_guard = sum(bool(repeat.guard) for repeat in repeats)
-    return Count(entry, len(repeats) - after_guard, after_guard)
+    return RepeatCount(entry, len(repeats) - after_guard, after_guard)

@@ -90,7 +90,7 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
 
     All ids are looked up before anything is written.
     """
-    from budmem.operations.edit import edit
+    from budmem.writing import editing
 
     unknown = [given for given in ids if not lookup.with_prefix(corpus, given)]
     by_finding = {each.id: each.entry for each in verify(corpus).outdated} if unknown else {}
@@ -110,13 +110,18 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
             f"{foreign.id} is of another store. Confirm it there, with `--store {foreign.store}`."
         )
     found, _ = _verdicts(corpus.store, entries, None)
-    for number, entry in enumerate(entries):
-        if entry.is_rule:  # budmem never writes to a rule file, so dismiss the finding
-            dismiss(corpus.store, unanswered(corpus.store, [(entry, found[entry])]))
-        else:
-            seen = [date.today().isoformat(), *(each.digest for each in found[entry].evidence)]
-            entries[number] = edit(corpus, entry.id, {"confirmed": seen[:MAX_LIST]})
-    return entries
+    # budmem never writes to a rule file, so a rule's finding is dismissed.
+    if findings := unanswered(corpus.store, (pair for pair in found.items() if pair[0].is_rule)):
+        dismiss(corpus.store, findings)
+    own, today = [entry for entry in entries if not entry.is_rule], date.today().isoformat()
+    seen = [(today, *dict.fromkeys(each.digest for each in found[entry].evidence)) for entry in own]
+    with (
+        editing.journaled(corpus, "edit", own, fields=["confirmed"]),
+        editing.locked(corpus, own) as now,
+    ):
+        changes = {e: {"confirmed": marks[:MAX_LIST]} for e, marks in zip(now, seen, strict=True)}
+        confirmed = dict(zip(own, editing.change_all(corpus, changes), strict=True))
+    return [confirmed.get(entry, entry) for entry in entries]
 
 
 def _verdicts(

@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,9 +26,6 @@ from budmem.recall.tfidf import analyze
 from budmem.store.location import log_date
 from budmem.text.words import is_name, typed_words
 from budmem.writing.lookup import name_and_place, name_of
-
-if TYPE_CHECKING:
-    pass
 
 # A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
 # These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
@@ -70,58 +67,75 @@ class Pair(NamedTuple):
         return Cosines(2 * self.score - self.by_meaning, self.by_meaning)
 
 
-def age(entry: Entry) -> tuple[str, str, str, int]:
+def _age(entry: Entry) -> tuple[str, str, str, int]:
     """Return a key that sorts the oldest entry first. An entry without a date counts as oldest."""
     return entry.date or "", entry.time or "", entry.path, entry.line
 
 
 def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> list[Finding]:
     """Compare entries, given by their rows. Two entries that are both `rules` are not compared."""
-    if not (same_text := _rows_by_text(entries)):
-        return []
-    copies = [[entries[row] for row in rows] for rows in same_text]
-    distinct = {rows[0]: entries[rows[0]] for rows in same_text}
-    texts = list(distinct.values())
-    pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), CONFLICTING)
-    pairs = [
-        pair
-        for pair in pairs
-        if (pair.score >= RELATED or pair.rank == 0)
-        and _are_comparable(copies[pair.first] + copies[pair.second], pair.score, rules)
-    ]
-    pairs = _outside_series(pairs, texts)
-    relations = {
-        pair: relation(corpus, texts[pair.second], texts[pair.first], pair.cosines)
-        for pair in pairs
-    }
-    opposed = [pair for pair in pairs if relations[pair] == "conflict"]
-    repeats = [
-        pair for pair in pairs if relations[pair] == "similar" and _repeats(corpus, pair, texts)
-    ]
-    groups = _groups(len(texts), repeats, opposed)
-    clusters = [
-        [entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups
-    ]
-
-    def as_entries(chosen: Sequence[Pair]) -> list[tuple[Entry, Entry]]:
-        latest = (_latest_pair(copies[pair.first], copies[pair.second], rules) for pair in chosen)
-        return list(filter(None, latest))
-
-    unopposed = [pair for pair in pairs if relations[pair] != "conflict"]
-    related = as_entries(_related(unopposed, groups))
-    return [
-        *(_finding("conflict", "contradicts", *pair) for pair in as_entries(opposed)),
-        *(_duplicate(each) for each in clusters if len(each) > 1 and not rules.issuperset(each)),
-        *(
-            _finding("related", "is on the same subject as", *pair)
-            for pair in related
-            if all(map(_stands_alone, pair))
-        ),
-    ]
+    rows_by_text = defaultdict(list)
+    for row in sorted(entries, key=lambda row: _age(entries[row])):
+        if not _POINTER.match(entries[row].text):
+            rows_by_text[fingerprint(entries[row].text)].append(row)
+    copies = [[entries[row] for row in rows] for rows in rows_by_text.values()]
+    oldest = {rows[0]: entries[rows[0]] for rows in rows_by_text.values()}
+    opposed, repeats, outstanding = _sorted_pairs(corpus, oldest, copies, rules)
+    groups = _groups(len(copies), repeats, opposed)
+    found = _on_pairs("conflict", "contradicts", opposed, copies, rules)
+    for at, group in enumerate(groups):
+        if at == group[0]:
+            cluster = [entry for each in group for entry in copies[each] if _stands_alone(entry)]
+            if len(cluster) > 1 and not rules.issuperset(cluster):
+                found.append(_duplicate(cluster))
+    apart = [pair for pair in outstanding if groups[pair.first] is not groups[pair.second]]
+    related = _on_pairs("related", "is on the same subject as", apart, copies, rules)
+    return found + [each for each in related if all(map(_stands_alone, each.entries))]
 
 
-def _finding(kind: str, verb: str, newer: Entry, older: Entry) -> Finding:
-    return Finding.on(kind, [newer, older], f"{name_of(newer)} {verb} {name_and_place(older)}")
+def _sorted_pairs(
+    corpus: Corpus, by_row: dict[int, Entry], copies: Sequence[list[Entry]], rules: set[Entry]
+) -> tuple[list[Pair], list[Pair], list[Pair]]:
+    """Return the pairs that conflict, that repeat each other, and that stand out as nearest.
+
+    `copies` has, for each entry of `by_row`, all the entries with its text.
+    """
+    texts = list(by_row.values())
+    # Many texts that differ only in their numbers, such as "Released 1.4.2", are all true.
+    shapes = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in texts]
+    series = {shape for shape, size in Counter(shapes).items() if size >= _SHORTEST_SERIES}
+    opposed, repeats, outstanding = [], [], []
+    for pair in _close_pairs([entry.wording for entry in texts], _vectors(corpus, by_row)):
+        first, second, is_nearest = pair.first, pair.second, pair.rank == 0
+        if (
+            (pair.score < RELATED and not is_nearest)
+            or (shapes[first] == shapes[second] and shapes[first] in series)
+            or not _are_comparable(copies[first] + copies[second], pair.score, rules)
+        ):
+            continue
+        kind = relation(corpus, texts[second], texts[first], pair.cosines)
+        if kind == "conflict":
+            opposed.append(pair)
+        elif is_nearest and pair.score >= RELATED and pair.lead >= STANDING_OUT:
+            outstanding.append(pair)
+        if kind == "similar" and _repeats(corpus, pair, texts):
+            repeats.append(pair)
+    return opposed, repeats, outstanding
+
+
+def _on_pairs(
+    kind: str, verb: str, pairs: Sequence[Pair], copies: Sequence[list[Entry]], rules: set[Entry]
+) -> list[Finding]:
+    """Report each pair by its latest two copies that are about the same part of the project."""
+    found = []
+    for pair in pairs:
+        for both in product(reversed(copies[pair.first]), reversed(copies[pair.second])):
+            if not rules.issuperset(both) and not differ_in_scope(*both):
+                older, newer = sorted(both, key=_age)
+                message = f"{name_of(newer)} {verb} {name_and_place(older)}"
+                found.append(Finding.on(kind, [newer, older], message))
+                break
+    return found
 
 
 def _duplicate(cluster: Sequence[Entry]) -> Finding:
@@ -131,14 +145,7 @@ def _duplicate(cluster: Sequence[Entry]) -> Finding:
     """
     first, *others = sorted(
         cluster,
-        key=lambda e: (
-            not e.is_rule,
-            not is_curated(e.path),
-            -len(e.text),
-            e.date or "",
-            e.path,
-            e.line,
-        ),
+        key=lambda each: (not each.is_rule, not is_curated(each.path), -len(each.text), _age(each)),
     )
     named = ", ".join(map(name_and_place, others[:_NAMED_IN_MESSAGE]))
     if len(others) > _NAMED_IN_MESSAGE:
@@ -146,31 +153,8 @@ def _duplicate(cluster: Sequence[Entry]) -> Finding:
     return Finding.on("duplicate", [first, *others], f"{name_of(first)} is repeated by {named}")
 
 
-def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:
-    """The rows that hold each text, the oldest first."""
-    rows = defaultdict(list)
-    for row in sorted(entries, key=lambda row: age(entries[row])):
-        if not _POINTER.match(entries[row].text):
-            rows[fingerprint(entries[row].text)].append(row)
-    return list(rows.values())
-
-
-def _outside_series(pairs: Sequence[Pair], entries: Sequence[Entry]) -> list[Pair]:
-    """Drop the pairs within a series, such as "Released 1.4.2", whose texts are all true.
-
-    A series is many texts that differ only in their numbers.
-    """
-    patterns = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in entries]
-    sizes = Counter(patterns)
-    return [
-        p
-        for p in pairs
-        if patterns[p.first] != patterns[p.second] or sizes[patterns[p.first]] < _SHORTEST_SERIES
-    ]
-
-
 def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
-    """A row for each entry, of zeros where the model has not read it or cannot."""
+    """Return a vector for each entry, of zeros where the model has not read it or cannot."""
     if (meaning := corpus.meaning) is None:
         return np.zeros((len(entries), 1), np.float32)
     if 0 < len(meaning.unembedded()) <= _EMBEDDED_UNASKED:
@@ -194,25 +178,16 @@ def _are_comparable(entries: Sequence[Entry], score: float, rules: set[Entry]) -
 
 
 def _stands_alone(entry: Entry) -> bool:
+    """Whether an entry says enough to be compared without the heading above it."""
     loose = entry.section and not has_own_title(entry)
     return not loose or len(tfidf.bag(entry.text).tokens) >= _FEWEST_TERMS
-
-
-def _latest_pair(
-    copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry]
-) -> tuple[Entry, Entry] | None:
-    """Return the latest pair that is about the same part of the project, the newer entry first."""
-    for pair in product(reversed(copies), reversed(others)):
-        if not rules.issuperset(pair) and not differ_in_scope(*pair):
-            return max(pair, key=age), min(pair, key=age)
-    return None
 
 
 def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
     """Cluster duplicates around their closest pair, so that A~B and B~C do not join A and C.
 
-    Texts are named by their positions, and pairs come best first. No group holds both sides of a
-    conflict.
+    Return each text's group, as the positions of its texts. Pairs come best first. No group holds
+    both sides of a conflict.
     """
     groups, rivals = [[at] for at in range(size)], defaultdict[int, set[int]](set)
     for pair in opposed:
@@ -227,15 +202,7 @@ def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list
             group += guests
             for at in guests:
                 groups[at] = group
-    return [group for at, group in enumerate(groups) if at == group[0]]
-
-
-def _related(pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> list[Pair]:
-    """Each text with its nearest, if that stands out and is not in its group of duplicates."""
-    group_of = {at: number for number, group in enumerate(groups) for at in group}
-    nearest = (pair for pair in pairs if pair.rank == 0 and pair.score >= RELATED)
-    outstanding = (pair for pair in nearest if pair.lead >= STANDING_OUT)
-    return [pair for pair in outstanding if group_of[pair.first] != group_of[pair.second]]
+    return groups
 
 
 def _repeats(corpus: Corpus, pair: Pair, texts: Sequence[Entry]) -> bool:
@@ -249,13 +216,14 @@ def _repeats(corpus: Corpus, pair: Pair, texts: Sequence[Entry]) -> bool:
 
 
 def _has_own_name(entry: Entry, other: Entry) -> bool:
+    """Whether an entry has a name or a number that the other lacks."""
     known = other.wording.lower()
     own = (word for word in typed_words(entry.text) if word.lower() not in known)
     return any(is_name(word, opens_sentence=entry.text.startswith(word)) for word in own)
 
 
-def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pair]:
-    """Pair each text with its few nearest that score `floor` or more, best first.
+def _close_pairs(texts: Sequence[str], vectors: Floats) -> list[Pair]:
+    """Pair each text with its few nearest that score `CONFLICTING` or more, best first.
 
     Each row of `vectors` has unit length, or is all zeros.
     """
@@ -274,13 +242,13 @@ def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pai
             tile[unread] = _WORDS_ALONE + (1 - _WORDS_ALONE) * words[unread]
         return tile
 
-    best, partners = _best(len(texts), scores, floor)
+    best, partners = _best(len(texts), scores)
     pairs: dict[tuple[int, int], Pair] = {}
     for rank, places in enumerate(np.argsort(-best, axis=1).T):
         for row, place in enumerate(places.tolist()):
             one, other = sorted((row, int(partners[row, place])))
             # Rounded, so that equal pairs keep their order whichever processor computed them.
-            if (score := round(float(best[row, place]), 4)) >= floor:
+            if (score := round(float(best[row, place]), 4)) >= CONFLICTING:
                 lead = round(score - max(0, float(best[row].min())), 4)
                 cosine = (
                     float(vectors[one] @ vectors[other])
@@ -291,8 +259,8 @@ def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pai
     return sorted(pairs.values(), key=lambda pair: (-pair.score, pair.first, pair.second))
 
 
-def _best(size: int, scores: Callable[[slice, slice], Floats], floor: float) -> tuple[Floats, Rows]:
-    """Each row's best scores, and their columns. Only the upper half of the table is computed."""
+def _best(size: int, scores: Callable[[slice, slice], Floats]) -> tuple[Floats, Rows]:
+    """Return each row's best scores and their columns. The table is symmetric, so half is made."""
     best = np.full((size, _PARTNERS), -np.inf, np.float32)
     partners = np.zeros((size, _PARTNERS), np.int64)
     for top in range(0, size, _TILE):
@@ -301,16 +269,14 @@ def _best(size: int, scores: Callable[[slice, slice], Floats], floor: float) -> 
             if left == top:
                 np.fill_diagonal(tile, -np.inf)
             else:
-                _keep_best(
-                    best[left : left + _TILE], partners[left : left + _TILE], tile.T, top, floor
-                )
-            _keep_best(best[top : top + _TILE], partners[top : top + _TILE], tile, left, floor)
+                _keep_best(best[left : left + _TILE], partners[left : left + _TILE], tile.T, top)
+            _keep_best(best[top : top + _TILE], partners[top : top + _TILE], tile, left)
     return best, partners
 
 
-def _keep_best(best: Floats, partners: Rows, tile: Floats, start: int, floor: float) -> None:
+def _keep_best(best: Floats, partners: Rows, tile: Floats, start: int) -> None:
     """Update, in place, the rows whose best so far a tile can better."""
-    rows = np.flatnonzero(tile.max(axis=1) >= np.maximum(best.min(axis=1), floor))
+    rows = np.flatnonzero(tile.max(axis=1) >= np.maximum(best.min(axis=1), CONFLICTING))
     scores = np.hstack([best[rows], tile[rows]])
     kept = np.argpartition(scores, -_PARTNERS, axis=1)[:, -_PARTNERS:]
     earlier = np.take_along_axis(partners[rows], np.minimum(kept, _PARTNERS - 1), axis=1)

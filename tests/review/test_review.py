@@ -120,11 +120,11 @@ def test_tiles_find_the_same_neighbours_as_one_table(monkeypatch):
     vectors = np.random.default_rng(0).normal(size=(150, 8)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors[::7] = 0
-    whole = {pair[:2]: pair.score for pair in overlaps.close_pairs(texts, vectors, 0.4)}
+    whole = {pair[:2]: pair.score for pair in overlaps._close_pairs(texts, vectors)}
     monkeypatch.setattr(overlaps, "_TILE", 16)
     assert len(whole) > 50
     assert {
-        pair[:2]: pair.score for pair in overlaps.close_pairs(texts, vectors, 0.4)
+        pair[:2]: pair.score for pair in overlaps._close_pairs(texts, vectors)
     } == pytest.approx(whole, abs=2e-4)
 
 

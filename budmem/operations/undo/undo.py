@@ -251,7 +251,7 @@ def _phrases(store: Store, changes: Sequence[Change], effects: Sequence[_Effect]
             quotes = [
                 f"({shorten(json.loads(data)['text'], _CANDIDATE_WIDTH)})" for _, data in rows
             ]
-            yield " ".join([verb, "the candidate", change.path, *quotes])
+            yield " ".join([verb, "the lesson", change.path, *quotes])
         elif change.path in _LISTS:
             yield _LISTS[change.path]
 
