@@ -62,7 +62,8 @@ def visit(server: Server, root: Path, rules: list[str]) -> None:
 
     def measure(name: str, request: Callable[[], str | None], rounds: int = ROUNDS) -> None:
         before = server.seconds()
-        if all([request() for _ in range(rounds)]):
+        pages = [request() for _ in range(rounds)]
+        if all(pages):
             seconds = (server.seconds() - before) / rounds
             print(f"| {name} | {seconds / unit:,.1f} | {1000 * seconds:,.0f} |", flush=True)
 
@@ -85,9 +86,8 @@ def visit(server: Server, root: Path, rules: list[str]) -> None:
     measure("search, the last word half typed", lambda: server.get("/", q=words(4)[:-2]))
     measure("an entry", lambda: server.get(f"/entries/{pick(ids)}"))
     measure("an entry's form", lambda: server.get(f"/entries/{pick(ids)}/edit"))
-    measure(
-        "a guard's replay", lambda: server.get("/replay", watch_texts=f"a{pick(range(999))}"), 3
-    )
+    measure("a guard's first replay", lambda: server.get("/replay", watch_texts="TODO"), 1)
+    measure("a later replay", lambda: server.get("/replay", watch_texts=f"a{pick(range(999))}"), 3)
     measure("overview", lambda: server.get("/overview"))
     measure("try a prompt", lambda: server.get("/try", prompt=words(12)))
     measure("try a file", lambda: server.get("/try", path=f"src/{pick(ids)}.py", text=words(9)))

@@ -16,7 +16,7 @@ from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
-from budmem.secrets.leak import without_redactions
+from budmem.secrets.shapes import without_redactions
 from budmem.store.location import is_imported
 from budmem.text import terms
 

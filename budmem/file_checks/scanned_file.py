@@ -15,7 +15,7 @@ from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.markdown.rule_file import parse_rules
 from budmem.markdown.rule_scope import Scope
 from budmem.secrets.filter import SecretFilter, leak_hash
-from budmem.secrets.leak import Leak, redaction
+from budmem.secrets.shapes import Leak, redaction
 from budmem.text.lines import split_lines
 
 _ADVICE = (

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError, blaming
 from budmem.operations import tally
 from budmem.operations.repeats import RepeatTally, tally_repeats
-from budmem.operations.search import by_rank, checked_query, filters_for
+from budmem.operations.search import checked_query, filters_for
 from budmem.operations.tally import LABELS, RULE_FILES
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
@@ -23,7 +24,6 @@ from budmem.writing import lookup
 
 PAGE = 50
 STATES = (*tally.STATES, "outdated")
-_HITS = 20
 _MOST_WORDS = 8  # of a query that is still being typed
 
 Row = tuple[Entry, int]  # an entry, with its count in the chosen state
@@ -49,6 +49,7 @@ class Page(NamedTuple):
     pages: int
     # For each label, how many entries each of its names would leave, given the other filters.
     facets: dict[str, dict[str, int]]
+    is_weak: bool  # no entry matches the query well, and these are only the nearest
 
 
 def every_store(corpus: Corpus) -> dict[str, Corpus]:
@@ -107,9 +108,10 @@ def browse(corpus: Corpus, view: View, number: int = 1) -> Page:
     counted = {each: tally.tally(each) for each in stores.values()}
     rows = _in_period(view, chain(*(_in_state(each, counted[each], state) for each in counted)))
     rows.sort(key=lambda row: (row[1], row[0].date or "", row[0].time or ""), reverse=True)
+    is_weak = False
     if view.q.strip():
         with blaming("q"):
-            rows = _found(counted, rows, checked_query(view.q))
+            rows, is_weak = _found(counted, rows, checked_query(view.q))
     known = [name for each in counted.values() for name in each.known_services]
     facets = {}
     for label in LABELS:
@@ -121,7 +123,8 @@ def browse(corpus: Corpus, view: View, number: int = 1) -> Page:
     rows = _with_labels(view, rows)
     pages = max(1, -(-len(rows) // PAGE))
     number = min(max(number, 1), pages)
-    return Page(rows[(number - 1) * PAGE : number * PAGE], len(rows), number, pages, facets)
+    shown = rows[(number - 1) * PAGE : number * PAGE]
+    return Page(shown, len(rows), number, pages, facets, is_weak)
 
 
 def _in_state(corpus: Corpus, counted: tally.Tally, state: str) -> list[Row]:
@@ -156,30 +159,32 @@ def _with_labels(view: View, rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> list[Row]:
-    """Return the rows that `search` finds, and those whose words or id start as the query does.
+def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> tuple[list[Row], bool]:
+    """Return the rows that match a query, the best first, and whether all match only weakly.
 
-    If no entry has the last word whole, the user is still typing it, so those come first.
+    These are the hits of `search`, and the entries whose words or id start as the query does. If no
+    entry has the last word whole, the user is still typing it, so the latter come first.
     """
     everything = Filters(superseded=True)
-    by_store = [search(each, query, filters=everything, limit=_HITS) for each in stores]
-    by_store += [
-        search(each, query, mode="keyword", filters=everything, limit=len(rows) or 1)
-        for each in stores
-    ]
-    hits = [hit.entry for hit in by_rank(by_store, sum(map(len, by_store)))]
-    typed = words(query)
-    begun = []
-    is_whole = True
-    if 0 < len(typed) <= _MOST_WORDS:
-        texts = [(entry, f"{entry.title} {entry.text}".lower()) for entry, _ in rows]
-        for word in typed:
-            starts = re.compile(rf"(?<![a-z]){re.escape(word)}").search
-            texts = [(entry, text) for entry, text in texts if word in text and starts(text)]
-        begun = [entry for entry, _ in texts]
-        is_whole = any(typed[-1] in words(text) for _, text in texts)
+    hits = [hit for each in stores for hit in search(each, query, filters=everything, limit=None)]
+    begun, is_whole = _with_word_starts([entry for entry, _ in rows], words(query))
     if len(query) >= lookup.SHORTEST_PREFIX:
         begun += [entry for entry, _ in rows if entry.id.startswith(query.strip().lower())]
-    counts = dict(rows)
-    ordered = dict.fromkeys([*hits, *begun] if is_whole else [*begun, *hits])
-    return [(entry, counts[entry]) for entry in ordered if entry in counts]
+    is_weak = not begun and all(hit.weak for hit in hits)
+    found = [hit.entry for hit in hits if is_weak or not hit.weak]
+    place = attrgetter("origin", "store", "path", "line", "id")  # far quicker to hash than an entry
+    by_place = {place(row[0]): row for row in rows}
+    ordered = dict.fromkeys(map(place, found + begun if is_whole else begun + found))
+    return [by_place[each] for each in ordered if each in by_place], is_weak
+
+
+def _with_word_starts(entries: list[Entry], typed: list[str]) -> tuple[list[Entry], bool]:
+    """Return the entries that have a word for each typed start, and whether the last is whole."""
+    if not 0 < len(typed) <= _MOST_WORDS:
+        return [], True
+    texts = [(entry, f"{entry.title} {entry.text}".lower()) for entry in entries]
+    for word in typed:
+        starts = re.compile(rf"(?<![a-z]){re.escape(word)}").search
+        texts = [(entry, text) for entry, text in texts if word in text and starts(text)]
+    is_whole = re.compile(rf"\b{re.escape(typed[-1])}\b").search
+    return [entry for entry, _ in texts], any(is_whole(text) for _, text in texts)

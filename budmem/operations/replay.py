@@ -26,6 +26,10 @@ _MOST_LATE = 2  # commits on which a guard may run out of time before it is give
 # What this process has replayed, by repository, last commit and guard. A front end that reports
 # as JSON asks again for what the operation has already logged.
 _known: dict[tuple[Path, str, str], "Replay"] = {}
+# The commits that were last read, by repository and last commit. Reading takes nine tenths of a
+# replay's time, and the page replays a guard at each change of its form.
+_history: dict[tuple[Path, str], list[diffs.Commit]] = {}
+_MOST_KEPT_LINES = 300_000
 
 
 @dataclass
@@ -142,7 +146,7 @@ def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
 
 
 def _repo(store: Store, folder: Path) -> Path | None:
-    """A personal guard is tried in the repository at hand."""
+    """Return the repository to replay in: the store's, or for a personal store, the folder's."""
     return location.find_repo(folder) if store.personal else store.repo
 
 
@@ -166,14 +170,34 @@ def _replay(repo: Path, tried: Sequence[Guard], secrets: SecretFilter) -> list[R
     keys = {(repo, head, repr(guard)): guard for guard in tried}
     new = {key: Replay(guard) for key, guard in keys.items() if key not in _known}
     if new:
-        _try_on_history(repo, list(new.values()), secrets)
+        _try_on_history(_commits(repo, head), list(new.values()), secrets)
         _known.update(new)
     return [_known[key] for key in keys]
 
 
-def _try_on_history(repo: Path, replays: list[Replay], secrets: SecretFilter) -> None:
-    end = time.monotonic() + _SECONDS
+def _commits(repo: Path, head: str) -> Iterator[diffs.Commit]:
+    """Yield the latest commits, and keep them for the next replay unless they are large."""
+    if (repo, head) in _history:
+        yield from _history[repo, head]
+        return
+    _history.clear()
+    kept, lines = [], 0
     for commit in diffs.latest(repo, COMMITS):
+        lines += sum(len(file.before) + len(file.after) for file in commit.change)
+        if lines <= _MOST_KEPT_LINES:
+            kept.append(commit)
+        yield commit
+    if lines <= _MOST_KEPT_LINES:
+        _history[repo, head] = kept
+
+
+def _try_on_history(
+    commits: Iterable[diffs.Commit],
+    replays: list[Replay],
+    secrets: SecretFilter,
+) -> None:
+    end = time.monotonic() + _SECONDS
+    for commit in commits:
         replays = [replay for replay in replays if replay.late < _MOST_LATE]
         if not replays or time.monotonic() > end:
             return

@@ -81,7 +81,7 @@ class Figure(NamedTuple):
     times: int  # summed over those entries
 
 
-class Period(NamedTuple):
+class GrowthStep(NamedTuple):
     first: date
     last: date
     added: int
@@ -90,7 +90,7 @@ class Period(NamedTuple):
 
 class Growth(NamedTuple):
     unit: str
-    periods: list[Period]
+    periods: list[GrowthStep]
     undated: int
 
 
@@ -141,11 +141,11 @@ class Tally:
         last = date.today()
         days = [min(date.fromisoformat(each.date), last) for each in self.current if each.date]
         unit = "week" if last - min(days, default=last) <= _SHORT_HISTORY else "month"
-        periods, total = list[Period](), len(days)
+        periods, total = list[GrowthStep](), len(days)
         while total and len(periods) < _MOST_PERIODS:
             first = last - timedelta(days=last.weekday() if unit == "week" else last.day - 1)
             added = sum(first <= day <= last for day in days)
-            periods.append(Period(first, last, added, total))
+            periods.append(GrowthStep(first, last, added, total))
             total, last = total - added, first - timedelta(days=1)
         return Growth(unit, periods[::-1], len(self.current) - len(days))
 

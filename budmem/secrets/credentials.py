@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from budmem.secrets.leak import Leak
+from budmem.secrets.shapes import Leak
 
 # Values are judged by this many characters, so that judging costs the same whatever their length.
 _JUDGED = 200

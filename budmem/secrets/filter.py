@@ -12,10 +12,15 @@ from typing import Any
 from budmem.entry import FIELDS, GUARD_FIELDS, TITLE_WIDTH, Entry, opens, shorten
 from budmem.errors import InvalidInputError, SecretError, blaming
 from budmem.secrets.credentials import find_credentials
-from budmem.secrets.entropy import find_random_strings
-from budmem.secrets.keys import find_keys
-from budmem.secrets.leak import Leak, join_overlaps, redaction, without_redactions
-from budmem.secrets.personal_data import find_personal_data
+from budmem.secrets.shapes import (
+    Leak,
+    find_keys,
+    find_personal_data,
+    find_random_strings,
+    join_overlaps,
+    redaction,
+    without_redactions,
+)
 from budmem.store import hashlist
 from budmem.store.local import journal
 from budmem.store.store import Store

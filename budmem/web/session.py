@@ -19,7 +19,7 @@ from budmem.operations.undo.undo import is_recorded
 from budmem.recall.corpus import Corpus, renewed
 from budmem.store import location
 from budmem.web.rendering import Links, project_name, render
-from budmem.web.surveys import Survey
+from budmem.web.surveys import BackgroundReview
 
 
 class Notice(NamedTuple):
@@ -38,8 +38,10 @@ class Session:
         self.links = Links(token=token)
         self.worker, self._background = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self.surveys = {
-            "outdated": Survey(self._background, ABOUT_CODE),
-            "review": Survey(self._background, [kind for kind in KINDS if kind not in ABOUT_CODE]),
+            "outdated": BackgroundReview(self._background, ABOUT_CODE),
+            "review": BackgroundReview(
+                self._background, [kind for kind in KINDS if kind not in ABOUT_CODE]
+            ),
         }
         self.notices: list[Notice] = []  # for the page that a redirect leads to
         self._corpus: Corpus | None = None

@@ -1,4 +1,7 @@
-"""Run `review` in another process: it takes seconds, and memory that a server would keep."""
+"""Make the findings of `review` in a child process.
+
+A review takes seconds, which would hold up the page, and memory that a server would keep.
+"""
 
 import pickle
 import subprocess
@@ -22,19 +25,19 @@ from budmem.recall.corpus import Corpus, opened
 _JUST_NOW = 2.0  # seconds
 
 
-class Found(NamedTuple):
+class Surveyed(NamedTuple):
     cases: list[Finding]
     unchecked: list[str]  # what could not be done, and why
     failed: bool = False
 
 
-class Survey:
+class BackgroundReview:
     """The findings of some kinds. They are made again when the store or the code has changed."""
 
     def __init__(self, background: Executor, kinds: Sequence[str]) -> None:
         self._background, self._kinds = background, kinds
-        self.found: Found | None = None  # the latest
-        self.job: Future[tuple[Found, float]] | None = None
+        self.found: Surveyed | None = None  # the latest
+        self.job: Future[tuple[Surveyed, float]] | None = None
         self._state: object = None
         self._stopped = False
         self._process: subprocess.Popen[bytes] | None = None
@@ -43,7 +46,7 @@ class Survey:
     def count(self) -> int | None:
         return None if self.found is None or self.found.failed else len(self.found.cases)
 
-    def current(self, corpus: Corpus) -> Found | None:
+    def current(self, corpus: Corpus) -> Surveyed | None:
         """Return the findings if they are up to date. Otherwise start a job, and return None."""
         if self.job:
             if not self.job.done():
@@ -76,7 +79,7 @@ class Survey:
         if self._process:
             self._process.kill()
 
-    def _run(self, root: Path) -> tuple[Found, float]:
+    def _run(self, root: Path) -> tuple[Surveyed, float]:
         # -P, since the working folder is a clone, whose files must not be imported.
         command = [
             sys.executable,
@@ -86,7 +89,7 @@ class Survey:
             str(root),
             *self._kinds,
         ]
-        found = Found(
+        found = Surveyed(
             [], ["The review failed. Run `budmem review` at a terminal to see why."], failed=True
         )
         with suppress(OSError, EOFError, pickle.UnpicklingError):
@@ -102,7 +105,7 @@ def report() -> None:
     root, *kinds = sys.argv[1:]
     try:
         with opened(Path(root), screens=True) as corpus:
-            found = Found(*review_with_gaps(corpus, kinds))
+            found = Surveyed(*review_with_gaps(corpus, kinds))
     except BudmemError as error:
-        found = Found([], [str(error)], failed=True)
+        found = Surveyed([], [str(error)], failed=True)
     pickle.dump(found, sys.stdout.buffer)

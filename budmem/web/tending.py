@@ -19,7 +19,7 @@ from budmem.review.dead_links import is_link
 from budmem.web import editor, form
 from budmem.web.rendering import render
 from budmem.web.session import Visit
-from budmem.web.surveys import Survey
+from budmem.web.surveys import BackgroundReview
 from budmem.writing import lookup
 
 _CHANGED = (
@@ -211,7 +211,7 @@ def _refuse_if_only_rule_files(ending: Sequence[Entry]) -> None:
         )
 
 
-def _survey(visit: Visit) -> Survey:
+def _survey(visit: Visit) -> BackgroundReview:
     if visit["queue"] not in visit.session.surveys:
         raise UnknownEntryError("There is no such page.")
     return visit.session.surveys[visit["queue"]]
