@@ -9,7 +9,7 @@ from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding
 from budmem.secrets.filter import SecretFilter
 from budmem.store import relatives, snapshot
-from budmem.store.git import diffs, trees
+from budmem.store.git import diffs, git, trees
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,8 @@ def check_files(store: Store) -> list[Finding]:
     """Check the files of the store and of its packages, as they are on disk."""
     for message in store.hidden:
         log.warning("%s", message)
+    if store.repo and (refusal := git.refusal(store.repo)):
+        log.warning("The stores of packages are not checked. %s", refusal)
     return _on_disk(store) + _in_packages(store, None, _on_disk)
 
 

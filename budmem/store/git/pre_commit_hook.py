@@ -63,8 +63,9 @@ def install(store: Store) -> str:
             " Unset that with `git config`, and try again."
         )
     elif manager and not manager.script:
+        settings = _shown(store, manager.settings[0])
         done = (
-            f"lefthook rewrites git's hooks, so add the check to {_shown(store, manager.settings[0])}:"
+            f"lefthook rewrites git's hooks, so add the check to {settings}:"
             "\n\npre-commit:\n  commands:\n    budmem:\n"
             f"      run: {json.dumps(_command(store), ensure_ascii=False)}"
         )

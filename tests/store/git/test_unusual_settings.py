@@ -32,6 +32,10 @@ def test_a_refused_repository_is_reported_in_gits_words(outdated, command):
     assert "safe.directory" in said and "knows no commit" not in said
 
 
+def test_a_plain_check_says_what_it_leaves_out_in_a_refused_repository(outdated):
+    assert "packages are not checked" in outdated.run("check", env=OTHER_OWNER).stderr
+
+
 def test_a_refused_repository_gives_no_log_the_name_of_a_wrong_branch(project):
     project.write("budmem.toml", "team_logs = true\n")
     project.commit()
