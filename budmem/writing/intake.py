@@ -1,6 +1,8 @@
 """The one way into a store: filter a text, check it against what is there, and write it.
 
 `admit_all` adds new learnings. `imports.admit` is made of the same steps, with its own comparison.
+Input, answers and vectors are gathered first, so that the lock is never held while a person or the
+model is waited for. Under the lock the check is made again, if anybody has written meanwhile.
 """
 
 import logging
