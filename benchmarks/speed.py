@@ -384,7 +384,7 @@ def main() -> None:
                     shutil.copytree(builds[0].root, builds[1].root)
                 builds[1].run("index")
             for build in builds:
-                settle(build)
+                remove_todays_log(build)  # an earlier run may have left it
                 build.run("search", QUERIES[0])
             for same in zip(*map(cases, builds), strict=True):
                 if not options.only or any(part in same[0].name for part in options.only):

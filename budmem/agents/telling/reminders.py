@@ -21,6 +21,8 @@ from budmem.text.lines import joined
 _MOST_FILES = 20  # of one patch
 _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
+_SAMPLE = 10  # entries. In a large store, these few already show that the agent lacks some.
+_MOST_COMPARED = 500  # to compare more entries with what the agent has would save no time
 _FILLER = "filler"  # the occasion of an older entry that only filled the room at the start
 
 
@@ -85,8 +87,11 @@ def _left_to_give(agent: Agent, rule_files: Sequence[str]) -> Literal["news", "r
     """
     has_repeats = False
     for each in agent.corpus.stores:
-        for page in queries.for_prompts(each.index, rule_files):
-            untold = agent.untold(agent.not_told_as_rules(page))
+        for limit in (_SAMPLE, _MOST_COMPARED):
+            entries = queries.for_prompts(each.index, rule_files, limit)
+            if len(entries) == _MOST_COMPARED:
+                return "news"
+            untold = agent.untold(agent.not_told_as_rules(entries))
             unseen = agent.untold(untold, _FILLER)
             if unseen and agent.loaded.among(unseen) != set(unseen):
                 return "news"

@@ -28,7 +28,6 @@ RULES_FOR_PROMPTS = """(
         OR entries.path IN (SELECT value FROM json_each(?))
     )
 )"""
-_PAGE = 20
 
 
 def with_id(index: Index, entry_id: str) -> list[Entry]:
@@ -89,15 +88,12 @@ def in_force(index: Index) -> list[Entry]:
     return index.select(f"{_IN_FORCE} {_IN_ORDER}")
 
 
-def for_prompts(index: Index, rule_files: Sequence[str]) -> Iterator[list[Entry]]:
-    """Yield the entries and rules that a prompt may bring, a few at a time."""
+def for_prompts(index: Index, rule_files: Sequence[str], limit: int) -> list[Entry]:
+    """Some of the entries and rules that a prompt may bring."""
     # Every store of a repository indexes its rule files. Only the opened store's count.
     rules = f"{RULES_FOR_PROMPTS} AND {index.store.seen_from is None}"
-    clause = f"{index.current} OR {rules} ORDER BY row DESC LIMIT {_PAGE} OFFSET ?"
-    offset = 0
-    while page := index.select(clause, json.dumps(rule_files), offset):
-        yield page
-        offset += _PAGE
+    clause = f"{index.current} OR {rules} ORDER BY row DESC LIMIT ?"
+    return index.select(clause, json.dumps(rule_files), limit)
 
 
 def distinct_in_force(index: Index) -> dict[int, Entry]:
