@@ -39,7 +39,7 @@ from budmem.operations.enrich import MAX_BATCH
 from budmem.operations.guards import MOST_SECONDS
 from budmem.store import disk
 from budmem.store.store import MAX_FILE_BYTES, MAX_FILE_LINES
-from budmem.web.posts import MAX_FORM_BYTES
+from budmem.web.form import MAX_FORM_BYTES
 from budmem.writing import drafts
 
 SECONDS, REFUSAL_SECONDS, MEGABYTES = 300, 5, 2048

@@ -24,8 +24,8 @@ from budmem.cli.options import (
 from budmem.cli.output import an_id, count, dim, notice, quote, say, say_json
 from budmem.entry import shorten
 from budmem.errors import NoStoreError
-from budmem.guards import due, patterns, wording
-from budmem.guards.guard import Call, Change, Guard, Write
+from budmem.guards import patterns, wording
+from budmem.guards.guard import Call, Change, Guard, Write, watches
 from budmem.operations import guards
 from budmem.operations.guards import Standing
 from budmem.recall.corpus import Corpus
@@ -148,7 +148,7 @@ def _counts(standing: Standing) -> str:
     guard, counts = standing.guard, []
     if standing.denials or guard.forbid_commands or guard.forbid_edits or guard.forbid_texts:
         counts.append(count(standing.denials, "denial"))
-    if standing.raised or due.watches(guard):
+    if standing.raised or watches(guard):
         counts.append(f"raised {count(standing.raised, 'time')}, then changed {standing.changed:,}")
     return ", ".join(counts)
 

@@ -1,11 +1,16 @@
-"""A guard, the tool call that it judges, and the breach that it finds.
+"""A guard, when it is due, the tool call that it judges, and the breach that it finds.
 
 These are named tuples because they load before every tool call, and `dataclasses` imports slowly.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from budmem.entry import Entry
+
+WATCHING = ("watch_in", "watch_texts", "require_changes", "require_commands", "check_before")
 
 Dialect = Literal["posix", "powershell", "cmd"]
 # Gives the seconds that are left for matching, or raises TimeoutError. See `patterns.share`.
@@ -100,3 +105,26 @@ class Breach(NamedTuple):
     found: str  # the command or the text that matched
     path: str = ""  # of the file, from the git root
     line: int = 1
+
+
+def watches(guard: "Guard | Entry") -> bool:
+    """Whether a guard watches or requires anything."""
+    return any(getattr(guard, field) for field in WATCHING)
+
+
+def judges_changes(guard: "Guard | Entry") -> bool:
+    """Whether a change can raise a guard. A forbidden command leaves no trace in files."""
+    return watches(guard) or bool(guard.forbid_edits or guard.forbid_texts)
+
+
+def bans_of(guard: Guard) -> Guard:
+    """Return a guard without what it watches and requires."""
+    return guard._replace(
+        watch_in=(), watch_texts=(), require_changes=(), require_commands=(), check_before=()
+    )
+
+
+def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
+    """Return the guards due at the end of a turn. `Check before` delays a watch, but not a ban."""
+    due = (bans_of(guard) if guard.check_before else guard for guard in guards)
+    return list(filter(judges_changes, due))

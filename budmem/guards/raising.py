@@ -8,8 +8,8 @@ from functools import cache, partial
 from typing import Literal, NamedTuple, get_args
 
 from budmem.errors import InvalidInputError
-from budmem.guards import due, patterns, places, texts
-from budmem.guards.guard import Clock, Guard
+from budmem.guards import patterns, places, texts
+from budmem.guards.guard import Clock, Guard, watches
 from budmem.guards.patterns import share
 from budmem.guards.texts import NewText, Spot
 from budmem.store import listing
@@ -127,7 +127,7 @@ class _JudgedChange:
             yield f"edit {glob}", partial(self._forbidden_edits, guard, glob)
         for pattern in guard.forbid_texts:
             yield f"text {pattern}", partial(self._forbidden_text, guard, pattern)
-        if due.watches(guard):
+        if watches(guard):
             yield "watch", partial(self._watched, guard)
 
     def unread(self) -> list[str]:

@@ -7,9 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from budmem.guards import places, syntaxes
-from budmem.guards.commands import ASSIGNMENT, Reading, lifts_guards
+from budmem.guards.commands import ASSIGNMENT, Quoted, Reading, lifts_guards
 from budmem.guards.guard import Change, Command, Dialect, Write
-from budmem.guards.steps import Conditional, Group, Items, Simple, UnreadableError, Words
+from budmem.guards.steps import (
+    Conditional,
+    Group,
+    Items,
+    Redirection,
+    Simple,
+    UnreadableError,
+    Words,
+)
 
 __all__ = ["Script", "UnreadableError", "read"]
 
@@ -27,6 +35,8 @@ _IN_SAME_SHELL = ("builtin", "command", "time")
 _MOVES = {"cd": "cd", "pushd": "pushd", "popd": "popd"}
 _MOVES |= {"set-location": "cd", "push-location": "pushd", "pop-location": "popd"}
 _WRITING_CMDLETS = ("set-content", "add-content", "out-file", "tee-object")
+_CMD_TOKEN = r'&&|\|\||[&|\n]|\d?>&\d|\d?>>?|<|(?:"[^"]*"?|\^.?|[^\s"^&|<>])+'
+_CMD_OPERATORS = {"&&": "&&", "||": "||", "|": "|", "&": ";", "\n": ";"}
 
 
 class Script(NamedTuple):
@@ -99,7 +109,7 @@ class _Walk:
         elif state.dialect == "powershell":
             from budmem.guards.powershell import parse
         else:
-            from budmem.guards.cmd import parse
+            return self._sequence(_parse_cmd(text), state)
         return self._sequence(parse(text), state)
 
     def _sequence(self, items: Items, state: _State) -> _State:
@@ -411,3 +421,32 @@ def _outputs(command: Reading, folder: str | None, stdin: str | None) -> list[_O
 
 def _arguments(command: Reading) -> list[str]:
     return [operand.word for operand in command.arguments()]
+
+
+def _parse_cmd(text: str) -> Items:
+    """Outline the line that `cmd /c` is given."""
+    items: list[Simple | str] = []
+    words: list[str] = []
+    redirections: list[Redirection] = []
+    tokens = iter(re.findall(_CMD_TOKEN, f"{text}\n"))
+    for token in tokens:
+        if token in _CMD_OPERATORS:
+            if words and words[0].lower() in ("rem", "if", "for"):
+                # The rest of the line belongs to this keyword, and may never run.
+                return items
+            items += [Simple(tuple(words), redirections), _CMD_OPERATORS[token]]
+            words, redirections = [], []
+        elif re.fullmatch(r"\d?>>?|<", token):
+            target = _cmd_word(next(tokens, ""))
+            if token != "<":
+                redirections.append(Redirection(target, ">>" in token, token[0] in ">1"))
+        elif not re.fullmatch(r"\d?>&\d", token):
+            words.append(_cmd_word(token if words else token.lstrip("@")))
+    if words:  # a quote is not closed
+        raise UnreadableError
+    return items
+
+
+def _cmd_word(token: str) -> str:
+    word = re.sub(r'"([^"]*)"|\^(.)', lambda found: found[1] or found[2] or "", token)
+    return Quoted(word) if token.startswith('"') else word

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from budmem.entry import BLANK, FIELDS, Entry, code_span, is_guarding
 from budmem.guards import commands, places
-from budmem.guards.due import WATCHING, watches
+from budmem.guards.guard import WATCHING, watches
 
 _FORBIDDING = ("forbid_commands", "forbid_edits", "forbid_texts")
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from budmem.entry import GUARD_FIELDS, shorten
 from budmem.findings import Finding
-from budmem.guards import branches, due, raising, wording
-from budmem.guards.guard import Guard
+from budmem.guards import branches, raising, wording
+from budmem.guards.guard import Guard, bans_of
 from budmem.guards.raising import Raised
 from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
@@ -28,7 +28,7 @@ def in_staged(store: Store) -> list[Finding]:
     change = diffs.staged(store.base)
     held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
     breaches, left_out = _check(
-        store, {each: list(map(due.bans_of, own)) for each, own in held.items()}, change
+        store, {each: list(map(bans_of, own)) for each, own in held.items()}, change
     )
     for sentence in left_out:
         log.warning("%s", sentence)

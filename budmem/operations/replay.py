@@ -8,8 +8,8 @@ from typing import Any
 
 from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import GitError
-from budmem.guards import due, places, raising, wording
-from budmem.guards.guard import Guard
+from budmem.guards import places, raising, wording
+from budmem.guards.guard import Guard, judges_changes
 from budmem.guards.raising import Raised
 from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
@@ -129,13 +129,13 @@ def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None
     if entry_id is not None:
         wanted = guards.full_id(stored, entry_id)
         stored = [guard for guard in stored if guard.id == wanted]
-    replays = _replay(repo, list(filter(due.judges_changes, stored)), SecretFilter(stores[0]))
+    replays = _replay(repo, list(filter(judges_changes, stored)), SecretFilter(stores[0]))
     return _noisiest_first(replays)
 
 
 def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
     """Replay in one pass the guards of entries that were just saved, or offered in a dry run."""
-    entries = [entry for entry in entries if due.judges_changes(Guard.of(vars(entry)))]
+    entries = [entry for entry in entries if judges_changes(Guard.of(vars(entry)))]
     repo = _repo(store, Path.cwd())
     if not entries or repo is None:
         return []

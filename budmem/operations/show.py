@@ -15,7 +15,6 @@ from budmem.store.git import git
 from budmem.store.store import MAX_FILE_BYTES
 from budmem.text.lines import split_lines
 from budmem.writing import lookup
-from budmem.writing.editing import logged_wording
 
 get = reconciled(lookup.get)
 _AROUND = 5
@@ -41,9 +40,12 @@ class Shown(NamedTuple):
 @reconciled
 def show(corpus: Corpus, entry_id: str, *, files: bool = False) -> Shown:
     entry = lookup.get(corpus, entry_id)
-    return Shown(
-        entry, logged_wording(corpus, entry), linked_lines(corpus.store, entry) if files else []
-    )
+    logged = None
+    if entry.log_path:
+        from budmem.writing.editing import logged_wording  # takes as long as the rest of `show`
+
+        logged = logged_wording(corpus, entry)
+    return Shown(entry, logged, linked_lines(corpus.store, entry) if files else [])
 
 
 def linked_lines(store: Store, entry: Entry) -> list[LinkedLines]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import GitError, InvalidInputError
-from budmem.guards import branches, due, idle, patterns, places, raising, shell, wording
-from budmem.guards.guard import Breach, Call, Change, Guard, Write
+from budmem.guards import branches, idle, patterns, places, raising, shell, wording
+from budmem.guards.guard import Breach, Call, Change, Guard, Write, judges_changes
 from budmem.operations import audit, context, guards, raised_rules, replay
 from budmem.recall import links
 from budmem.recall.context import Notes
@@ -116,7 +116,7 @@ def try_call(stores: Sequence[Store], call: Call) -> TriedCall:
     concerned = [
         each
         for each in guards.standings(stores, call.folder)
-        if (_is_about_commands(each.guard) if call.command else due.judges_changes(each.guard))
+        if (_is_about_commands(each.guard) if call.command else judges_changes(each.guard))
     ]
     return TriedCall(*guards.judge_call(held, call), raised, waiting, concerned)
 

@@ -33,8 +33,7 @@ from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store.listing import ANNOTATIONS
 from budmem.web import form as forms
-from budmem.web.form import Typed
-from budmem.web.posts import MAX_FORM_BYTES
+from budmem.web.form import MAX_FORM_BYTES, Typed
 from budmem.web.session import Visit
 from budmem.writing import lookup
 from budmem.writing.succession import TAKEN_OVER

@@ -1,8 +1,12 @@
-"""Convert between an entry's fields and the texts in its form."""
+"""Read a posted form, and convert between an entry's fields and the texts in its form."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 
 from budmem.entry import FIELDS, LISTS, Entry, code_span, derived_id, heading_of
 from budmem.errors import BudmemError, InvalidInputError, blaming
@@ -15,6 +19,15 @@ Typed = dict[str, str]
 # A form's line for these field shapes is parsed as in a markdown file: it may have backticks, and
 # several items.
 _READ_AS_IN_A_FILE = ("paths", "patterns", "regexes")
+
+
+MAX_FORM_BYTES = 1024 * 1024  # holds the largest entry, with every byte escaped
+
+_TOO_LARGE = (
+    "The form is larger than the limit of 1 MB, and an entry holds 100 KB. "
+    "Go back, and shorten the text."
+)
+_MOST_FIELDS = 100
 
 
 def typed_in(values: Mapping[str, str]) -> Typed:
@@ -35,7 +48,7 @@ def _text(name: str, value: object) -> str:
 
 
 def _line(name: str, item: str) -> str:
-    """An item is shown in backticks only if it would be read as something else without them."""
+    """Spell a list's item, in backticks only if it would be read as something else without them."""
     with suppress(InvalidInputError):
         if _items(name, item) == (item,):
             return item
@@ -56,7 +69,7 @@ def _items(name: str, line: str) -> tuple[str, ...]:
 
 
 def of_entry(entry: Entry) -> Typed:
-    """A title that is only the text's first words is left empty, so that it follows the text."""
+    """Fill a form. A title that is only the text's start is left empty, to follow the text."""
     return of_fields(vars(entry) | {"title": heading_of(entry)})
 
 
@@ -106,3 +119,20 @@ def errors_of(error: BudmemError | OSError) -> dict[str, str]:
     """Key an error's message by the field at fault, or by "" if no field is."""
     name = getattr(error, "field", None)
     return {name if name in NAMES else "": str(error)}
+
+
+async def posted(request: Request) -> dict[str, str]:
+    if request.method != "POST":
+        return {}
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_FORM_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+        pairs = parse_qsl(
+            body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS
+        )
+    except (ValueError, ClientDisconnect):
+        raise HTTPException(400, "The form cannot be read. Nothing was changed.") from None
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}

@@ -15,8 +15,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from budmem.web.form import NAMES
-from budmem.web.posts import posted
+from budmem.web.form import NAMES, posted
 from budmem.web.rendering import POLICY, SERVED_ASSETS, Links, asset, render
 
 _HEADERS = {

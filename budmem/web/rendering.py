@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from budmem import entry as entries
 from budmem.entry import Entry, printable
-from budmem.guards.due import judges_changes
+from budmem.guards.guard import judges_changes
 from budmem.store import Store
 from budmem.text.plurals import count
 from budmem.web import markup

@@ -26,8 +26,8 @@ from budmem.agents.notices import Gatherer
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
 from budmem.store.local import undo_log
 from budmem.web import editor, reading, tending, trying
+from budmem.web.form import MAX_FORM_BYTES, posted
 from budmem.web.gate import Gate
-from budmem.web.posts import MAX_FORM_BYTES, posted
 from budmem.web.session import Session, Visit
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 from budmem.entry import FIELDS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, blaming
 from budmem.guards import idle, places
-from budmem.guards.due import WATCHING, watches
+from budmem.guards.guard import WATCHING, watches
 from budmem.guards.weakening import lost_patterns, weakened_watch
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store

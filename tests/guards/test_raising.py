@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import BLANK
-from budmem.guards import due, raising, texts, wording
-from budmem.guards.guard import Guard
+from budmem.guards import raising, texts, wording
+from budmem.guards.guard import Guard, at_end_of_turn
 from budmem.store import disk
 from budmem.store.git import diffs
 
@@ -186,7 +186,7 @@ def test_check_before_puts_off_a_watch_and_not_a_ban():
         forbid_edits="uv.lock", require_commands="make", check_before=["git commit", "!* --dry-run"]
     )
     guards = [both, guard("commands", forbid_commands="pip")]
-    assert due.at_end_of_turn(guards) == [guard(forbid_edits="uv.lock")]
+    assert at_end_of_turn(guards) == [guard(forbid_edits="uv.lock")]
 
 
 @pytest.mark.parametrize(("branch", "count"), [("main", 2), ("topic", 0), ("", 0)])

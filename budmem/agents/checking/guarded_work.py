@@ -18,8 +18,7 @@ from budmem.agents.events import Event
 from budmem.errors import BudmemError, GitError
 from budmem.guards import places
 from budmem.guards.breaches import ShellLine, paths_of
-from budmem.guards.due import at_end_of_turn
-from budmem.guards.guard import Command, Guard
+from budmem.guards.guard import Command, Guard, at_end_of_turn
 from budmem.guards.patterns import is_among
 from budmem.operations import guards
 from budmem.store import Store, location, relatives
