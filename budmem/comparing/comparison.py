@@ -161,10 +161,9 @@ def _meaning_cosines(
 
     cosines = meaning.nearest(new.pooled, filters, limit, also=[row for row in rows if row > 0])
     # The model remembers the vectors of this many texts. Earlier ones are found by their words.
-    unwritten = {
-        ~at: float(meaning.embed(pending[at].wording[:_OPENING]).pooled @ new.pooled)
-        for at in range(len(pending))[-(RECENT_TEXTS - 64) :]
-    }
+    recent = range(len(pending))[-(RECENT_TEXTS - 64) :]
+    vectors = [meaning.embed(pending[at].text[:_OPENING]).pooled for at in recent]
+    unwritten = {~at: float(each.dot(new.pooled)) for at, each in zip(recent, vectors, strict=True)}
     best = sorted(unwritten, key=lambda row: -unwritten[row])[:limit]
     return cosines | {row: unwritten[row] for row in (*best, *rows) if row in unwritten}
 

@@ -7,7 +7,7 @@ daemon.
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -168,6 +168,21 @@ class Survey(NamedTuple):
             if self.rules is not None or is_curated(path) or is_memory_file(path)
         ]
         return sorted(changed, reverse=True), gone
+
+    def after(self, store: Store, written: Collection[str]) -> "Survey":
+        """Return the survey once some logs are written.
+
+        A log that is a link, or is listed in another case, needs a whole new survey.
+        """
+        files = {path: store.root / path for path in written}
+        spellings = {path.lower(): path for path in self.stamps}
+        if any(
+            store.resolve(path) != file or spellings.get(path.lower(), path) != path
+            for path, file in files.items()
+        ):
+            return survey(store)
+        stamps = {path: disk.stamp(file.stat()) for path, file in files.items()}
+        return self._replace(stamps=self.stamps | stamps)
 
     def with_rules(self, store: Store, rules: "Rules") -> "Survey":
         """The same memory files, and these rule files beside them."""

@@ -94,6 +94,7 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
             if intake.generations(corpus) != before:
                 _check(corpus, writing)
             _write(corpus.store, writing)
+            corpus.index.refresh()
     return [row.result for row in rows]
 
 

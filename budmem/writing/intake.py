@@ -118,6 +118,7 @@ def _append(corpus: Corpus, arrivals: Iterable[Arrival]) -> None:
             by_path[arrival.entry.path].append(arrival.entry)
     for path, entries in by_path.items():
         writer.append(corpus.store, path, entries)
+    corpus.index.refresh(written=by_path)
 
 
 def _with_lines(results: Sequence[AddResult]) -> list[AddResult]:
@@ -293,7 +294,7 @@ def check_moves(corpus: Corpus, arrival: Arrival) -> bool:
 
 @contextmanager
 def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[None]:
-    """Hold the lock while the block writes the new entries, and then make the arrivals' moves.
+    """Hold the lock while the block writes and indexes the new entries. Then make their moves.
 
     A replaced entry is marked last, so that a crash never leaves both it and its successor out of
     force. `kind` names the step in the journal.
@@ -301,7 +302,6 @@ def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[
     with journal.timed(corpus.store, kind) as details, corpus.store.locked():
         corpus.refresh()
         yield
-        corpus.index.refresh()
         ids = []
         for arrival in arrivals:
             result = arrival.result

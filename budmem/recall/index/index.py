@@ -47,6 +47,7 @@ class IndexFile:
         self.screen: Callable[[Entry], Entry] | None = None  # hides them; made on first use
         self.derived: tuple[object, dict[object, Any]] = None, {}  # see `Corpus.derived`
         self._has_searched = False  # the tree is searched once while the index is steady
+        self._seen = Survey({}, None, [])  # by the last refresh
         self.listed: list[str] = []  # markdown and settings files that the search found
         self.path: Path | None = None
         self.warnings: list[str] = []  # about the files, as the last refresh found them
@@ -89,8 +90,11 @@ class IndexFile:
         if self.is_steady and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
             db.execute("BEGIN")
 
-    def refresh(self, *, reads_rules: bool) -> None:
-        """Read the files that changed. A damaged index is rebuilt; a read-only index, in memory."""
+    def refresh(self, *, reads_rules: bool, written: Collection[str] = ()) -> None:
+        """Read the files that changed. A damaged index is rebuilt; a read-only index, in memory.
+
+        `written` spares a look at every file, for a writer that has just refreshed under the lock.
+        """
         found = None
         if reads_rules and not self._has_searched:
             from budmem.store import rule_files
@@ -98,7 +102,7 @@ class IndexFile:
             self.listed = listing.in_repository(self.store)
             found = rule_files.find(self.store, self.listed)
             self._has_searched = self.is_steady
-        seen = survey(self.store)
+        seen = self._seen = self._seen.after(self.store, written) if written else survey(self.store)
         for attempt in range(3):
             try:
                 faults, doubts = self._reconcile(seen, found)
@@ -187,8 +191,8 @@ class Index:
         assert self.file.db is not None
         return self.file.db
 
-    def refresh(self) -> None:
-        self.file.refresh(reads_rules=self.reads_rules)
+    def refresh(self, written: Collection[str] = ()) -> None:
+        self.file.refresh(reads_rules=self.reads_rules, written=written)
         self.file.warn(self.secrets())
 
     def compact(self) -> bool:
