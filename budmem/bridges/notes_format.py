@@ -71,10 +71,12 @@ def readable_end(blocks: list[str]) -> int:
 
 
 def is_ours(block: str) -> bool:
+    """Whether budmem wrote a block, so that it holds a whole record."""
     return bool(_RECORD_FIELD.search(_parts(block)[0])) and not _is_shredded(block)
 
 
 def _parts(block: str) -> tuple[str, str]:
+    """Return a block's front matter and its body."""
     before, *rest = _RULE.split(block, 2)
     return (rest[0], rest[1].strip()) if len(rest) == 2 and not before else ("", block)
 
@@ -126,6 +128,7 @@ def _text(value: object) -> str:
 
 
 def namespace_of(record: Record) -> str:
+    """Return the namespace that an entry came from, or else the one for its category."""
     source = record["source"] or ""
     own = source.removeprefix(NOTES_SOURCE) if source.startswith(NOTES_SOURCE) else None
     return own if own in NAMESPACES else _HOMES.get(record["category"], "learnings")
@@ -157,7 +160,7 @@ def render(record: Record, replacing: str | None = None) -> str:
 
 
 def _kept(block: str) -> dict[str, Any]:
-    """The plain values of a block's front matter."""
+    """Return the values of a block's front matter that are plain enough to be written again."""
     try:
         matter = _front_matter(_RECORD_FIELD.sub("", _parts(block)[0]))
     except InvalidInputError:
@@ -168,12 +171,3 @@ def _kept(block: str) -> dict[str, Any]:
 def _is_plain(value: object) -> bool:
     items = value if isinstance(value, list) else [value]
     return all(isinstance(item, str) and "\n" not in item for item in items)
-
-
-def merge(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
-    """Merge three versions of a note.
-
-    What either side added stays, and what either side removed or replaced goes.
-    """
-    dropped = set(base) - (set(ours) & set(theirs))
-    return [block for block in dict.fromkeys([*theirs, *ours]) if block not in dropped]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from budmem.bridges import notes_format
 from budmem.bridges.records import Record, files_of
 from budmem.errors import GitError, InvalidInputError
+from budmem.markdown.threeway import united
 from budmem.store import Store, hashlist
 from budmem.store.git import git
 from budmem.store.git.privacy import private_paths
@@ -78,10 +79,10 @@ class NoteRefs:
         notes = self._read(parents[0] if parents else "")
         stored = _contents(notes)
         if len(parents) == 2:
-            versions = self._read(base), notes, self._read(theirs)
+            versions = self._read(base), self._read(theirs), notes
             notes = {
-                commit: notes_format.merge(*(version.get(commit, []) for version in versions))
-                for commit in notes | versions[2]
+                commit: united(*(version.get(commit, []) for version in versions))
+                for commit in notes | versions[1]
             }
         return Namespace(ours, parents, notes, stored)
 

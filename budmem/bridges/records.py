@@ -210,6 +210,7 @@ def files_of(record: Record) -> list[str]:
 
 
 def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None = None) -> Record:
+    """Return an entry's record. `logged` is its log entry, if the entry is a promoted bullet."""
     fields = {name: value for name, value in to_json(entry).items() if name in _BLANK}
     if table_head:
         fields["table_head"] = table_head

@@ -166,13 +166,13 @@ def _reading(size: int) -> str:
 
 
 def _hand_over_comments(run: Run) -> None:
-    from budmem.bridges import github, pull_requests
+    from budmem.bridges import pull_requests
 
     usual = dates.days_ago(pull_requests.DEFAULT_DAYS)
     since = dates.parse_day(run.since) if run.since else usual
-    selection = pull_requests.Selection(since, run.everyone, run.bots)
+    selection = pull_requests.CommentFilter(since, run.everyone, run.bots)
     finished, store = _finish(run), run.source.store
-    repository = github.find_repository(store.repo)
+    repository = pull_requests.find_repository(store.repo)
     pull_requests.fetch(store, repository, selection.first_moment, _show_page)
     batch, left_out = pull_requests.next_batch(store, repository, selection)
     if not run.done:

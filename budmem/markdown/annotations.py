@@ -3,9 +3,7 @@
 An annotation is an entry of the store. Its `Annotates` field names the rule's file and headings,
 and its text quotes the rule as it was when the annotation was last written. The quote only serves
 to find the rule: agents get the file's present words. No git history is needed, so every clone
-agrees.
-
-Tell whether an edited or moved rule may no longer mean what its annotation was written for.
+agrees. An annotation stops following a rule that may have come to mean something else.
 """
 
 import re
@@ -36,6 +34,10 @@ _CLEAR_LEAD = 0.1  # over the next best candidate
 _WORTH_A_LOOK = 0.3  # a rule that is this alike is suggested to the user, and not followed
 _BY_CHANCE = 2  # words that a long rule may share with any short one
 _MOST_CANDIDATES = 60  # of the rules that share most words with a text
+
+_CODE_SPAN = re.compile(r"`([^`\n]+)`")
+_ANSWER_IN_TABLE = re.compile(r"(?i): (yes|no|✅|❌)\W*(?:;|$)")
+_REGEX_ESCAPE = re.compile(r"\\[A-Za-z]")
 
 
 class Rules:
@@ -96,7 +98,7 @@ def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
 
 
 def joined(rule: Entry, annotation: Entry) -> Entry:
-    """The rule in its file's words, with the id and the added fields of its annotation."""
+    """Return a rule in its file's words, with the id and the added fields of its annotation."""
     added = {name: getattr(annotation, name) for name in ADDED_FIELDS}
     # A Cursor rule's description is a cue, so the rule may have cues of its own.
     added["when"] = tuple(dict.fromkeys(rule.when + annotation.when))
@@ -155,7 +157,7 @@ def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
     is_unchanged = (quoted.text, quoted.annotates) == (rule.wording, _place_of(rule))
     return Tie(
         annotation,
-        "followed" if is_unchanged or not may_be_reversed(quoted, rule) else "reversed",
+        "followed" if is_unchanged or not _may_be_reversed(quoted, rule) else "reversed",
         rule,
     )
 
@@ -195,13 +197,11 @@ def _mark_of(wording: str) -> str:
     return derived_id(normalise(wording))
 
 
-_CODE_SPAN = re.compile(r"`([^`\n]+)`")
-_ANSWER_IN_TABLE = re.compile(r"(?i): (yes|no|✅|❌)\W*(?:;|$)")
-_REGEX_ESCAPE = re.compile(r"\\[A-Za-z]")
+def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
+    """Whether an edited or moved rule may no longer mean what its annotation was written for.
 
-
-def may_be_reversed(annotation: Entry, rule: Entry) -> bool:
-    """Return True in doubt: a detached annotation is reported, and a wrong guard is not."""
+    In doubt this is True: a detached annotation is reported, and a wrong guard is not.
+    """
     old, new = annotation.text, rule.wording
     is_struck_out = rule.superseded or new.count("~~") > old.count("~~")
     if is_struck_out or _answers(old) != _answers(new) or _lost_its_subject(annotation, new):
@@ -268,4 +268,5 @@ def _code_words(text: str) -> set[str]:
 
 
 def _answers(text: str) -> list[str]:
+    """Return the yes-or-no cells of a rule that was a table's row."""
     return [answer.lower() for answer in _ANSWER_IN_TABLE.findall(text)]

@@ -1,6 +1,8 @@
-"""The top-level blocks of a markdown file, with their lines.
+"""Split a markdown file into its front matter and its top-level blocks.
 
-YAML front matter, told apart from text that merely stands between two rules.
+markdown-it-py finds the blocks, with the rules that lose text or are not linear switched off, on
+one stretch between headings at a time. A stretch of only paragraphs and rules, which is most of a
+log, does without it, since it is slow to import.
 """
 
 import re
@@ -34,6 +36,11 @@ _FENCE = re.compile(r" *(`{3,}|~{3,})")
 _STRETCH_LINES = 2000
 # The parser drops all input after its own nesting limit, so deeper lists are read as text.
 _LIST_LEVELS = 6
+
+_MAX_LINES = 200  # of front matter
+_MAX_CHARACTERS = 20_000
+_SCOPE = re.compile(r"(?m)^(?:globs|paths|applyTo|alwaysApply):")
+_KEY = re.compile(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
 
 
 class Block(NamedTuple):
@@ -73,6 +80,7 @@ def _is_marker(line: str, in_conflict: bool) -> bool:
 
 
 def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
+    """Return where the lines for one run of the parser end: at a heading, or after a long list."""
     for number in range(start + 1, len(lines)):
         line = lines[number]
         if _HEADING.match(line) or _is_marker(line, in_conflict):
@@ -123,6 +131,7 @@ def _whole_fence(lines: Sequence[str], start: int, markup: str) -> Block:
 
 
 def _whole_comment(lines: Sequence[str], start: int) -> Block:
+    """Find the end of an HTML comment. With text after it on its last line, it is a paragraph."""
     for number in range(start, len(lines)):
         if "-->" in lines[number]:
             return Block(
@@ -152,14 +161,11 @@ def _parser() -> "MarkdownIt":
     return parser
 
 
-_MAX_LINES = 200
-_MAX_CHARACTERS = 20_000
-_SCOPE = re.compile(r"(?m)^(?:globs|paths|applyTo|alwaysApply):")
-_KEY = re.compile(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
-
-
 def read_front_matter(lines: Sequence[str]) -> tuple[dict[str, str], int]:
-    """Return the front matter's plain values and its number of lines, or `({}, 0)`."""
+    """Return the front matter's plain values and its number of lines.
+
+    Returns `({}, 0)` if there is none, or if it is only text that stands between two rules.
+    """
     if len(lines) < 3 or lines[0] != "---" or "---" not in lines[1:_MAX_LINES]:
         return {}, 0
     end = lines.index("---", 1)

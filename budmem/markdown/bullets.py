@@ -7,9 +7,8 @@ from typing import Any
 from urllib.parse import unquote as unpercent
 
 from budmem.entry import ID_PATTERN, LONG_LISTS, Entry
-from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document, Form, Span
-from budmem.markdown.fields import looks_like_guard, name_of, read_value, unescape
+from budmem.markdown.fields import looks_like_guard, name_of, read_field, unescape
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
 from budmem.markdown.sections import SECTIONS
 from budmem.text import dates
@@ -150,7 +149,7 @@ def rejoined(lines: Sequence[str], form: Form) -> list[str]:
 
 
 def noted_fields(document: Document, span: Span) -> list[str]:
-    """The attributes that the comment of a loose entry sets."""
+    """Return the names of the fields that an entry without a heading sets in its comment."""
     if span.form == "headed":
         return []
     lines = [line.rstrip() for line in document.lines[span.start : span.end]]
@@ -178,6 +177,7 @@ def _split_notes(comment: str) -> tuple[str, ...]:
 
 
 def _strip_stamp(text: str) -> tuple[str, str]:
+    """Return a text without the date that ends it, such as `_(2026-03-04)_`, and that date."""
     found = _DATED.search(text, max(0, len(text) - _DATE_REACH))
     return (text[: found.start()].rstrip(), found[0]) if found else (text, "")
 
@@ -204,7 +204,7 @@ def read_loose(
     end: int,
     inherited: dict[str, Any],
 ) -> Span | None:
-    """The entry on these lines, or None if they are only a placeholder or a template's prose."""
+    """Return the entry on some lines, or None if they are a placeholder or a template's prose."""
     first, *others = rejoined(lines[start:end], form)
     lead = read_lead(first, form)
     indent = len(lead.marker) if form == "item" else 0
@@ -231,8 +231,6 @@ def read_loose(
     if form == "paragraph" and not lead.id and " ".join(text.split()) == _TEMPLATE_PROSE:
         return None
     values = inherited | _noted_values(document, start, lead, stamp or text)
-    if "promoted" in lead.flags:
-        values["promoted"] = True
     entry = Entry(
         **values,
         id=lead.id,
@@ -256,20 +254,15 @@ def _unstrike(text: str) -> tuple[str, bool]:
 
 
 def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
-    """The date that `dated` holds, and the fields in the entry's comment."""
+    """Return the fields in an entry's comment and marks, and the date that `dated` opens with."""
     found = _DATED.match(dated) or _OPENS_WITH_DATE.match(dated)
-    values = {}
     notes = [f"Date:{found[1]}", *lead.notes] if found else list(lead.notes)
     if lead.retired:
         notes.append(f"Stale:{lead.retired}")
+    values: dict[str, Any] = {"promoted": True} if "promoted" in lead.flags else {}
     for label, _, raw in (note.partition(":") for note in notes):
-        try:
-            if (name := name_of(label)) and name != "id":
-                values[name] = read_value(name, unpercent(raw.strip()))
-        except InvalidInputError as error:
-            outcome = "It is ignored."
-            # Without a pattern, every change to the watched files would raise the rule.
-            if name == "watch_texts":
-                values[name], outcome = (raw.strip(),), "It is read as one pattern."
-            document.note(start, f"{error} {outcome}")
+        if (name := name_of(label)) and name != "id":
+            value = read_field(document, start, name, [unpercent(raw.strip())])
+            if value is not None:
+                values[name] = value
     return values

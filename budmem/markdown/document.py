@@ -54,6 +54,7 @@ class Document:
     spans: list[Span] = field(default_factory=list)
     headings: list[Heading] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    table_ends: dict[int, int] = field(default_factory=dict)  # by the line of the table's head
     closer: str = ""  # what would close the fence or comment that the file ends in
 
     @classmethod

@@ -1,17 +1,11 @@
-"""An entry's fields: their names, and their values as text.
-
-Keep a title or a field's value plain text inside a line of markdown.
-
-Read a guard's patterns: code spans joined by commas, or text typed without backticks.
-
-A whole list that is given where one item was expected, as agents and people do.
-"""
+"""An entry's fields: their labels, and how their values are written in markdown and read back."""
 
 import ast
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from budmem.entry import (
@@ -26,6 +20,7 @@ from budmem.entry import (
     spell_category,
 )
 from budmem.errors import InvalidInputError
+from budmem.markdown.document import Document
 from budmem.text.dates import parse_day
 from budmem.text.globs import BRACES
 
@@ -45,6 +40,27 @@ _FIELD = re.compile(
 _MISSPELT_WATCH = re.compile(r"(?:watch|require) (?:file|path|edit|command|text|pattern|test)s?")
 _NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
+# What markdown would take for emphasis, an escape, a tag, a strike or a link.
+_SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
+_CODE = r"((?<!`)`[^`]+`(?!`))"
+_ESCAPE = re.compile(
+    rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))"
+)
+_ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
+_PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
+_UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
+_NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
+_NAME_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
+_MAX_LENGTH = 30_000  # of a field, which has room for the most patterns at their longest
+_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+_PATTERN_ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
+_BETWEEN_SPANS = re.compile(r"[\s.]*(?:(?:and|or)\s*)?")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
+_QUOTED = re.compile(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
+_UNCLEAR = (
+    "It is not clear where each pattern ends. Put each in backticks, with only commas between them."
+)
+
 
 def split_field(line: str) -> tuple[str | None, str] | None:
     """Return the attribute (None if unknown) and raw value of a line that looks like a field."""
@@ -53,6 +69,7 @@ def split_field(line: str) -> tuple[str | None, str] | None:
 
 
 def name_of(label: str) -> str | None:
+    """Return the attribute of an entry that a label stands for, if any."""
     return _NAMES.get(label.strip().lower().replace("-", " ").replace("forbidden", "forbid"))
 
 
@@ -68,7 +85,7 @@ def looks_like_guard(line: str) -> bool:
 
 
 def read_value(name: str, text: str) -> Any:
-    """A field's value. Raises InvalidInputError if the text cannot be one."""
+    """Return a field's value. Raises InvalidInputError if the text cannot be one."""
     if _NEXT_FIELD.search(text, text.rfind("`") + 1):
         raise InvalidInputError("Each field needs a line of its own.")
     try:
@@ -80,16 +97,33 @@ def read_value(name: str, text: str) -> Any:
         raise
 
 
+def read_field(document: Document, line: int, name: str, raws: Sequence[str]) -> Any:
+    """Read a field whose value is in one or more parts. Note an unreadable one, and return None."""
+    try:
+        values = [read_value(name, raw) for raw in raws]
+    except InvalidInputError as error:
+        # Without a pattern, every change to the watched files would raise the rule.
+        if name == "watch_texts":
+            document.note(line, f"{error} The line is read as one pattern.")
+            return tuple(raws)
+        if name != "id":  # the entry gets a derived id, and loses nothing
+            document.note(line, f"{error} The field is ignored.")
+        return None
+    return values[0] if len(values) == 1 else tuple(dict.fromkeys(chain(*values)))
+
+
 def spell_value(entry: Entry, name: str) -> str:
-    """A field's value as it is written, or nothing if it is not set."""
+    """Return a field's value as it is written, or "" if it is not set."""
     value = getattr(entry, name)
     if value is None or (name == "importance" and value == DEFAULT_IMPORTANCE):
         return ""
     if FIELDS[name].shape == "cues":
-        return join_phrases(value)
+        return "; ".join(_ESCAPE_IN_PHRASE.sub(_with_backslash, cue) for cue in value)
     if name in GUARD_FIELDS:
         return ", ".join(map(code_span, value))
-    return join_items(value) if isinstance(value, tuple) else escape(str(value))
+    if isinstance(value, tuple):
+        return ", ".join(f"`{item}`" if _NEEDS_CODE.search(item) else item for item in value)
+    return escape(str(value))
 
 
 def _importance(text: str) -> int:
@@ -118,19 +152,8 @@ def _day(text: str) -> str:
     return parse_day(text).isoformat()
 
 
-_SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
-_CODE = r"((?<!`)`[^`]+`(?!`))"
-_ESCAPE = re.compile(
-    rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))"
-)
-_ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
-_PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
-_UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
-_NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
-_NAME_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
-
-
 def escape(text: str) -> str:
+    """Put a backslash before what markdown, or budmem, would take for markup. Code stays."""
     return _ESCAPE.sub(_with_backslash, text)
 
 
@@ -142,12 +165,8 @@ def unescape(text: str) -> str:
     return _UNESCAPE.sub(lambda found: found[1] or found[2], text) if "\\" in text else text
 
 
-def join_items(items: tuple[str, ...]) -> str:
-    return ", ".join(f"`{item}`" if _NEEDS_CODE.search(item) else item for item in items)
-
-
 def split_items(text: str) -> tuple[str, ...]:
-    """The items of `a, b`, `[a, b]`, `"a", "b"` or `#a #b`."""
+    """Split a list of names, spelt `a, b`, `[a, b]`, `"a", "b"` or `#a #b`."""
     if text.startswith("[") and text.endswith("]"):
         text = text[1:-1]
     if text.startswith("#"):
@@ -159,29 +178,14 @@ def split_items(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, items)))
 
 
-def join_phrases(phrases: tuple[str, ...]) -> str:
-    return "; ".join(_ESCAPE_IN_PHRASE.sub(_with_backslash, each) for each in phrases)
-
-
 def split_phrases(text: str) -> tuple[str, ...]:
     """Split a text at each semicolon that is neither escaped nor in a code span."""
     phrases = (unescape(found[0].strip()) for found in _PHRASE.finditer(text))
     return tuple(dict.fromkeys(filter(None, phrases)))
 
 
-_MAX_LENGTH = 30_000  # of a field, which has room for the most patterns at their longest
-_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
-_PATTERN_ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
-_BETWEEN_SPANS = re.compile(r"[\s.]*(?:(?:and|or)\s*)?")
-_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
-_QUOTED = re.compile(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
-_UNCLEAR = (
-    "It is not clear where each pattern ends. Put each in backticks, with only commas between them."
-)
-
-
 def split_patterns(text: str) -> tuple[str, ...]:
-    """Split a field of commands or globs."""
+    """Split a field of commands or globs: code spans, or plain text, joined by commas."""
     patterns = []
     for item in _pattern_items(text):
         patterns += _spans(item) or [_bare(item)]
@@ -215,13 +219,14 @@ def _spans(item: str) -> list[str]:
 
 
 def _bare(item: str) -> str:
+    """Return a pattern that was typed without backticks, and perhaps in quotes."""
     if "`" in item:
         raise InvalidInputError(_UNCLEAR)
     return unescape(quoted[1] if (quoted := _QUOTED.fullmatch(item)) else item)
 
 
 def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
-    """Expand each `["a", "b"]` into its items.
+    """Expand each `["a", "b"]` that was given as one item, as agents and people do.
 
     `[a, b]` is expanded only among names and ids: in a glob or a pattern, brackets mean a set.
     """

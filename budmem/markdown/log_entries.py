@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, takewhile
+from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from budmem.entry import (
@@ -16,10 +17,9 @@ from budmem.entry import (
     MAX_LIST,
     Entry,
 )
-from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Span
-from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_value, split_field, unescape
+from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_field, split_field, unescape
 from budmem.text import dates
 from budmem.text.lines import tidy
 from budmem.text.repeat_marks import MARK
@@ -77,14 +77,13 @@ class _Content:
 
     values: dict[str, Any] = field(default_factory=dict)
     fields: dict[str, range] = field(default_factory=dict)
-    unknown: list[int] = field(
-        default_factory=list
-    )  # labelled lines above the text that set nothing
+    # The labelled lines above the text that set nothing.
+    unknown: list[int] = field(default_factory=list)
     body: list[int] = field(default_factory=list)
 
 
-class _Typed(NamedTuple):
-    """Lines that open with a field's label."""
+class _Labelled(NamedTuple):
+    """A line that opens with a field's label, and the lines that continue it."""
 
     name: str
     first: str  # what follows the label on its own line
@@ -93,6 +92,7 @@ class _Typed(NamedTuple):
 
 
 def read_title(line: str) -> Title:
+    """Take a heading line apart into its level, date, time, words and flags."""
     hashes = _HASHES.match(line)
     assert hashes
     name = line[hashes.end() :]
@@ -119,6 +119,7 @@ def read_title(line: str) -> Title:
 
 
 def strip_flags(text: str) -> tuple[str, frozenset[str]]:
+    """Take [PROMOTED] and [SUPERSEDED] off a text's end, and return them in lower case."""
     flags: frozenset[str] = frozenset()
     while (flag := FLAG.search(text, max(0, len(text) - 20))) and flag[1].lower() not in flags:
         text, flags = text[: flag.start()].rstrip(), flags | {flag[1].lower()}
@@ -152,7 +153,7 @@ def read_headed(
     blocks: Sequence[Block],
     inherited: dict[str, Any],
 ) -> Span:
-    """The entry made of `blocks`, of which the first is its heading."""
+    """Return the entry made of `blocks`, of which the first is its heading."""
     content = _read_content(document, lines, blocks[1:])
     if "id" in content.values:
         title = read_title(flags_last(lines[blocks[0].start]))
@@ -178,9 +179,10 @@ def read_headed(
 
 def asides(document: Document, span: Span) -> list[str]:
     """Return the lines under an entry's heading that are unknown fields or comments."""
-    held = {*span.body, *(number for lines in span.fields.values() for number in lines)}
-    numbers = range(span.start + 1, span.end) if span.form == "headed" else ()
-    lines = (document.lines[number].strip() for number in numbers if number not in held)
+    if span.form != "headed":
+        return []
+    numbers = set(range(span.start + 1, span.end)).difference(span.body, *span.fields.values())
+    lines = (document.lines[number].strip() for number in sorted(numbers))
     return [
         line
         for line in lines
@@ -195,15 +197,11 @@ def _read_content(
     content, last_field = _Content(), range(0)
     among_fields: bool | None = None  # whether this run of labelled lines has a sure field in it
 
-    basic_text: frozenset[int] | None = None
-
-    def is_basic_text(numbers: range) -> bool:
-        """Whether any of these lines would be text if only the basic fields counted."""
-        nonlocal basic_text
-        if basic_text is None:
-            scratch = Document(document.path, "", document.lines)
-            basic_text = frozenset(_read_content(scratch, lines, blocks, basic_only=True).body)
-        return not basic_text.isdisjoint(numbers)
+    @cache
+    def basic_text() -> set[int]:
+        """Return the lines that would be text if only the basic fields counted."""
+        scratch = Document(document.path, "", document.lines)
+        return set(_read_content(scratch, lines, blocks, basic_only=True).body)
 
     for block, number in _content_lines(blocks):
         if number in last_field:
@@ -216,11 +214,11 @@ def _read_content(
         if among_fields is None or not lines[number - 1]:
             run = _labelled_run(lines, number)
             among_fields = any(_is_sure_field(each, lines, content) for each in run)
-        typed = _typed_field(lines, number, *labelled)
+        typed = _labelled_field(lines, number, *labelled)
         if (
             not typed
             or (basic_only and typed.name not in BASIC_FIELDS)
-            or not _is_field(typed, lines, content, among_fields, is_basic_text)
+            or not _is_field(typed, lines, content, among_fields, basic_text)
         ):
             _note_ignored_guard(document, lines, number, typed)
         elif _take_field(document, typed, content):
@@ -241,11 +239,11 @@ def _content_lines(blocks: Sequence[Block]) -> Iterator[tuple[Block, int]]:
 
 
 def _is_field(
-    typed: _Typed,
+    typed: _Labelled,
     lines: Sequence[str],
     content: _Content,
     among_fields: bool,
-    is_basic_text: Callable[[range], bool],
+    basic_text: Callable[[], set[int]],
 ) -> bool:
     """Whether a line with a known label is a field, and not text.
 
@@ -258,11 +256,11 @@ def _is_field(
         return False
     if content.body:
         return among_fields and bool(_BOLD.match(lines[typed.lines.start]))
-    return among_fields or not is_basic_text(typed.lines) or _is_above_quote(typed, lines)
+    return among_fields or basic_text().isdisjoint(typed.lines) or _is_above_quote(typed, lines)
 
 
 def _note_ignored_guard(
-    document: Document, lines: Sequence[str], number: int, typed: _Typed | None
+    document: Document, lines: Sequence[str], number: int, typed: _Labelled | None
 ) -> None:
     """Report a labelled line that sets no field, if its author seems to have meant a guard."""
     if typed and _is_meant_as_guard(typed, lines):
@@ -273,7 +271,7 @@ def _note_ignored_guard(
         document.note(number, message)
 
 
-def _is_meant_as_guard(typed: _Typed, lines: Sequence[str]) -> bool:
+def _is_meant_as_guard(typed: _Labelled, lines: Sequence[str]) -> bool:
     """Whether a line has a guard's label in bold, and is not prose like "**Check before**: QA"."""
     if (
         typed.name not in GUARD_FIELDS
@@ -285,13 +283,15 @@ def _is_meant_as_guard(typed: _Typed, lines: Sequence[str]) -> bool:
 
 
 def _may_hold_field(block: Block, content: _Content) -> bool:
-    """Once the text has begun, a list item of several lines is more of it."""
+    """Whether a block can hold a field. Below the text's start, a long list item is more text."""
     if block.kind == "item":
         return block.end == block.start + 1 or not content.body
     return block.kind == "paragraph"
 
 
-def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) -> _Typed | None:
+def _labelled_field(
+    lines: Sequence[str], number: int, name: str | None, raw: str
+) -> _Labelled | None:
     """What a line with a field's label would set, with the lines that continue it."""
     if name is None:
         return None
@@ -309,19 +309,19 @@ def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) 
     elif name in GUARD_FIELDS:
         raws = _more_patterns(lines, name, raw, end)
         end = number + len(raws)
-    return _Typed(name, raw, raws, range(number, end))
+    return _Labelled(name, raw, raws, range(number, end))
 
 
-def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Typed]:
+def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Labelled]:
     """Yield the lines with known labels, from line `number` to the first that has no label."""
     while number < len(lines) and (labelled := split_field(lines[number])):
-        typed = _typed_field(lines, number, *labelled)
+        typed = _labelled_field(lines, number, *labelled)
         if typed:
             yield typed
         number = typed.lines.stop if typed else number + 1
 
 
-def _is_sure_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bool:
+def _is_sure_field(typed: _Labelled, lines: Sequence[str], content: _Content) -> bool:
     """Whether a line is a field whatever stands beside it: a basic field, or a clear guard."""
     if typed.name in BASIC_FIELDS:
         return not content.body or _counts_late(typed)
@@ -334,14 +334,15 @@ def _is_sure_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bo
     return all(len(_PLAIN_WORD.findall(each)) <= _SHORT_VALUE_WORDS for each in bare_patterns)
 
 
-def _has_value(typed: _Typed) -> bool:
+def _has_value(typed: _Labelled) -> bool:
+    """Whether what follows a label can be that field's value, and is not empty or prose."""
     value = " ".join(typed.raws)
     if typed.name == "repeats":  # "Repeated: 2026-03-04 and twice since" is prose
         return all(re.fullmatch(MARK, item.strip()) for item in value.split(","))
     return bool(_CONFIRMATION.fullmatch(value) if typed.name == "confirmed" else value)
 
 
-def _is_above_quote(typed: _Typed, lines: Sequence[str]) -> bool:
+def _is_above_quote(typed: _Labelled, lines: Sequence[str]) -> bool:
     """Whether a line has a bold label, and only other labels stand between it and a quote."""
     if not _BOLD.match(lines[typed.lines.start]):
         return False
@@ -350,12 +351,12 @@ def _is_above_quote(typed: _Typed, lines: Sequence[str]) -> bool:
         labelled = split_field(lines[number])
         if lines[number] not in ("", VERBATIM) and (not labelled or labelled[0] == typed.name):
             return bool(_QUOTE.match(lines[number]))
-        following = _typed_field(lines, number, *labelled) if labelled else None
+        following = _labelled_field(lines, number, *labelled) if labelled else None
         number = following.lines.stop if following else number + 1
     return False
 
 
-def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
+def _take_field(document: Document, typed: _Labelled, content: _Content) -> bool:
     """Add a field to `content`. Return False if the field is there already, or is unreadable."""
     name, number = typed.name, typed.lines.start
     if name in content.fields:
@@ -364,21 +365,11 @@ def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
             message = f"{twice} given twice. Join this line to the first."
             document.note(number, message)
         return False
-    raws = tuple(filter(None, typed.raws))
-    try:
-        values = [read_value(name, raw) for raw in raws]
-    except InvalidInputError as error:
-        if name != "watch_texts":
-            if name != "id":
-                document.note(number, f"{error} The field is ignored.")
+    if raws := list(filter(None, typed.raws)):
+        value = read_field(document, number, name, raws)
+        if value is None:
             return False
-        # Without a pattern, every change to the watched files would raise the rule.
-        document.note(number, f"{error} The line is read as one pattern.")
-        values = [raws]
-    if values:
-        content.values[name] = (
-            tuple(dict.fromkeys(chain(*values))) if len(values) > 1 else values[0]
-        )
+        content.values[name] = value
     content.fields[name] = typed.lines
     return True
 
@@ -420,7 +411,7 @@ def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> l
 
 
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
-    """Whether the lines with unknown labels are text. Short ones, or ones above a quote, aren't."""
+    """Whether the lines with unknown labels are text: they are long, and no quote follows."""
     if not content.body:
         return True
     is_quoted = _QUOTE.match(lines[content.body[0]])
@@ -428,12 +419,12 @@ def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
 
 
 def _listed(lines: Sequence[str], start: int, form: re.Pattern[str]) -> list[str]:
-    """The values of a field that is written as a list, one under another."""
+    """Return the values of a field that is written as a list, one under another."""
     items = (form.fullmatch(line) for line in lines[start : start + MAX_LIST])
     return [item[1] for item in takewhile(bool, items) if item]
 
 
-def _counts_late(typed: _Typed) -> bool:
+def _counts_late(typed: _Labelled) -> bool:
     """Whether a basic field counts although it stands below the entry's text."""
     if typed.name in _NEVER_LATE or not typed.first:
         return False
@@ -442,11 +433,12 @@ def _counts_late(typed: _Typed) -> bool:
 
 
 def _is_short(line: str) -> bool:
+    """Whether a labelled line's value is short enough to be a field's, and not a sentence."""
     return len(line.partition(":")[2].strip("* ").split()) <= _SHORT_VALUE_WORDS
 
 
 def _text(document: Document, lines: Sequence[str], body: Sequence[int]) -> str:
-    """The quote without its marks, then the rest of the body."""
+    """Return an entry's text: the quote without its marks, and then the rest of the body."""
     verbatim = bool(body) and lines[body[0] - 1] == VERBATIM
     text, quoting = [], True
     for previous, number in zip([None, *body], body, strict=False):
@@ -458,5 +450,6 @@ def _text(document: Document, lines: Sequence[str], body: Sequence[int]) -> str:
 
 
 def unquote(line: str, verbatim: bool) -> str:
+    """Take the `>` off a line. Unless it is `verbatim`, tidy its spaces and accents too."""
     line = line.replace("\0", "").rstrip("\r\n") if verbatim else tidy(line)
     return line.lstrip(" ").removeprefix(">").removeprefix(" ")

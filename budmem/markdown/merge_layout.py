@@ -78,7 +78,7 @@ def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piec
 
 
 def _shared_order(base: Sequence[Piece], orders: list[list[Piece]]) -> list[Piece]:
-    """The order of the side that moved something."""
+    """Of two orders of the same pieces, return that of the side that moved something."""
     rank = {piece: number for number, piece in enumerate(base)}
 
     def is_unmoved(order: list[Piece]) -> bool:
@@ -107,6 +107,7 @@ def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
 
 
 def _groups(run: list[Piece]) -> list[list[Piece]]:
+    """Split a run of new pieces into groups that stay together: loose text follows its leader."""
     groups: list[list[Piece]] = []
     for piece in run:
         if groups and _rank(piece) == _LOOSE and _rank(groups[-1][0]) >= _LOOSE:
@@ -117,7 +118,7 @@ def _groups(run: list[Piece]) -> list[list[Piece]]:
 
 
 def _rank(piece: Piece) -> int:
-    """Among headings the deeper comes first, so that each stays under its own parent."""
+    """Return a piece's sort order. A deeper heading comes first, to stay under its own parent."""
     if piece.kind == "heading":
         return -piece.level
     return _HEADED if piece.kind == "headed" else _OPENING.get(piece.kind, _LOOSE)
@@ -134,6 +135,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[FileVersion], newline: str) -> Layout:
+    """Join the merged pieces into lines, with the gaps and closing lines that they need."""
     lines: list[str] = []
     extents = []
     gap = _gap(None, next(iter(merged)), versions, newline)
@@ -153,7 +155,7 @@ def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[FileVersion], newl
 
 
 def _closing(piece: Piece, following: Piece) -> list[str]:
-    """What must end a piece that has a new neighbour."""
+    """Return the lines that must end a piece, so that its new neighbour is not read as its text."""
     if following.kind == "end":
         return []
     lines = [piece.closer] if piece.closer else []
@@ -169,7 +171,7 @@ def _closing(piece: Piece, following: Piece) -> list[str]:
 def _gap(
     before: Piece | None, key: Piece, versions: Sequence[FileVersion], newline: str
 ) -> tuple[str, ...]:
-    """The blank lines between two pieces."""
+    """Return the blank lines between two pieces: as the sides had them, if either had the pair."""
     base, ours, theirs = (
         side.pieces[key].gap if key in side.pieces and side.before[key] is before else None
         for side in versions
@@ -189,5 +191,6 @@ def _gap(
 
 
 def _is_spaced(side: FileVersion, key: Piece) -> bool:
+    """Whether a blank line parts a piece from a piece of its own kind right above it."""
     before = side.before.get(key)
     return bool(before and before.kind == key.kind and side.pieces[key].gap)

@@ -21,6 +21,10 @@ from budmem.text.lines import tidy
 
 Kind = Form | Literal["heading", "title", "matter", "text", "end"]
 
+_SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
+_ALIKE = 0.5  # as git has it for a renamed file: half is still there
+_MOST_COMPARISONS = 250_000  # keeps a rewritten file from costing the square of its size
+
 
 @dataclass(frozen=True, eq=False)
 class Piece:
@@ -89,14 +93,6 @@ def _text_end(lines: list[str], start: int, known: Container[int]) -> int:
     return len(lines)
 
 
-# Pieces with the same signature are the same piece. None matches nothing.
-Signature = Callable[[Piece], Hashable]
-
-_SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
-_ALIKE = 0.5  # as git has it for a renamed file: half is still there
-_MOST_COMPARISONS = 250_000  # keeps a rewritten file from costing the square of its size
-
-
 def identify(
     base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
 ) -> dict[Piece, Piece]:
@@ -125,6 +121,7 @@ class _Pairing:
     paired: set[Piece] = field(default_factory=set)
 
     def only(self, wanted: Callable[[Piece], object]) -> "_Pairing":
+        """Return a pairing of only some pieces, which shares its results with this one."""
         return _Pairing(
             self.known, list(filter(wanted, self.old)), list(filter(wanted, self.new)), self.paired
         )
@@ -138,8 +135,11 @@ class _Pairing:
             self.paired.update((old, new))
 
     def by(
-        self, signature: Signature, fits: Callable[[Piece, Piece], bool] = lambda old, new: True
+        self,
+        signature: Callable[[Piece], Hashable],
+        fits: Callable[[Piece, Piece], bool] = lambda old, new: True,
     ) -> None:
+        """Pair the unpaired pieces that have the same signature, in order. None matches nothing."""
         waiting: dict[Hashable, deque[Piece]] = defaultdict(deque)
         for old in self.left(self.old):
             waiting[signature(old)].append(old)
@@ -149,6 +149,7 @@ class _Pairing:
                 self.join(queue.popleft(), new)
 
     def section(self, piece: Piece) -> Piece | None:
+        """Return the representative of the heading that a piece stands under."""
         return piece.section and self.known.get(piece.section, piece.section)
 
     def places(self) -> dict[Piece, Hashable]:
@@ -165,6 +166,7 @@ class _Pairing:
 
 
 def _follow_headings(pairing: _Pairing) -> None:
+    """Find the base's headings in one side: by their names, and then by their places."""
     held: dict[Piece | None, set[str]] = defaultdict(set)
     for piece in (*pairing.old, *pairing.new):
         if piece.span:
@@ -181,6 +183,7 @@ def _follow_headings(pairing: _Pairing) -> None:
 
 
 def _follow_content(pairing: _Pairing) -> None:
+    """Find the base's entries and texts in one side, by the surest sign first."""
     pairing.by(_single_kind)
     entries = pairing.only(lambda piece: piece.span)
     texts = pairing.only(lambda piece: piece.kind == "text")
@@ -205,6 +208,7 @@ def _follow_content(pairing: _Pairing) -> None:
 def _pair_new_content(
     known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
 ) -> None:
+    """Pair the pieces that both sides have added, so that each is kept once."""
     new = _Pairing(known, ours, theirs).only(lambda piece: piece not in known)
     new.by(_single_kind)
     new.by(lambda piece: (new.section(piece), piece.bare))
@@ -228,7 +232,7 @@ def _id(piece: Piece) -> str | None:
 
 
 def _may_be_same(old: Piece, new: Piece) -> bool:
-    """Whether nothing but their wording tells two entries apart."""
+    """Whether two entries can be one entry reworded, going by their ids, times and titles."""
     assert old.span and new.span
     before, after = old.span.entry, new.span.entry
     if old.written_id and new.written_id:

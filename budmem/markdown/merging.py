@@ -23,11 +23,24 @@ from budmem.markdown.threeway import (
     choose,
     marked,
     take_apart,
+    united,
 )
 from budmem.text.lines import line_end, split_lines
 
 # The titles and the table rule that budmem writes.
 _OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: --- \|)+")
+
+# For these fields, the items that both sides added are united. Scopes and requirements are not: a
+# second scope or requirement would change the meaning of the first.
+_UNITED = (
+    "when",
+    "forbid_commands",
+    "forbid_edits",
+    "forbid_texts",
+    "watch_texts",
+    "check_before",
+    "repeats",
+)
 
 
 def merge(
@@ -100,6 +113,7 @@ class _Merger:
     conflicts: int = 0
 
     def piece(self, base: Piece | None, ours: Piece | None, theirs: Piece | None) -> Piece | None:
+        """Return the merge of one piece's versions, or None if the piece is removed."""
         old, mine, other = (piece and piece.bare for piece in (base, ours, theirs))
         if agree(old, mine, other):
             return theirs if mine == old != other else ours
@@ -109,13 +123,13 @@ class _Merger:
             )
         kept = ours or theirs
         assert base and kept
-        if kept.span and not is_edited(base, kept, self.path):
+        if kept.span and not _is_edited(base, kept, self.path):
             return None
         return self._spelled(kept, marked(mine or (), other or (), self.marker_size))
 
     def _changed_twice(self, base: Piece | None, ours: Piece, theirs: Piece) -> Merged:
         if ours.span:
-            text = combine(base, ours, theirs, self.path, self.merge_lines)
+            text = _combine(base, ours, theirs, self.path, self.merge_lines)
             return Merged(text) if text else marked(ours.bare, theirs.bare, self.marker_size)
         if base is None and ours.kind == "heading":  # one name in two spellings
             return Merged(min(ours.text, theirs.text))
@@ -126,6 +140,7 @@ class _Merger:
         return self.merge_lines(base.text if base else "", ours.text, theirs.text)
 
     def _spelled(self, piece: Piece, merged: Merged) -> Piece:
+        """Return a piece with the merged lines. A conflict counts as text, and not as an entry."""
         self.conflicts += merged.conflicts
         lines = tuple(line.rstrip("\r\n") + self.newline for line in split_lines(merged.text))
         return (
@@ -136,7 +151,7 @@ class _Merger:
 
 
 def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
-    """The merged file, or None if it would not read back as the entries that were put in it."""
+    """Return the merged file, or None if it would not read back as the entries put in it."""
     pieces = list(map(cut, documents))
     same = identify(*pieces)
     versions = [FileVersion.of(each, same) for each in pieces]
@@ -181,6 +196,7 @@ def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]
 
 
 def _is_wording(line: str) -> bool:
+    """Whether a line is part of an entry's words, and no field, comment, fence or heading."""
     return (
         any(map(str.isalnum, line))
         and not split_field(line)
@@ -212,7 +228,7 @@ def _needed_headings(
     merged: Mapping[Piece, Piece],
     versions: Sequence[FileVersion],
 ) -> dict[Piece, Piece]:
-    """The headings that one side removed while the other put something under them."""
+    """Return the headings that one side removed while the other put something under them."""
     base = versions[0].pieces
     needed: dict[Piece, Piece] = {}
     for side in versions[1:]:
@@ -226,23 +242,10 @@ def _needed_headings(
     return needed
 
 
-# For these fields, the items that both sides added are united. Scopes and requirements are not: a
-# second scope or requirement would change the meaning of the first.
-_UNITED = (
-    "when",
-    "forbid_commands",
-    "forbid_edits",
-    "forbid_texts",
-    "watch_texts",
-    "check_before",
-    "repeats",
-)
-
-
-def combine(
+def _combine(
     base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger
 ) -> str | None:
-    """Return the entry with the changes of both sides, or None if those changes conflict."""
+    """Return an entry with the changes of both sides, or None if those changes conflict."""
     entries = [_read(piece.text, path) if piece else BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
@@ -250,14 +253,18 @@ def combine(
         return None
     if _hides_an_edit(*values) if base else _may_have_lost_a_pattern(*values[1:]):
         return None
-    for name in _UNITED:
-        values[1][name] = values[2][name] = _united(*(each[name] for each in values))
-    if not all(agree(*(each[name] for each in values)) for name in values[0]):
-        return None
-    fields = {name: choose(*(each[name] for each in values)) for name in values[0]}
-    wanted = Entry(**fields, id=entry_id, path=path)
+    fields = {}
+    for name in values[0]:
+        old, *sides = (each[name] for each in values)
+        if agree(old, *sides):
+            fields[name] = choose(old, *sides)
+        elif name in _UNITED:
+            fields[name] = tuple(united(old, *sorted(sides)))
+        else:
+            return None
     # Once the three versions have the same values, they differ only in spelling, comments and
     # unknown fields.
+    wanted = Entry(**fields, id=entry_id, path=path)
     old, mine, other = (
         _revised(piece.text, wanted) if piece else "" for piece in (base, ours, theirs)
     )
@@ -267,10 +274,10 @@ def combine(
 
 
 def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    """After a squash merge both sides have an entry that the base lacks. A pattern that only one
-    side has may then have been added there, or removed on the other side.
+    """Whether the sides' guards differ in an entry that the base lacks, as after a squash merge.
 
-    But two people also annotate one rule apart, and their annotations then have no item in common.
+    A pattern that only one side has may have been added there, or removed on the other side. The
+    exception is two annotations of one rule with no item in common: two people made them apart.
     """
     if ours["annotates"] and all(set(ours[name]).isdisjoint(theirs[name]) for name in _UNITED):
         return False
@@ -290,21 +297,8 @@ def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str,
     return has_new_guard or kept["text"] not in (base["text"], ended["text"])
 
 
-def _united(
-    base: tuple[str, ...], ours: tuple[str, ...], theirs: tuple[str, ...]
-) -> tuple[str, ...]:
-    """What either side added stays, and what either removed goes."""
-    if agree(base, ours, theirs):
-        return choose(base, ours, theirs)
-    first, second = sorted((ours, theirs))
-    return tuple(
-        item
-        for item in dict.fromkeys(first + second)
-        if item not in base or (item in ours and item in theirs)
-    )
-
-
 def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
+    """Return the id of a merged entry, or None if the sides' ids conflict."""
     first = (base or ours).span
     assert first
     ids = [piece and piece.written_id for piece in (base, ours, theirs)]
@@ -321,7 +315,7 @@ def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
     return first.entry.id if first.entry.id in ids else min(entry.id for entry in sides)
 
 
-def is_edited(base: Piece, piece: Piece, path: str) -> bool:
+def _is_edited(base: Piece, piece: Piece, path: str) -> bool:
     """Whether more happened to an entry than a formatter, or its id being written in."""
     before, after = _read(base.text, path), _read(piece.text, path)
     if not before or not after or _values(before) != _values(after):
@@ -330,7 +324,7 @@ def is_edited(base: Piece, piece: Piece, path: str) -> bool:
 
 
 def _read(text: str, path: str) -> Entry | None:
-    """The entry on its own, without what it takes from the headings above it."""
+    """Return the one entry of a text, without what it would take from the headings above it."""
     entries = parse(text, path).entries
     return entries[0] if len(entries) == 1 else None
 
@@ -344,6 +338,7 @@ def _values(entry: Entry) -> dict[str, Any]:
 
 
 def _revised(text: str, wanted: Entry) -> str:
+    """Return an entry's lines with the values of `wanted` written into them."""
     document = parse(text, wanted.path)
     span = document.spans[0]
     placed = replace(wanted, line=span.entry.line, end_line=span.entry.end_line)
@@ -356,6 +351,7 @@ def _words(text: str) -> Counter[str]:
 
 
 def _merge_remainder(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> str | None:
+    """Merge versions of an entry that differ only in spelling, comments and unknown fields."""
     if agree(base, ours, theirs):
         return choose(base, ours, theirs)
     old, mine, other = map(_words, (base, ours, theirs))

@@ -108,6 +108,7 @@ def _with_foreign_ids(
 
 
 def _held(by_line: dict[int, str], span: Span) -> set[str]:
+    """Return the ids that stand on the lines of an entry."""
     return {by_line[number] for number in range(span.start, span.end) if number in by_line}
 
 

@@ -219,17 +219,22 @@ class _Reader:
         if block.kind != "paragraph":
             yield "item" if block.kind == "item" else "paragraph", block.start, block.end
             return
-        start, in_table = block.start, False
+        start, in_table, head = block.start, False, None
         for number in range(block.start, block.end):
             line = self.lines[number]
             ruled = number + 1 < block.end and is_table_rule(self.lines[number + 1])
             in_table = "|" in line and (in_table or ruled or line.lstrip().startswith("|"))
-            if in_table:
-                if start < number:
-                    yield "paragraph", start, number
-                if line.strip("-|: \t"):
-                    yield "row", number, number + 1
-                start = number + 1
+            if not in_table:
+                head = None
+                continue
+            if start < number:
+                yield "paragraph", start, number
+            start = number + 1
+            if line.strip("-|: \t"):
+                yield "row", number, start
+                head = number if ruled else head
+            if head is not None:
+                self.document.table_ends[head] = start
         if start < block.end:
             yield "paragraph", start, block.end
 

@@ -54,6 +54,7 @@ def flags(entry: Entry) -> str:
 
 
 def quote(text: str) -> list[str]:
+    """Spell a text as a quote, shielded from Prettier if that would change it."""
     prose = _CODE.sub("code", text)
     fragile = "`" in prose or _FRAGILE.search(prose) or not unicodedata.is_normalized("NFC", text)
     return [VERBATIM, *_quoted(text)] if fragile else _quoted(text)

@@ -109,6 +109,7 @@ def _plainer(text: str) -> str:
 
 
 def _is_title(line: str) -> bool:
+    """Whether a line above `---` or `===` reads as a heading, and not as a sentence."""
     return line[:1].isalpha() and line[-1] not in ".:" and len(line) <= TITLE_WIDTH
 
 
@@ -153,6 +154,7 @@ def _as_one(spans: Sequence[Span]) -> Span:
 
 
 def _are_together(first: Span, second: Span) -> bool:
+    """Whether two rules stand close together in one section, and neither has an id or a heading."""
     most_lines_between = 4 if second.form == "row" else 2
     return (
         first.entry.section == second.entry.section
@@ -189,6 +191,7 @@ def _marker(line: str) -> str:
 
 
 def _led(span: Span, lead: str, line: str) -> Span:
+    """Put a lead-in, and the number of a numbered item, before a rule's words."""
     entry, number = span.entry, _NUMBER.match(line)
     lead = lead.replace("**", "").rstrip(":：_ ").lstrip("_")
     text = f"{lead}: {f'{number[1]} ' if number else ''}{entry.wording}"

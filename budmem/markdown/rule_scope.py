@@ -51,6 +51,7 @@ def prose_of(text: str) -> str:
 
 
 def has_scope(text: str) -> bool:
+    """Whether a file's front matter says which paths it is for, as only a rule file's does."""
     return bool(_matter(text).keys() & {"paths", "globs", "applyto", "alwaysapply"})
 
 
@@ -62,6 +63,7 @@ def _matter(text: str) -> dict[str, str]:
 
 
 def links_of(text: str, scope: Scope) -> tuple[str, ...]:
+    """Return the paths that a rule file is for: its own globs, or else those of its place."""
     links = [
         _link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")
     ]

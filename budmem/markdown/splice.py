@@ -144,6 +144,7 @@ def has_text(document: Document, number: int) -> bool:
 
 
 def _heading(line: str, new: Entry, changed: list[str]) -> str:
+    """Return an entry's heading with its new title and flags. Its date and time stay as typed."""
     if "title" in changed:
         opening = tidy(line)[: read_title(tidy(line)).words_at]
         return f"{opening.rstrip()} {escape(new.title)}{render.flags(new)}"
@@ -151,7 +152,7 @@ def _heading(line: str, new: Entry, changed: list[str]) -> str:
 
 
 def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Splice]:
-    """Replace the body with a quote of `text`, keeping the comments and fields among its lines."""
+    """Replace an entry's body with a quote of `text`, keeping the comments and fields among it."""
     first = body[0] - 1 if _bare(document, body[0] - 1) == VERBATIM else body[0]
     runs = [[first, body[0] + 1]]
     for number in body[1:]:

@@ -1,38 +1,25 @@
 """Read and edit tables, in which each row is an entry."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
 from budmem.entry import Entry
 from budmem.markdown.document import Document, Span
-from budmem.markdown.parse import is_table_rule
 
 _BAR = re.compile(r"(?<!\\)\|")
 
 
 def columns(text: str) -> int:
-    """How many cells a text has, if it is one line between bars; otherwise 0."""
+    """Return how many cells a text has, if it is one line between bars; otherwise 0."""
     is_row = text.startswith("|") and text.endswith("|") and "\n" not in text
     return len(_BAR.findall(text)) - 1 if is_row else 0
 
 
 def end_of(document: Document, span: Span) -> int:
-    """Where an entry ends; for the head of a table, where that table does."""
-    end, lines = span.end, document.lines
-    if span.form == "row" and end < len(lines) and is_table_rule(lines[end].strip()):
-        end += 1
-        while end < len(lines) and _is_row(document, end):
-            end += 1
-    return end
-
-
-def _is_row(document: Document, number: int) -> bool:
-    line = document.lines[number].strip()
-    span = document.spans[bisect_right(document.spans, number, key=lambda span: span.start) - 1]
-    return span.form == "row" if span.start == number else "|" in line and not line.strip("|: \t")
+    """Return where an entry ends; for the head of a table, where that table does."""
+    return max(span.end, document.table_ends.get(span.start, 0))
 
 
 def heads_of_rows(document: Document) -> dict[str, str]:
@@ -73,17 +60,11 @@ def ends(document: Document) -> dict[tuple[str | None, str], int]:
 
     A table with code under it is left out, since that code belongs to its last row.
     """
-    inside = {
-        number
-        for span in document.spans
-        if span.form == "row"
-        for number in range(span.start + 1, span.end)
-    }
-    found = ((span, end_of(document, span)) for span in document.spans)
+    with_code = {span.start for span in document.spans if span.end > span.start + 1}
     return {
         (span.entry.section, span.entry.text): end
-        for span, end in found
-        if end > span.end and end not in inside
+        for span in document.spans
+        if (end := end_of(document, span)) > span.end and with_code.isdisjoint(range(span.end, end))
     }
 
 

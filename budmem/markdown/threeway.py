@@ -20,15 +20,23 @@ LineMerger = Callable[[str, str, str], Merged]  # given the base, ours and their
 
 
 def agree(base: object, ours: object, theirs: object) -> bool:
+    """Whether at most one side has changed a value, or both have changed it alike."""
     return ours == theirs or base in (ours, theirs)
 
 
 def choose(base: _Value, ours: _Value, theirs: _Value) -> _Value:
-    """The value that was changed; ours, if both were."""
+    """Return the value that was changed; ours, if both were."""
     return theirs if ours == base else ours
 
 
+def united(base: Sequence[str], first: Sequence[str], second: Sequence[str]) -> list[str]:
+    """Merge two versions of a list: what either added stays, and what either removed goes."""
+    removed = set(base) - (set(first) & set(second))
+    return [item for item in dict.fromkeys([*first, *second]) if item not in removed]
+
+
 def marked(ours: Sequence[str], theirs: Sequence[str], size: int) -> Merged:
+    """Return two versions of some lines as one conflict, between markers of `size` characters."""
     lines = [f"{'<' * size} ours", *ours, "=" * size, *theirs, f"{'>' * size} theirs"]
     return Merged("".join(f"{line}\n" for line in lines), 1)
 

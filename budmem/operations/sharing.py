@@ -1,4 +1,4 @@
-"""Share the repository's rule files with the clients that do not load them. Nothing is copied."""
+"""Share the repository's rule files with the agents that do not load them. Nothing is copied."""
 
 import logging
 import os

@@ -1,6 +1,6 @@
 """Tell which entries in two versions of a store, or of one file, are the same entry.
 
-A merge pairs more than entries, and three versions of them: see `markdown/merge/`.
+A merge pairs more than entries, and three versions of them: see `markdown/merging.py`.
 """
 
 from collections import defaultdict

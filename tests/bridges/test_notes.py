@@ -6,6 +6,7 @@ import yaml
 from budmem import Memory
 from budmem.bridges import notes_background, notes_format, notes_refs, notes_sync
 from budmem.errors import GitError
+from budmem.markdown.threeway import united
 from budmem.store import location
 from budmem.store.local import journal
 from tests.bridges.stores import ASK_NOBODY, SIZE, TOKEN, contents, statuses, texts
@@ -302,7 +303,7 @@ def test_notes_that_diverged_on_one_commit_merge_block_by_block(
 
 
 def test_a_merge_drops_what_one_side_replaced():
-    assert notes_format.merge(["a", "b"], ["a2", "b", "c"], ["a", "d"]) == ["d", "a2", "c"]
+    assert united(["a", "b"], ["a", "d"], ["a2", "b", "c"]) == ["d", "a2", "c"]
 
 
 def test_a_push_that_loses_a_race_merges_and_pushes_again(origin, full, other, monkeypatch):

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +12,7 @@ from budmem.entry import FIELDS, LISTS, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown import placement, render, splice
 from budmem.markdown.parse import parse
-from budmem.writing.drafts import _CHECKS
+from budmem.writing.drafts import accepted
 from tests.strategies import markdown
 
 NAMES = [
@@ -30,6 +32,7 @@ PIECES = [
     "\u0301",
 ]
 values = markdown | st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+STORE = SimpleNamespace(base=Path("/repository"))  # all that the check of a link needs
 PLAIN = Entry(id="k3f6a2xq", title="The text", text="The text", time="10:00", category="convention")
 
 
@@ -42,8 +45,9 @@ def entries(draw):
         )
     ).items():
         with suppress(InvalidInputError):
-            if value := _CHECKS[name](typed if FIELDS[name].shape in LISTS else typed[0], name):
-                fields[name] = tuple(dict.fromkeys(value)) if isinstance(value, list) else value
+            one = {name: typed if FIELDS[name].shape in LISTS else typed[0]}
+            if value := accepted(STORE, None, one, as_typed=True)[name]:
+                fields[name] = value
     return replace(PLAIN, **fields, superseded=draw(st.booleans()))
 
 

@@ -38,20 +38,22 @@ class Comment(NamedTuple):
     link: str
 
 
-class Span(NamedTuple):
+class FetchedSpan(NamedTuple):
     """All the comments that were last updated between these two moments have been fetched."""
 
     since: str
     until: str
 
 
-def fetched_span(store: Store, repository: str) -> Span | None:
+def fetched_span(store: Store, repository: str) -> FetchedSpan | None:
     query = "SELECT since, until FROM fetched WHERE repository = ?"
     rows = _DATABASE.run(store.state_dir, query, repository)
-    return Span(*rows[0]) if rows else None
+    return FetchedSpan(*rows[0]) if rows else None
 
 
-def keep_page(store: Store, repository: str, comments: Iterable[Comment], span: Span) -> None:
+def keep_page(
+    store: Store, repository: str, comments: Iterable[Comment], span: FetchedSpan
+) -> None:
     """Store a page of comments and the span fetched so far. A read comment stays read."""
     rows = [(repository, each.id, each.created, json.dumps(each)) for each in comments]
     with _DATABASE.open(store.state_dir) as db:

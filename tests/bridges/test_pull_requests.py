@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from budmem.bridges.github import find_repository
+from budmem.bridges.pull_requests import find_repository
 from tests.bridges import mock_github
 from tests.bridges.mock_github import TOKEN, comment, moment
 from tests.support import day
