@@ -90,11 +90,16 @@ class Meaning:
         self._told_of_backlog = False
         self._matrix: tuple[object, _Matrix] | None = None
 
-    def closeness(self, queries: Iterable[Floats], *, centred: bool) -> list[Closeness]:
+    def closeness(
+        self, queries: Iterable[Floats], *, centred: bool, cues: bool = True
+    ) -> list[Closeness]:
         """Compare vectors with every entry. `centred` ignores what all entries have in common."""
-        state = self.index.db, self.index.generation, self._count()
+        state = self.index.db, self.index.generation, self._count(), cues
         if not self._matrix or self._matrix[0] != state:
-            self._matrix = state, _Matrix(self._read("1"), self.model.dimensions)
+            self._matrix = (
+                state,
+                _Matrix(self._read("1" if cues else "row > 0"), self.model.dimensions),
+            )
         matrix = self._matrix[1]
         origin = matrix.mean if centred else np.zeros(self.model.dimensions, np.float32)
         tables = matrix.cosines(np.array(list(queries)), origin)
@@ -104,9 +109,8 @@ class Meaning:
         self, vector: Floats, filters: Filters, limit: int, also: Iterable[int]
     ) -> dict[int, float | None]:
         """The cosines of the rows whose wording is closest to a vector, and of the rows `also`."""
-        (closeness,) = self.closeness([vector], centred=False)
-        wordings = (pair for pair in closeness.ranked() if pair[0] > 0)
-        best = Selection.of(self.index, filters).first(wordings, limit)
+        (closeness,) = self.closeness([vector], centred=False, cues=False)
+        best = Selection.of(self.index, filters).first(closeness.ranked(), limit)
         return {row: closeness.of(row) for row in (*also, *best)}
 
     def pooled(self, rows: Iterable[int]) -> dict[int, Floats]:
