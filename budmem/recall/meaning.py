@@ -5,6 +5,7 @@ of an entry's cues are filed under the negative of its row. Token vectors stay i
 """
 
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -56,11 +57,18 @@ class Closeness(NamedTuple):
 class _Matrix:
     """The chunk vectors of all entries, as one state of the index has them."""
 
-    def __init__(self, found: list[tuple[int, bytes]], dimensions: int) -> None:
-        rows, chunks = zip(*found, strict=True) if found else ((), ())
-        self.rows = np.array(rows, np.int64)
-        self.starts = np.cumsum([0, *map(len, chunks)])[:-1] // dimensions
-        self.vectors = np.frombuffer(b"".join(chunks), np.int8).reshape(-1, dimensions)
+    def __init__(self, index: Index, model: Model, cues: bool) -> None:
+        # One result row is read in half the time that a row for each entry takes.
+        rows, sizes, data = index.db.execute(
+            """SELECT json_group_array(row), json_group_array(length(chunks) / ?2),
+                CAST(group_concat(chunks, '') AS BLOB)
+            FROM vectors NOT INDEXED
+            WHERE row > ?3 AND model = ?1 AND length(chunks) AND length(chunks) % ?2 = 0""",
+            (model.digest, model.dimensions, -math.inf if cues else 0),
+        ).fetchone()
+        self.rows = np.array(json.loads(rows), np.int64)
+        self.bounds = np.cumsum([0, *json.loads(sizes)])  # of each row's vectors
+        self.vectors = np.frombuffer(data or b"", np.int8).reshape(-1, model.dimensions)
 
     @cached_property
     def mean(self) -> Floats:
@@ -80,7 +88,7 @@ class _Matrix:
         # Subtracting the origin from every vector would cost more than correcting the products.
         distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + origin @ origin, 1e-6))
         cosines = (dots[:, :-1] - queries @ origin) / distances
-        return np.maximum.reduceat(cosines, self.starts).T
+        return np.maximum.reduceat(cosines, self.bounds[:-1]).T
 
 
 class Meaning:
@@ -94,13 +102,7 @@ class Meaning:
         self, queries: Iterable[Floats], *, centred: bool, cues: bool = True
     ) -> list[Closeness]:
         """Compare vectors with every entry. `centred` ignores what all entries have in common."""
-        state = self.index.db, self.index.generation, self._count(), cues
-        if not self._matrix or self._matrix[0] != state:
-            self._matrix = (
-                state,
-                _Matrix(self._read("1" if cues else "row > 0"), self.model.dimensions),
-            )
-        matrix = self._matrix[1]
+        matrix = self._current_matrix(cues)
         origin = matrix.mean if centred else np.zeros(self.model.dimensions, np.float32)
         tables = matrix.cosines(np.array(list(queries)), origin)
         return [Closeness(matrix.rows, cosines) for cosines in tables]
@@ -113,18 +115,25 @@ class Meaning:
         best = Selection.of(self.index, filters).first(closeness.ranked(), limit)
         return {row: closeness.of(row) for row in (*also, *best)}
 
+    def saved_vector(self, text: str) -> Floats:
+        """The vector of a short, fixed text. Reading it is quicker than running the model."""
+        _, chunks, _ = self.stored([text])[text]
+        vector: Floats = unpack_chunks(chunks, self.model.dimensions)[0]
+        return vector
+
     def pooled(self, rows: Iterable[int]) -> dict[int, Floats]:
         """The vector of each row's whole wording, if the model has read it."""
-        found = self._read("row IN (SELECT value FROM json_each(?))", json.dumps(list(rows)))
-        size = self.model.dimensions
-        return {row: unit(unpack_chunks(data, size).sum(axis=0)) for row, data in found}
+        matrix, found = self._current_matrix(cues=False), {}
+        for at in np.flatnonzero(np.isin(matrix.rows, list(rows))):
+            chunks = matrix.vectors[matrix.bounds[at] : matrix.bounds[at + 1]].astype(np.float32)
+            found[int(matrix.rows[at])] = unit(unit(chunks).sum(axis=0))
+        return found
 
-    def _read(self, condition: str, *parameters: str) -> list[tuple[int, bytes]]:
-        query = f"""SELECT row, CAST(chunks AS BLOB) FROM vectors NOT INDEXED
-            WHERE model = ? AND length(chunks) AND length(chunks) % ? = 0 AND {condition}
-            ORDER BY row"""
-        wanted = self.model.digest, self.model.dimensions, *parameters
-        return self.index.db.execute(query, wanted).fetchall()
+    def _current_matrix(self, cues: bool) -> _Matrix:
+        state = self.index.db, self.index.generation, self._count(), cues
+        if not self._matrix or self._matrix[0] != state:
+            self._matrix = state, _Matrix(self.index, self.model, cues)
+        return self._matrix[1]
 
     def _count(self) -> int:
         query = "SELECT count(*) FROM vectors WHERE model = ? AND row > 0"
@@ -187,7 +196,7 @@ class Meaning:
                 __name__, "Vectors cannot be saved in %s, so every command makes them anew.", folder
             )
 
-    def _embed(self, entries: Iterable[Entry], deadline: float = float("inf")) -> None:
+    def _embed(self, entries: Iterable[Entry], deadline: float = math.inf) -> None:
         """Put the vectors of entries and their cues into the cache, until the time is up."""
         texts = [text for entry in entries for text in (entry.wording, cue_text(entry)) if text]
         ends = zip(texts, accumulate(map(len, texts)), strict=True)

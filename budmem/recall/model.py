@@ -4,9 +4,7 @@ import hashlib
 import json
 import mmap
 import os
-import shutil
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -66,10 +64,8 @@ class Model:
     def __init__(self, folder: Path, graph: Path, digest: str) -> None:
         self.digest, self.is_default = digest, digest == _DEFAULT_DIGEST
         self._graph, self._runs = graph, 0
-        with ThreadPoolExecutor(1) as pool:  # both release the GIL
-            compiling = pool.submit(_compile_tokenizer, folder / TOKENIZER)
-            self._first_session = _quick_session(digest) or self._packed_session
-            self.tokenizer = compiling.result()
+        self._first_session = _quick_session(digest) or self._packed_session
+        self.tokenizer = _compile_tokenizer(folder / TOKENIZER)
         # Cached, because one text is embedded for each store that it is compared with.
         self.embed_one = lru_cache(RECENT_TEXTS)(self._embed)
         self._continues = cache(self._continues_a_word)
@@ -94,6 +90,8 @@ class Model:
 
     def embed(self, texts: Sequence[str]) -> list[Embedding]:
         """Embed each text separately: a quantised model's vectors depend on the rest of a batch."""
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             return list(pool.map(self._embed, texts))
 
@@ -295,6 +293,8 @@ def _quick_session(digest: str) -> Any:
 
 
 def _save_optimised(graph: Path, digest: str) -> None:
+    import shutil
+
     if _quick_session(digest):
         return
     folder = _optimised_folder(digest)

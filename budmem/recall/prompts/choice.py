@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -46,8 +46,7 @@ _PLAIN_LENGTH, _LONG_LENGTH, _FOR_LENGTH = 20, 55, 0.08
 _FOLLOW_UP = 0.05
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(NamedTuple):
     hit: Hit
     passage: str  # the passage that the entry matches best
     needed: float  # the score that a note needs in the entry's store
@@ -58,8 +57,7 @@ class Pick:
         return "action" in self.hit.parts
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     given: tuple[Pick, ...] = ()
     passed_over: tuple[Pick, ...] = ()  # the next best
     known: tuple[Pick, ...] = ()  # they would be given, but the agent has them already

@@ -11,8 +11,7 @@ chance   A deduction for having cues, since one of several is more easily matche
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.entry import Entry, Hit, cue_text
 from budmem.recall.index import word_index
@@ -48,8 +47,7 @@ _OPENING_LETTERS, _SHORTEST_WORD, _MOST_OPENINGS, _BEST_OPENINGS = 5, 4, 48, 3
 _FOREIGN_WORDS, _FOREIGN_COVERED = 0.22, 0.45
 
 
-@dataclass(frozen=True)
-class Scorer:
+class Scorer(NamedTuple):
     """Scores the passages of one prompt against one store."""
 
     selection: Selection
@@ -137,8 +135,8 @@ class Scorer:
 def _is_foreign(meaning: "Meaning", passage: str) -> bool:
     if meaning.model.multilingual:
         return False
-    one, other = (meaning.embed(text, True).pooled for text in (passage, _NOT_ENGLISH))
-    return float(one @ other) > _FOREIGN_COSINE
+    cosine = meaning.embed(passage, True).pooled @ meaning.saved_vector(_NOT_ENGLISH)
+    return float(cosine) > _FOREIGN_COSINE
 
 
 def _openings(text: str) -> list[str]:

@@ -15,7 +15,6 @@ import json
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +80,7 @@ def score(meaning: Meaning, selection: Selection, query: Query, limit: int | Non
     for text, probe in probes(meaning, [query.text, *_parts(query)]).items():
         part, wanted, handicap = query, _CANDIDATES, 0.0
         if text != query.text:
-            part, wanted = replace(read_query(text), period=query.period), _PART_CANDIDATES
+            part, wanted = read_query(text)._replace(period=query.period), _PART_CANDIDATES
             handicap = _PART_HANDICAP + _allowance(query) - _allowance(part)
         wanted = max(wanted, limit or 0)
         found = Keywords(selection, part, wanted)

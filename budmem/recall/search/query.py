@@ -2,10 +2,9 @@
 
 import math
 import re
-from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.errors import InvalidInputError
 from budmem.text import dates
@@ -39,8 +38,7 @@ _DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"((?:19|20)\d\d)"
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(NamedTuple):
     """A run of days, and the words that named it. A period without a year is `yearly`."""
 
     first: date
@@ -59,8 +57,7 @@ class Period:
         return math.exp(-distance / _FADE_DAYS) if distance <= 2 * _FADE_DAYS else 0.0
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     """`terms` are words to look for. `names` are identifiers and paths to find as spelt."""
 
     text: str
