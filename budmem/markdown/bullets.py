@@ -12,19 +12,20 @@ from budmem.markdown.fields import looks_like_guard, name_of, read_field, unesca
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
 from budmem.markdown.sections import SECTIONS
 from budmem.text import dates
+from budmem.text.lazy_regex import lazy_regex
 
-_MARKER = re.compile(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
-_ENDS_PARAGRAPH = re.compile(r"\s*(?:$|```|~~~|>)")
-_NOTE = re.compile(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
-_LABEL = re.compile(r"[A-Za-z]+(?: [a-z]+)?:")
-_RETIRED = re.compile(r"(?i)(?:^| )\[retired(?:: ?| )(\d{4}-\d\d-\d\d)\](?=(?:~~)?$)")
-_DATED = re.compile(rf"[*_]\(({dates.DATE})\)[*_]$")
-_OPENS_WITH_DATE = re.compile(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
-_TITLED = re.compile(
+_MARKER = lazy_regex(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
+_ENDS_PARAGRAPH = lazy_regex(r"\s*(?:$|```|~~~|>)")
+_NOTE = lazy_regex(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
+_LABEL = lazy_regex(r"[A-Za-z]+(?: [a-z]+)?:")
+_RETIRED = lazy_regex(r"(?i)(?:^| )\[retired(?:: ?| )(\d{4}-\d\d-\d\d)\](?=(?:~~)?$)")
+_DATED = lazy_regex(rf"[*_]\(({dates.DATE})\)[*_]$")
+_OPENS_WITH_DATE = lazy_regex(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
+_TITLED = lazy_regex(
     r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE
 )
-_STRUCK = re.compile(r"~~(?!~)((?:(?!~~).)+)~~(\.?)", re.DOTALL)
-_PLACEHOLDER = re.compile(
+_STRUCK = lazy_regex(r"~~(?!~)((?:(?!~~).)+)~~(\.?)", re.DOTALL)
+_PLACEHOLDER = lazy_regex(
     r"(?i)[-\s*_(\[.…]*(?:(?:tbd|tba|todo|n/a|none|empty|placeholder|coming soon"
     r"|(?:none|nothing)(?: here)? (?:yet|so far)"
     r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)"

@@ -23,6 +23,7 @@ from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document
 from budmem.text.dates import parse_day
 from budmem.text.globs import BRACES
+from budmem.text.lazy_regex import lazy_regex
 
 # These labels have made a line a field in every release. Never add to them: stored text may open
 # with any other label, so log_entries.py takes other labels for fields only in a field's place.
@@ -34,29 +35,29 @@ BASIC_FIELDS = frozenset(
 _NAMES = {
     label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)
 }
-_FIELD = re.compile(
+_FIELD = lazy_regex(
     r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)"
 )
-_MISSPELT_WATCH = re.compile(r"(?:watch|require) (?:file|path|edit|command|text|pattern|test)s?")
-_NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
+_MISSPELT_WATCH = lazy_regex(r"(?:watch|require) (?:file|path|edit|command|text|pattern|test)s?")
+_NEXT_FIELD = lazy_regex(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
 # What markdown would take for emphasis, an escape, a tag, a strike or a link.
 _SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
 _CODE = r"((?<!`)`[^`]+`(?!`))"
-_ESCAPE = re.compile(
+_ESCAPE = lazy_regex(
     rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))"
 )
-_ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
-_PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
-_UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
-_NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
-_NAME_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
+_ESCAPE_IN_PHRASE = lazy_regex(rf"{_CODE}|(`|;|{_SPECIAL})")
+_PHRASE = lazy_regex(rf"(?:\\.|{_CODE}|[^;])+")
+_UNESCAPE = lazy_regex(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
+_NEEDS_CODE = lazy_regex(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
+_NAME_ITEM = lazy_regex(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
 _MAX_LENGTH = 30_000  # of a field, which has room for the most patterns at their longest
-_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
-_PATTERN_ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
-_BETWEEN_SPANS = re.compile(r"[\s.]*(?:(?:and|or)\s*)?")
-_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
-_QUOTED = re.compile(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
+_SPAN = lazy_regex(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+_PATTERN_ITEM = lazy_regex(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
+_BETWEEN_SPANS = lazy_regex(r"[\s.]*(?:(?:and|or)\s*)?")
+_BRACKETED = lazy_regex(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
+_QUOTED = lazy_regex(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
 _UNCLEAR = (
     "It is not clear where each pattern ends. Put each in backticks, with only commas between them."
 )

@@ -1,6 +1,5 @@
 """Read a rule file such as CLAUDE.md, giving each rule the context that it needs to stand alone."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,25 +13,26 @@ from budmem.markdown.document import Document, Span
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
 from budmem.markdown.rule_scope import Scope, cues_of, links_of, prose_of
+from budmem.text.lazy_regex import lazy_regex
 from budmem.text.lines import split_lines, tidy, without_bom
 from budmem.text.sentences import sentences
 
-_ONLY_IMPORT = re.compile(
+_ONLY_IMPORT = lazy_regex(
     r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\S)+\.(?:mdc?|markdown|txt)"
 )
-_NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
-_LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
-_FORBIDS = re.compile(
+_NUMBER = lazy_regex(r"\s*(\d{1,9}[.)])\s")
+_LEADS_IN = lazy_regex(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
+_FORBIDS = lazy_regex(
     r"(?i)(?:banned|forbidden|prohibited|disallowed)\b(?!.*\ballowed)"
     r"|(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:[❌🚫⛔]|\b"
     r"(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|disallowed|deprecated|obsolete"
     r"|anti-?patterns?)\b(?! (?:forget|skip|miss|optional|negotiable)))"
 )
-_UNDERLINE = re.compile(r"={3,}|-{3,}")
-_ONLY_TAGS = re.compile(
+_UNDERLINE = lazy_regex(r"={3,}|-{3,}")
+_ONLY_TAGS = lazy_regex(
     r"(?:\s*+</?[A-Za-z][^<>\n]{0,200}>)++|(?:<details>\s*)?<summary>[^\n]*</summary>"
 )
-_FENCE = re.compile(r"(?m)^ *(?:```|~~~)")
+_FENCE = lazy_regex(r"(?m)^ *(?:```|~~~)")
 _LEAD_IN_WIDTH = 200
 _RULE_WORDS = 4  # that a heading needs, to be a rule with nothing under it
 _LABEL_WORDS = 4  # as in "Good:" or "For example:" above some code

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from budmem.secrets.shapes import Leak
+from budmem.text.lazy_regex import lazy_regex
 
 # Values are judged by this many characters, so that judging costs the same whatever their length.
 _JUDGED = 200
@@ -16,7 +17,7 @@ _MIN_TOKEN_WITHOUT_DIGITS = 20
 
 # The first letter is a plain class that the engine can skip to, which is several times quicker than
 # IGNORECASE.
-_KEYWORD = re.compile(
+_KEYWORD = lazy_regex(
     r"""
     [PpSsTtKkBbAa](?i:
         (?P<password>(?<=p)(?:ass(?:word|wd|phrase|code)|wd|(?<=[_-]p)(?:ass|w)))
@@ -36,7 +37,7 @@ _TYPES = {
     "key": "api-key",
     "scheme": "bearer-token",
 }
-_LINK = re.compile(
+_LINK = lazy_regex(
     r"""
     (?:\\?["']\]?|\*\*|`)?
     (?: (?P<equals>=(?![=>\s]))
@@ -49,7 +50,7 @@ _LINK = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_VALUE = re.compile(
+_VALUE = lazy_regex(
     r"""
     \\?(?P<quote>["'`“‘]|\*\*)(?P<quoted>(?![\s,;)])[^\r\n]{1,200}?)
         \\?(?:(?P=quote)|(?<=[^"'`])[”’])(?!\w)
@@ -58,27 +59,27 @@ _VALUE = re.compile(
     """,
     re.VERBOSE,
 )
-_CLAUSE_END = re.compile(r"[.,;!)]*[ \t]*(?:[\r\n]|\Z)|[.,;!)]|\s(?:for|on|and|but|so)\s|\s[(#—]")
-_HARMLESS_TOKEN = re.compile(
+_CLAUSE_END = lazy_regex(r"[.,;!)]*[ \t]*(?:[\r\n]|\Z)|[.,;!)]|\s(?:for|on|and|but|so)\s|\s[(#—]")
+_HARMLESS_TOKEN = lazy_regex(
     r"(?i)(?:page|next|continuation|idempotency|cursor|sync|design)[-_ ]?\Z"
 )
-_FLAG = re.compile(r"(?<![\w-])--[a-z-]*\Z")
-_CHANGE = re.compile(r"(?i)\b(?:set|reset|changed?|updated?) (?:\S+ ){0,3}\Z")
-_NUMBERED_NAME = re.compile(r"[a-z_-]{8,}+\d{5,}")
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_FLAG = lazy_regex(r"(?<![\w-])--[a-z-]*\Z")
+_CHANGE = lazy_regex(r"(?i)\b(?:set|reset|changed?|updated?) (?:\S+ ){0,3}\Z")
+_NUMBERED_NAME = lazy_regex(r"[a-z_-]{8,}+\d{5,}")
+_UUID = lazy_regex(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
-_URL_PASSWORD = re.compile(
+_URL_PASSWORD = lazy_regex(
     r"""://[^\s:/?#"'`<>\[]{0,100}+:(?!\d{1,5}[/?#,)\]])
     ((?:[^\s@"'`:]|:(?!//)){1,500}+
      (?:@[^\s@"'`,;.:]{0,100}+(?=@)|@[^\s@/?#"'`,;]{0,100}+(?=@))*+)@(?=[\w\[${<])""",
     re.VERBOSE,
 )
-_CURL_PASSWORD = re.compile(
+_CURL_PASSWORD = lazy_regex(
     r"""curl\b[^\n]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{1,100}+:([^\s"'`]{1,500}+)"""
 )
 
 # Values that stand where a credential could, and only name or describe one.
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_regex(
     r"""
     \$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$|[a-z]+[A-Z][A-Za-z]*$|env:|\d$)
     | [{<\[(] | \#\{ | %(?:[({]|\w+%$|s$)
@@ -91,8 +92,8 @@ _PLACEHOLDER = re.compile(
     """,
     re.VERBOSE,
 )
-_ELIDED = re.compile(r"\.\.\.|…|\*\*\*|(?i:xxxx)|\$\{|\{\{|\[REDACTED:")
-_CODE = re.compile(
+_ELIDED = lazy_regex(r"\.\.\.|…|\*\*\*|(?i:xxxx)|\$\{|\{\{|\[REDACTED:")
+_CODE = lazy_regex(
     r"""
     [A-Za-z_][\w.:]*(?:[(\[<](?:$|[\"'$)\]]|\d\d?(?:$|\])|[A-Za-z_.]+(?:$|[,=)\]>(\[])))
     | [a-z_.]+\)+(?:$|\.[a-z_])
@@ -102,25 +103,25 @@ _CODE = re.compile(
     """,
     re.VERBOSE,
 )
-_IDENTIFIER = re.compile(r"_*[a-z]+(?:\d{0,3}_+[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
+_IDENTIFIER = lazy_regex(r"_*[a-z]+(?:\d{0,3}_+[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
 # People make passwords of joined words too, so a bare name passes for a variable only if the name
 # says what the variable holds.
-_HOLDS_ONE = re.compile(
+_HOLDS_ONE = lazy_regex(
     r"(?i)(?!my|super|top).*(?:pass|pw|secret|cred|hash|token|key|input|value|arg|env|str|text)"
 )
-_MEASURE = re.compile(
+_MEASURE = lazy_regex(
     r"v?\d+(?:\.\d+)+$|\d{4}-\d\d-\d\d"
     r"|\d{1,3}(?:[-–]\d{1,3})?\+?(?:-?(?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?))?$"
 )
-_ALGORITHM = re.compile(
+_ALGORITHM = lazy_regex(
     r"(?i)(?:argon2|[bs]crypt|pbkdf2|sha-?\d|md5|base-?\d\d|utf-?\d|aes|[hre]s\d{3}|oauth"
     r"|1password)"
 )
-_WORDS = re.compile(r"[^\W\d_]+(?:[-'’/][^\W\d_]+)*")
-_NAME = re.compile(
+_WORDS = lazy_regex(r"[^\W\d_]+(?:[-'’/][^\W\d_]+)*")
+_NAME = lazy_regex(
     r"(?:[A-Za-z][a-z]+|[A-Z]+)\d{0,3}(?:[-_./](?:[A-Za-z][a-z]*|[A-Z]+|v?\d{1,4})\d{0,2})+"
 )
-_DESCRIBING_END = re.compile(
+_DESCRIBING_END = lazy_regex(
     r"(?:ed|ing|[ai]ble|ly|al|ive|ous|less|[ae]nt|ory|ary|ic|ful|tion|where|thing)$"
 )
 _DESCRIBING_WORDS = frozenset(

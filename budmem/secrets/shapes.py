@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from budmem.text.lazy_regex import lazy_regex
+
 
 class Leak(NamedTuple):
     """`text[start:end]` is a secret or personal data. The value itself is never kept."""
@@ -119,16 +121,16 @@ _OWN = tuple(
 )
 
 # Some plugins match only a key's first characters.
-_REST_OF_KEY = re.compile(r"(?:[_-]*+[A-Za-z0-9]++)*+")
+_REST_OF_KEY = lazy_regex(r"(?:[_-]*+[A-Za-z0-9]++)*+")
 
-_ARMOUR = re.compile(r"-----? ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?----+")
+_ARMOUR = lazy_regex(r"-----? ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?----+")
 # A line break as it looks in a file, a markdown quote or a JSON string.
 _BREAK = r"(?:[\s>\"',]|\\[nr])"
-_KEY_FOLLOWS = re.compile(
+_KEY_FOLLOWS = lazy_regex(
     rf"{_BREAK}*+(?:[A-Za-z0-9+/=]{{16}}|MI[IGH]|Proc-Type:|Version:|Comment:"
     rf"|(?<! )[A-Za-z0-9+/=.]++{_BREAK}++----)"
 )
-_UNCLOSED_BODY = re.compile(
+_UNCLOSED_BODY = lazy_regex(
     rf"(?:{_BREAK}*+(?:[A-Za-z0-9+/=]{{16,}}+|[A-Za-z0-9+/]++=++"
     r"|(?:Proc-Type|DEK-Info): [\w,-]++))++"
 )
@@ -187,19 +189,19 @@ _MIN_BITS = 4.0
 _MAX_PIECE_LENGTH = 2.7
 
 # A URL is consumed up to its query, so that the ids in its path are passed over.
-_RUN = re.compile(rf"://[^\s?#)\"'`]*+|(?<![\w+/-])([\w+/-]{{{_MIN_LENGTH},}}+=?=?)", re.ASCII)
-_PIECE = re.compile(r"[0-9a-f]{7,}|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_PATH_WORD = re.compile(r"(?<![^/])[a-z_-]{3,}(?![^/])")
-_FILE_SUFFIX = re.compile(r"\.[a-z]{1,5}\b")
-_PUBLIC_START = re.compile(
+_RUN = lazy_regex(rf"://[^\s?#)\"'`]*+|(?<![\w+/-])([\w+/-]{{{_MIN_LENGTH},}}+=?=?)", re.ASCII)
+_PIECE = lazy_regex(r"[0-9a-f]{7,}|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_PATH_WORD = lazy_regex(r"(?<![^/])[a-z_-]{3,}(?![^/])")
+_FILE_SUFFIX = lazy_regex(r"\.[a-z]{1,5}\b")
+_PUBLIC_START = lazy_regex(
     r"sha\d+-|pk_(?:live|test)_|AAAA[BCE]|MI[IG]|Qm[1-9A-Za-z]{44}$|[a-z]{2,5}_\w{1,28}$"
 )
-_PUBLIC_LABEL = re.compile(
+_PUBLIC_LABEL = lazy_regex(
     r"""(?ix)(?:sha-?\d+|md5|\bh1|base64|hash|digest|checksum|integrity|fingerprint|etag|nonce"""
     r"""|cursor|page_?token
     |public[-_ ]?key|(?:\b|_)id|(?-i:Id))(?:[ ]is)?[\s"'`:=,]{1,5}\Z"""
 )
-_PUBLIC_BLOCK = re.compile(
+_PUBLIC_BLOCK = lazy_regex(
     r"-----BEGIN [A-Z ]{0,20}(?:CERTIFICATE|PUBLIC KEY|SIGNATURE)[A-Z ]{0,10}-----[\w\s+/=>]*"
 )
 
@@ -234,34 +236,34 @@ def _is_public(run: re.Match[str]) -> bool:
 
 
 # Every number below has nine digits or more, so only such stretches are looked at closely.
-_STRETCH = re.compile(r"[0-9](?:[ .()\u00a0-]{0,3}+[0-9]){8,}+")
+_STRETCH = lazy_regex(r"[0-9](?:[ .()\u00a0-]{0,3}+[0-9]){8,}+")
 _ALONE = r"(?<![\w/#+])(?<!\w[.-])(?:{})(?![\w/]|[.-]\w)"
 
-_CARD = re.compile(
+_CARD = lazy_regex(
     _ALONE.format(r"\d{13,19}|\d{4}([ \u00a0-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4})"), re.ASCII
 )
 # The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, Discover and UnionPay. Luhn alone
 # passes one in ten of all timestamps and ids.
-_ISSUED = re.compile(
+_ISSUED = lazy_regex(
     r"4(?:\d{12}|\d{15})|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"
     r"|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}|(?:35\d\d|6011|6[245]\d\d)\d{12}"
 )
-_SSN = re.compile(_ALONE.format(r"(?!000|666)\d{3}([ -]?)(?!00)\d\d\1(?!0000)\d{4}"), re.ASCII)
-_PHONE = re.compile(
+_SSN = lazy_regex(_ALONE.format(r"(?!000|666)\d{3}([ -]?)(?!00)\d\d\1(?!0000)\d{4}"), re.ASCII)
+_PHONE = lazy_regex(
     _ALONE.format(
         r"\+[1-9]\d{0,2}(?:[ .\u00a0-]?\(\d{1,4}\))?(?:[ .\u00a0-]?\d){6,12}"
         r"|(?:1[ .-])?(?:\([2-9]\d\d\) ?\d{3}[ .-]|[2-9]\d\d([.-])\d{3}\1)\d{4}"
     ),
     re.ASCII,
 )
-_LOCAL_PHONE = re.compile(_ALONE.format(r"(?!\d{4}-\d\d-)\(?\d(?:\)?[ -]?\d){8,11}"), re.ASCII)
+_LOCAL_PHONE = lazy_regex(_ALONE.format(r"(?!\d{4}-\d\d-)\(?\d(?:\)?[ -]?\d){8,11}"), re.ASCII)
 
-_ID_CUE = re.compile(
+_ID_CUE = lazy_regex(
     r"(?i)(?:(?:\b|_)(?:ids?|order|invoice|ticket|run|job|build|trace|seed|sku|part)"
     r"|(?-i:Id))\W{1,4}\Z"
 )
-_SSN_CUE = re.compile(r"(?i)(?:ssn|social security)\D{0,20}\Z")
-_PHONE_CUE = re.compile(
+_SSN_CUE = lazy_regex(r"(?i)(?:ssn|social security)\D{0,20}\Z")
+_PHONE_CUE = lazy_regex(
     r"(?i)(?:phone|\btel|\bmobile|\bcell|\bfax|\bwhatsapp|\b(?:call|text|reach) \w+ (?:at|on))"
     r"(?:[ _]?(?:number|no))?(?: is)?\W{1,4}\Z"
 )

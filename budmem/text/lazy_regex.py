@@ -1,0 +1,21 @@
+"""Compile a regular expression when it is first used.
+
+The parser and the secret filter have dozens of patterns, of which one command needs few.
+"""
+
+import re
+from typing import cast
+
+
+class _Lazy:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self._source = pattern, flags
+
+    def __getattr__(self, name: str) -> object:
+        value = vars(self)[name] = getattr(re.compile(*self._source), name)
+        return value
+
+
+def lazy_regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Return a stand-in with a compiled pattern's methods. The functions of `re` refuse it."""
+    return cast("re.Pattern[str]", _Lazy(pattern, flags))
