@@ -273,7 +273,7 @@ class Memory:
 
     def restore(self, entry_id: str) -> Entry:
         """Make a retired or superseded entry current."""
-        from budmem.operations.restore import restore
+        from budmem.operations.undo import restore
 
         with undo_log.step():
             return restore(self._corpus, [entry_id], by_user=True)[0]

@@ -30,7 +30,7 @@ from budmem.agents.notices import Gatherer
 from budmem.cli.main import cli
 from budmem.entry import is_guarding
 from budmem.operations.check import check_files
-from budmem.operations.undo.undo import last_writes
+from budmem.operations.undo import last_writes
 from budmem.review import copies
 from budmem.web import form, server
 from budmem.web.session import Session as PageSession

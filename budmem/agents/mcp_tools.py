@@ -28,11 +28,10 @@ from budmem.operations.capture import capture
 from budmem.operations.context import brief, with_files
 from budmem.operations.forget import forget
 from budmem.operations.promote import promote
-from budmem.operations.restore import restore
 from budmem.operations.search import ALL_WEAK, search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview
-from budmem.operations.undo.undo import undo
+from budmem.operations.undo import restore, undo
 from budmem.recall.context import TOO_SMALL, curated_overflow, framed, note, title_note, tokens
 from budmem.recall.corpus import Corpus
 from budmem.text.notes import inert

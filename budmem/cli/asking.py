@@ -145,7 +145,7 @@ def walk(
 def _take_back(corpus: "Corpus | None", step: str) -> bool:
     """Undo what one visit wrote, if anything. Returns False if that is no longer possible."""
     from budmem.errors import BudmemError
-    from budmem.operations.undo.undo import is_recorded, undo
+    from budmem.operations.undo import is_recorded, undo
 
     try:
         if corpus and is_recorded(corpus, step):

@@ -151,7 +151,7 @@ def restore_command(corpus: Corpus, ids: list[str], as_json: bool) -> None:
     Example:
       budmem restore k3f6a2xq
     """
-    from budmem.operations.restore import restore
+    from budmem.operations.undo import restore
 
     restored = []
     earlier = dict.fromkeys(get(corpus, each) for each in ids)

@@ -12,7 +12,7 @@ from budmem.cli.options import (
     yes_option,
 )
 from budmem.cli.output import moment, say, say_json, say_some
-from budmem.operations.undo.undo import Write, WriteEndsGuardError, last_writes, undo
+from budmem.operations.undo import PastWrite, WriteEndsGuardError, last_writes, undo
 from budmem.recall.corpus import Corpus
 
 _MOST_SHOWN = 20
@@ -64,7 +64,7 @@ def undo_command(
     say_some([output.indented(entry.text).lstrip() for entry in write.dropped], _MOST_SHOWN)
 
 
-def _list(writes: list[Write], as_json: bool) -> None:
+def _list(writes: list[PastWrite], as_json: bool) -> None:
     if as_json:
         say_json({"writes": list(map(_as_json, writes))})
     for write in writes:
@@ -74,5 +74,5 @@ def _list(writes: list[Write], as_json: bool) -> None:
         say("There is nothing to undo.")
 
 
-def _as_json(write: Write) -> dict[str, object]:
+def _as_json(write: PastWrite) -> dict[str, object]:
     return {"id": write.id, "time": output.timestamp(write.time), "did": write.did}

@@ -15,7 +15,7 @@ from budmem.errors import BudmemError, NoStoreError
 from budmem.operations import inbox
 from budmem.operations.browse import choose, with_id_in
 from budmem.operations.review import ABOUT_CODE, KINDS
-from budmem.operations.undo.undo import is_recorded
+from budmem.operations.undo import is_recorded
 from budmem.recall.corpus import Corpus, renewed
 from budmem.store import location
 from budmem.web.rendering import Links, project_name, render

@@ -13,8 +13,7 @@ from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.findings import Finding
 from budmem.operations import forget as forgetting
 from budmem.operations import inbox, review_actions, status
-from budmem.operations.restore import restore
-from budmem.operations.undo.undo import WriteEndsGuardError, undo
+from budmem.operations.undo import WriteEndsGuardError, restore, undo
 from budmem.review.dead_links import is_link
 from budmem.web import editor, form
 from budmem.web.rendering import render

@@ -5,7 +5,7 @@ import pytest
 from budmem import BudmemError
 from budmem.operations import enrich, review_actions
 from budmem.operations.promote import promote
-from budmem.operations.restore import restore
+from budmem.operations.undo import restore
 from budmem.store import disk
 from tests.support import corpus_of, log_entry
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from budmem import Memory
-from budmem.operations.undo.undo import undo
+from budmem.operations.undo import undo
 from budmem.store import Store
 from budmem.store.local import inbox, sessions, undo_log
 from tests.agents.events import Session, waiting

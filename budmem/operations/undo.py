@@ -1,4 +1,4 @@
-"""List this clone's last writes, and take one back.
+"""Take back one of this clone's last writes, or restore entries that have ended.
 
 A front end opens one step of the undo record for each command, call or form. To undo a step is to
 merge three texts by entry: each file as it is now, and as it was after and before the step.
@@ -27,8 +27,7 @@ from budmem.store import Store, archive, hashlist, location
 from budmem.store.git.merge_driver import merge_texts
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.undo_log import Change, Step
-from budmem.writing import guarding, life_cycle
-from budmem.writing.lookup import name_of
+from budmem.writing import editing, guarding, life_cycle, lookup
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class WriteEndsGuardError(GuardedError):
 
 
 @dataclass(frozen=True)
-class Write:
+class PastWrite:
     """A step of the undo record, as the user is told of it."""
 
     id: str
@@ -79,7 +78,7 @@ class _Reversal:
 
 
 @reconciled
-def last_writes(corpus: Corpus) -> list[Write]:
+def last_writes(corpus: Corpus) -> list[PastWrite]:
     """Return the writes that `undo` can take back, the newest first."""
     return [_read(corpus, step)[0] for step in _steps(corpus) if not step.is_forget]
 
@@ -87,7 +86,7 @@ def last_writes(corpus: Corpus) -> list[Write]:
 @reconciled
 def undo(
     corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False
-) -> Write:
+) -> PastWrite:
     """Take back the last write, or the write with this id. Weakening a guard needs `by_user`."""
     corpus = corpus.unscreened
     step = _chosen(corpus, step_id)
@@ -132,6 +131,17 @@ def undo(
 
 def is_recorded(corpus: Corpus, step_id: str) -> bool:
     return any(step.id == step_id and not step.is_forget for step in _steps(corpus))
+
+
+@reconciled
+def restore(corpus: Corpus, ids: Sequence[str], *, by_user: bool) -> list[Entry]:
+    """Make retired or superseded entries current.
+
+    `by_user` is needed only if an entry overrides an inherited one that has guards.
+    """
+    entries = lookup.get_all(corpus, ids)
+    with editing.journaled(corpus, "restore", entries):
+        return life_cycle.restore(corpus, entries, by_user=by_user)
 
 
 def _stores_with_logs(corpus: Corpus) -> list[Store]:
@@ -195,7 +205,7 @@ def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[Change]]:
     }
 
 
-def _read(corpus: Corpus, step: Step) -> tuple[Write, list[_Reversal]]:
+def _read(corpus: Corpus, step: Step) -> tuple[PastWrite, list[_Reversal]]:
     """Describe a step from its record alone, and start its reversal in each store."""
     reversals, did = [], list[str]()
     for store, changes in _changes_by_store(corpus, step).items():
@@ -205,7 +215,7 @@ def _read(corpus: Corpus, step: Step) -> tuple[Write, list[_Reversal]]:
         reversals.append(_Reversal(corpus.open(store), changes, written))
         did += _phrases(store, changes, written)
     paths = {change.path for each in reversals for change in each.changes if change.path}
-    return Write(step.id, step.time, did or [f"changed {', '.join(sorted(paths))}"]), reversals
+    return PastWrite(step.id, step.time, did or [f"changed {', '.join(sorted(paths))}"]), reversals
 
 
 def _effects(
@@ -241,7 +251,7 @@ def _phrases(store: Store, changes: Sequence[Change], effects: Sequence[_Effect]
     screen = screen_for(store)
     whose = "your personal " if store.personal else ""
     for old, new in effects:
-        yield f"{_verb(old, new)} {whose}{name_of(screen(new or old or BLANK))}"
+        yield f"{_verb(old, new)} {whose}{lookup.name_of(screen(new or old or BLANK))}"
     for change in changes:
         if change.kind == "move":
             yield f"moved {change.before} to {change.after}"

@@ -1,1 +1,0 @@
-"""Take back a write or an answer."""
