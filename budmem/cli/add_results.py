@@ -40,8 +40,7 @@ def as_json(result: AddResult) -> dict[str, Any]:
 def show(result: AddResult, *, dry_run: bool = False, mark: str = "") -> None:
     """Say where a text went, with the cues and guards that it has, or why it was refused."""
     if result.error:
-        if not output.wants_json():
-            output.notice(f"Error: {shorten(result.text, 40)!r} was not added. {result.error}")
+        output.notice(f"Error: {shorten(result.text, 40)!r} was not added. {result.error}")
         return
     assert result.entry
     say(mark, _describe(result, result.entry, dry_run))

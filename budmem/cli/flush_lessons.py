@@ -18,7 +18,7 @@ from budmem.operations.add import add_all, added
 from budmem.operations.promote import worth_promoting
 from budmem.operations.repeats import Recorded
 from budmem.recall.corpus import Corpus, opened
-from budmem.store import location
+from budmem.store import Store, location
 from budmem.store.local.inbox import SAID, Item
 from budmem.text.lines import split_lines
 from budmem.writing.drafts import Draft
@@ -140,13 +140,15 @@ def answer_by_id(run: Run, items: list[Item], decision: dict[str, Any]) -> None:
 
 def answer_all(run: Run, items: list[Item]) -> None:
     """Ask about each item of the inbox, or take what --yes covers and list the rest."""
-    left = []
+    taken: list[Item] = []
+    left: list[Item] = []
     if run.asks:
         visits = asking.walk(items, partial(_ask, run), run.source)
         results = [result for visit in visits for result in visit]
     else:
-        left = [item for item in items if not run.yes or inbox.needs_own_answer(item, run.target)]
-        taken = [item for item in items if item not in left] if run.yes else []
+        for item in items:
+            is_covered = run.yes and not inbox.needs_own_answer(item, run.target)
+            (taken if is_covered else left).append(item)
         results = inbox.accept(run.source, run.target, taken, dry_run=run.dry_run)
     written = bool(results) and not run.dry_run
     status = _report(run, results, written=written, left=left, are_shown=run.asks)
@@ -239,23 +241,29 @@ def _report(
                 "repeated": [each.as_json() for each in run.repeated],
             }
         )
-    for each in run.repeated:
-        say(each.describe(dry_run=run.dry_run))
-    for result in results:
-        if result.is_open:
-            flags = add_results.show_open(store, result.text, result)
-            accept = "flush --global --accept" if store.personal else "flush --accept"
-            retry = f"{accept} {result.candidate}" if result.candidate else "add"
-            say(f"Not added. Use `budmem {retry}` with {flags}.")
-        elif not are_shown:
-            add_results.show(result, dry_run=not written)
-    for entry, reason in worthy:
-        say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
-    for item in left:
-        _show(item)
+    else:
+        for each in run.repeated:
+            say(each.describe(dry_run=run.dry_run))
+        if not are_shown:
+            _show_results(store, results, written)
+        for entry, reason in worthy:
+            say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
+        for item in left:
+            _show(item)
     if any(result.error for result in results):
         return 1
     return asking.UNDECIDED if any(result.is_open for result in results) else 0
+
+
+def _show_results(store: Store, results: Sequence[AddResult], written: bool) -> None:
+    accept = "flush --global --accept" if store.personal else "flush --accept"
+    for result in results:
+        if result.is_open:
+            flags = add_results.show_open(store, result.text, result)
+            retry = f"{accept} {result.candidate}" if result.candidate else "add"
+            say(f"Not added. Use `budmem {retry}` with {flags}.")
+        else:
+            add_results.show(result, dry_run=not written)
 
 
 def _result_json(result: AddResult) -> dict[str, Any]:

@@ -134,7 +134,10 @@ def wrapped(line: str, width: int) -> str:
     from rich.cells import cell_len
 
     line = line.expandtabs(4)
-    columns = _COLUMNS.match(click.unstyle(line)[: width // 2])
+    plain = click.unstyle(line)
+    if cell_len(plain) <= width:
+        return line
+    columns = _COLUMNS.match(plain[: width // 2])
     margin = cell_len(columns[0]) if columns else 0
     lines, used = [""], 0
     for word in _WORD.findall(line):

@@ -97,7 +97,7 @@ def test_a_stale_event_leaves_the_current_rule_alone(project):
     )
     assert project.json("context")["entries"] == [rule]
     assert (
-        "active, stale, archived"
+        "'active', 'stale' or 'archived'"
         in project.run("capture", stdin=_event("Yarn", "gone"), status=1).stderr
     )
 
