@@ -63,6 +63,9 @@ def add_command(
     are asked; with no terminal, the exit status is 3. Otherwise it is saved, and its cues, its
     guards and the three nearest entries are shown.
 
+    An entry takes 20 cues of 200 characters each, and 50 items in any other list. A guard's pattern
+    may have 500 characters.
+
     After --merge, the entry reads as --wording, and TEXT may be left out. Without that option the
     entry has both texts, and at a terminal $EDITOR opens to join them.
 

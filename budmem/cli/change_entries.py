@@ -52,7 +52,8 @@ def edit_command(
     """Change an entry, in its log and in MEMORY.md alike.
 
     With no option, $VISUAL or $EDITOR opens at its line. An option for a list replaces all of it. A
-    rule in a rule file takes only cues and guards, which are kept under memory/.
+    rule in a rule file takes only cues and guards, which are kept under memory/. The limits are
+    those of `add`.
 
     \b
     Examples:

@@ -97,7 +97,8 @@ def flush(corpus: Corpus, **options: Any) -> None:
 
     The inbox holds what the hooks noticed and nobody has answered. At a terminal you are asked
     about each; elsewhere they are listed, and the exit status is 3. With --global, what you accept
-    goes to your personal store. The options for guards go with one --accept.
+    goes to your personal store. The options for guards go with one --accept, and have the
+    limits of `add`.
 
     Standard input, of up to 1 MB, has one lesson a line, which may start with [category] or
     [category/service]. Each is checked against the store and against the others. The inbox is

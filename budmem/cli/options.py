@@ -18,15 +18,6 @@ if TYPE_CHECKING:
 
 Callback = Callable[..., Any]
 
-# How many items each shape of list takes, and of how many characters.
-_LIST_LIMITS = {
-    "names": "up to 50 of 200",
-    "paths": "up to 50 of 1,000",
-    "cues": "up to 20 of 200",
-    "patterns": "up to 50 of 500",
-    "regexes": "up to 50 of 500",
-}
-
 flag = partial(click.option, is_flag=True)
 repeated = partial(click.option, multiple=True)
 global_option = flag("--global", "personal", help="Use your personal store, not the project's.")
@@ -177,7 +168,7 @@ def _field_option(name: str, field: Field) -> Callback:
         return option(
             multiple=True,
             callback=lambda ctx, parameter, values: values or None,  # None stands for "not given"
-            help=f"{field.help} May be repeated: {_LIST_LIMITS[field.shape]} characters each.",
+            help=f"{field.help} May be repeated.",
         )
     if field.shape == "importance":
         return option(type=int)
