@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.cli import add_results, asking, options, output
+from budmem.cli import asking, options, output
 from budmem.entry import FIELDS, shorten
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ def _ask(result: "Imported") -> "Answer":
 
 
 def _show_question(result: "Imported") -> None:
+    from budmem.cli import add_results  # slow to import, and `export` loads this module too
+
     row = result.row
     output.say(output.styled(row.place, bold=True), "  ", output.styled(row.id, fg="yellow"))
     for old in result.superseded:

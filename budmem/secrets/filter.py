@@ -114,17 +114,21 @@ class SecretFilter:
         """`allowed` stands in for the allowlist on disk."""
         self._store = store
         self._given = allowed
+        # Labels, paths and headings recur in every entry of an export, so each is read only once.
+        self._clean_labels: set[str] = set()
 
     def find(self, text: str) -> list[Leak]:
         """Return the disjoint leaks, in text order, that no setting or allowed hash permits."""
         config = self._store.config
-        if config.secrets == "off":
+        if config.secrets == "off" or text in self._clean_labels:
             return []
         leaks = [*find_keys(text), *find_credentials(text)]
         if config.detect_personal_data:
             leaks += find_personal_data(text)
         if config.detect_entropy:
             leaks += find_random_strings(text)
+        if not leaks and len(text) <= TITLE_WIDTH:
+            self._clean_labels.add(text)
         return [
             leak
             for leak in join_overlaps(leaks)

@@ -155,6 +155,8 @@ def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> Ad
     The result's match is the entry as it was before.
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
+    if not any(getattr(entry, name) for name in GATHERED_LISTS):
+        return unchanged
     shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
     lacking = [
         name
