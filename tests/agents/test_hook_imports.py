@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 
 import pytest
 
@@ -72,6 +73,11 @@ def small_store(project):
 )
 def test_a_frequent_event_imports_nothing_heavy(small_store, event, fields, unwanted):
     assert imports_of(started(small_store), event, **fields) & (NEVER | unwanted) == set()
+
+
+def test_the_modules_named_here_have_not_been_renamed():
+    own = [name for name in NEVER | ENTRIES | CHOOSING | TELLING if name.startswith("budmem.")]
+    assert [name for name in own if not find_spec(name)] == []
 
 
 def test_a_denial_needs_no_secret_filter_in_a_store_without_secrets(small_store):
