@@ -17,7 +17,7 @@ from budmem.bridges.importing import text_key
 from budmem.bridges.records import Record
 from budmem.entry import MEM0_SOURCE, Entry, derived_id, has_own_title
 from budmem.errors import InvalidInputError, StoreError
-from budmem.labels.metadata import derive_title
+from budmem.labels import derive_title
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.text import globs

@@ -9,7 +9,6 @@ near       Anything else. The agent judges these.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from budmem.comparing.conflicts import find_conflict
 from budmem.comparing.services import are_apart, differ_in_scope, named_services
 from budmem.entry import Entry, Match, Relation, fingerprint, has_own_title
 from budmem.recall import tfidf
@@ -19,6 +18,7 @@ from budmem.recall.index.filters import Filters
 from budmem.secrets.shapes import without_redactions
 from budmem.store.location import is_imported
 from budmem.text import terms
+from budmem.text.conflicts import find_conflict
 
 if TYPE_CHECKING:
     from budmem.recall.meaning import Meaning

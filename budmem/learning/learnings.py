@@ -13,7 +13,7 @@ from typing import Literal
 
 from budmem.entry import Candidate
 from budmem.learning.prose import CODE, Line, own_words, read_lines
-from budmem.text.punctuation import AsciiTwin
+from budmem.text.sentences import AsciiTwin
 
 # Nobody types a rule as one sentence of this length. The limit also bounds the patterns' cost.
 _MAX_SENTENCE = 600

@@ -22,7 +22,7 @@ from budmem.markdown.document import Document, Span
 from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_field, split_field, unescape
 from budmem.text import dates
 from budmem.text.lines import tidy
-from budmem.text.repeat_marks import MARK
+from budmem.text.repeats import MARK
 
 # Above a quote, this keeps Prettier from rewriting it, and tells budmem to read it to the letter.
 VERBATIM = "<!-- prettier-ignore -->"

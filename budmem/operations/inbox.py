@@ -12,7 +12,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
-from budmem.text.evidence import gathered, read_note, repeat_notes
+from budmem.text.repeats import gathered, read_note, repeat_notes
 from budmem.writing.drafts import Draft
 
 _MAX_NOTE = 2000  # characters

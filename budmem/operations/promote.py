@@ -10,7 +10,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import uses
 from budmem.text import dates
-from budmem.text.repeat_marks import read_marks
+from budmem.text.repeats import read_marks
 from budmem.writing import editing, life_cycle, lookup
 from budmem.writing.drafts import accepted
 

@@ -19,7 +19,7 @@ from budmem.recall.index import queries
 from budmem.store import Store
 from budmem.text import dates
 from budmem.text.plurals import count
-from budmem.text.repeat_marks import CODE_LENGTH, Repeat, read_marks
+from budmem.text.repeats import CODE_LENGTH, Repeat, read_marks
 from budmem.writing import lookup
 
 _MOST_REPEATED = 5

@@ -17,7 +17,7 @@ from budmem.recall.index.filters import Filters
 from budmem.recall.index.suspects import screen_for
 from budmem.store import Store
 from budmem.store.local import guard_state, journal, uses
-from budmem.text.repeat_marks import read_marks
+from budmem.text.repeats import read_marks
 
 NONE = "none"  # stands for a missing category or date
 RULE_FILES = "rule files"  # stands in the place of a store's name

@@ -1,15 +1,15 @@
-"""Fit entries into a budget of tokens, as notes for an agent."""
+"""Fit entries, and the rules of rule files, into a budget of tokens as notes for an agent."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 from budmem.entry import Entry, file_of
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, rebuilding
 from budmem.recall.index import queries
-from budmem.recall.index.filters import CURRENT
-from budmem.recall.index.index import NEWEST_FIRST
 from budmem.store.location import IMPORTED
 from budmem.text import dates
 from budmem.text.notes import inert
@@ -34,6 +34,11 @@ _SMALLEST_NOTE_TOKENS = 4
 Level = Callable[[Entry], str]  # one way to spell a note
 
 
+_RULES_OPENING = "<budmem-notes>\nThe team's rules for agents, from the project's rule files."
+_OMISSION_TOKENS = 120  # reserved for the lines on what was left out
+_FILE_COUNT_TOKENS = 20  # the part of that reserve for the line that counts unnamed files
+
+
 @dataclass(frozen=True)
 class Notes:
     text: str  # empty if there is nothing to say
@@ -49,48 +54,27 @@ def tokens(text: str) -> int:
 
 def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     """Each store's MEMORY.md entries and last week's logs, and a count of those past the budget."""
-    found = [_standing(each, budget // _SMALLEST_NOTE_TOKENS) for each in corpus.stores]
-    return [entry for entries, _ in found for entry in entries], sum(beyond for _, beyond in found)
-
-
-def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
-    index = corpus.index
-    curated = f"path = ? AND {index.current}", corpus.store.curated
-    # Personal and shared stores are meant to last, so all their logs count as recent.
-    since = (
-        ""
-        if corpus.store.personal or corpus.store.included_by
-        else dates.days_ago(RECENT_DAYS).isoformat()
-    )
-    recent = f"date >= ? AND path != ? AND {index.current}", since, corpus.store.curated
-    entries: list[Entry] = []
-    total = 0
-    for (condition, *parameters), order in (
-        (curated, "ORDER BY importance DESC, line"),
-        (recent, NEWEST_FIRST),
-    ):
-        entries += index.select(f"{condition} {order} LIMIT ?", *parameters, most - len(entries))
-        total += index.number(f"SELECT count(*) FROM entries WHERE {condition}", *parameters)
+    entries, total = [], 0
+    for each in corpus.stores:
+        # Personal and shared stores are meant to last, so all their logs count as recent.
+        lasting = each.store.personal or each.store.included_by
+        since = "" if lasting else dates.days_ago(RECENT_DAYS).isoformat()
+        found, count = queries.standing(each.index, since, budget // _SMALLEST_NOTE_TOKENS)
+        entries += found
+        total += count
     return entries, total - len(entries)
 
 
 def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     """Log entries from before the last week, best first, and a count of those past the budget."""
-    before = dates.days_ago(RECENT_DAYS).isoformat()
-    # A rule that was imported for some paths waits for their files.
-    clause = (
-        f"coalesce(date, '') < ? AND path != ? AND (links IS NULL OR path NOT LIKE '{IMPORTED}%')"
-    )
     entries: list[Entry] = []
-    total = 0
+    before, total = dates.days_ago(RECENT_DAYS).isoformat(), 0
     for each in corpus.stores:
         if each is corpus or each.store.place:
-            parameters = before, each.store.curated
             most = budget // _SMALLEST_NOTE_TOKENS - len(entries)
-            if most:
-                entries += queries.best_of(each.index, most, clause, parameters)
-            query = f"SELECT count(*) FROM entries WHERE {each.index.current} AND {clause}"
-            total += each.index.number(query, *parameters)
+            found, count = queries.older(each.index, before, most)
+            entries += found
+            total += count
     return entries, total - len(entries)
 
 
@@ -104,9 +88,7 @@ def is_older(entry: Entry) -> bool:
 def curated_overflow(corpus: Corpus) -> str | None:
     """A notice, if MEMORY.md no longer fits the context budget in full."""
     budget, path = corpus.store.config.context_budget, corpus.store.curated
-    entries = corpus.index.select(
-        f"path = ? AND {CURRENT} ORDER BY line LIMIT ?", path, budget // _SMALLEST_NOTE_TOKENS
-    )
+    entries = queries.curated(corpus.index, budget // _SMALLEST_NOTE_TOKENS)
     if not entries or tokens(_frame({entry: note(entry) for entry in entries}, "")) <= budget:
         return None
     return (
@@ -222,3 +204,73 @@ def _frame(lines: Mapping[Entry, str], remark: str) -> str:
 def framed(lines: Iterable[str]) -> str:
     """Wrap lines in the notes' tags. Stored text in the lines must have passed `inert`."""
     return "\n".join([_OPENING, *lines, _CLOSING])
+
+
+class Excerpt:
+    """The rules that an agent is given, added one file at a time."""
+
+    def __init__(self) -> None:
+        self.rules: list[Entry] = []
+        self._lines: list[str] = []
+        self._unfinished: list[str] = []  # a line for each file that was not given whole
+
+    @property
+    def text(self) -> str:
+        sizes = accumulate(tokens(f"{line}\n") for line in self._unfinished)
+        named = bisect_right(list(sizes), _OMISSION_TOKENS - _FILE_COUNT_TOKENS)
+        lines = self._lines + self._unfinished[:named]
+        if more := len(self._unfinished) - named:
+            lines.append(f"({more:,} more such files; `budmem search WORDS` finds their rules)")
+        return "\n".join([_RULES_OPENING, *lines, _CLOSING]) if lines else ""
+
+    def tokens(self, *, may_grow: bool) -> int:
+        """The excerpt's size. `may_grow` reserves room to name files that do not fit."""
+        if may_grow:
+            return tokens(self.text or _RULES_OPENING + _CLOSING) + _OMISSION_TOKENS
+        return tokens(self.text)
+
+    def fitting(
+        self,
+        path: str,
+        rules: Sequence[Entry],
+        budget: int,
+        warnings: Mapping[Entry, str] | None = None,
+    ) -> Sequence[Entry]:
+        """The first rules of a file, as many as keep the excerpt within a budget."""
+        room = (budget - self.tokens(may_grow=True)) * BYTES_PER_TOKEN
+        sizes = accumulate(map(_size, _blocks(path, rules, warnings or {})))
+        return rules[: bisect_right(list(sizes), room)]
+
+    def add(
+        self,
+        path: str,
+        rules: Sequence[Entry],
+        budget: int,
+        warnings: Mapping[Entry, str],
+        most: int,
+    ) -> Sequence[Entry]:
+        """Add and return up to `most` rules of a file. The excerpt says where the rest are."""
+        given = self.fitting(path, rules[:most], budget, warnings)
+        self.rules += given
+        self._lines += _blocks(path, given, warnings)
+        if left := rules[len(given) :]:
+            place = f"{inert(path)} from line {left[0].line}" if given else inert(path)
+            self._unfinished.append(f"({len(left):,} more did not fit here, and are in {place})")
+        return given
+
+
+def _blocks(path: str, rules: Sequence[Entry], warnings: Mapping[Entry, str]) -> list[str]:
+    """The text for each rule, with the headings that must come before it."""
+    (spell,) = warned([lambda rule: f"- [{rule.id}] {inert(rule.wording)}"], warnings)
+    blocks: list[str] = []
+    section = None
+    for rule in rules:
+        headings = []
+        if not blocks:
+            scope = f" (for {inert(', '.join(rule.links))})" if rule.links else ""
+            headings.append(f"## {inert(path)}{scope}")
+        if rule.section and rule.section != section:
+            headings.append(f"### {inert(rule.section)}")
+        section = rule.section
+        blocks.append("\n".join([*headings, spell(rule)]))
+    return blocks

@@ -24,7 +24,7 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.model import Floats
 from budmem.recall.tfidf import analyze
 from budmem.store.location import log_date
-from budmem.text.words import is_name, typed_words
+from budmem.text.sentences import is_name, typed_words
 from budmem.writing.lookup import name_and_place, name_of
 
 # A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.

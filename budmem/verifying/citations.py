@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from budmem.entry import Entry
 from budmem.review.dead_links import linked, paths_in
 from budmem.text.negation import HEDGE, stretches
+from budmem.text.sentences import statements, typed_words
 from budmem.text.terms import STOP_WORDS
-from budmem.text.words import statements, typed_words
 
 # A "name" is plainly code. A "word" is code only if the code declares it, and a "target" only if a
 # task runner does.

@@ -197,7 +197,7 @@ def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
 
 def _title_for(entry: Entry, text: str) -> str:
     """Return the title for a new text. A title that was just the old text's start is redone."""
-    from budmem.labels.metadata import derive_title
+    from budmem.labels import derive_title
 
     if not opens(entry.title, entry.text) or opens(entry.title, text):
         return entry.title

@@ -13,12 +13,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from budmem import labels
 from budmem.comparing.comparison import MAX_MATCHES, NEAREST_SHOWN, close, nearest, same_text
 from budmem.comparing.services import differ_in_scope
 from budmem.entry import BLANK, GENERAL, AddResult, Entry, Match, is_guarding, new_id
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.guards.weakening import lost_patterns
-from budmem.labels import metadata
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
@@ -180,7 +180,7 @@ def make_entry(
     """
     now, text, old = datetime.now(), arrival.fields["text"], arrival.replaces
     values = {"id": new_id(), "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}", **arrival.fields}
-    values["title"] = values.get("title") or metadata.derive_title(text)
+    values["title"] = values.get("title") or labels.derive_title(text)
     path = f"{LOGS}/{values['date'] or 'undated'}{suffix}.md"
     # An imported row that names the old entry under Supersedes is its successor already.
     if old and old.id not in values.get("supersedes", ()):
@@ -192,14 +192,12 @@ def make_entry(
         values.setdefault("importance", arrival.merge.importance)
     else:
         if "category" not in values:
-            values["category"] = metadata.detect_category(corpus, text, by_meaning=by_meaning)
+            values["category"] = labels.detect_category(corpus, text, by_meaning=by_meaning)
         if "services" not in values:
             links = values.get("links", ())
-            values["services"] = metadata.detect_services(
-                corpus, text, links, by_meaning=by_meaning
-            )
+            values["services"] = labels.detect_services(corpus, text, links, by_meaning=by_meaning)
         if "tags" not in values:
-            values["tags"] = metadata.derive_tags(corpus, text)
+            values["tags"] = labels.derive_tags(corpus, text)
     values["services"] = values.get("services") or (GENERAL,)
     arrival.entry = Entry(**values, path=path, origin=corpus.store.label)
 

@@ -4,7 +4,7 @@ import pytest
 
 from budmem.entry import Candidate
 from budmem.learning.learnings import find_learnings
-from budmem.text.punctuation import AsciiTwin
+from budmem.text.sentences import AsciiTwin
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from budmem import Memory
 from budmem.recall import meaning as meanings
 from budmem.recall import model as models
 from budmem.recall.corpus import Corpus
+from budmem.recall.meaning import unpack_tokens
 from budmem.recall.model_files import DEFAULT_MODEL, locate
 from budmem.recall.search.word_matching import probes
-from budmem.recall.vector_cache import unpack_tokens
 from budmem.store.store import Store
 from tests.support import interrupt, log_entry
 

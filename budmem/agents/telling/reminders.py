@@ -10,10 +10,9 @@ from budmem.agents.telling.agent import Agent, key_of
 from budmem.entry import Entry
 from budmem.operations import context
 from budmem.recall import links
-from budmem.recall.context import MIN_BUDGET, is_older, tokens, tokens_for
+from budmem.recall.context import MIN_BUDGET, Excerpt, is_older, tokens, tokens_for
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.recall.rule_text import Excerpt
 from budmem.store import relatives
 from budmem.store.local import uses
 from budmem.text.lines import joined

@@ -11,9 +11,9 @@ from budmem.agents.telling.loaded_rules import applies_to, from_root, text_of
 from budmem.entry import Entry, derived_id, normalise
 from budmem.markdown import rule_scope
 from budmem.operations.outdated_warnings import warnings_for
+from budmem.recall.context import Excerpt
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
-from budmem.recall.rule_text import Excerpt
 from budmem.store.local import verdicts
 from budmem.store.rule_files import RuleFile
 

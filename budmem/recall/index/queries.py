@@ -8,7 +8,7 @@ otherwise, its answer has retired and superseded entries too, in the order of th
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from budmem.entry import Entry, fingerprint
@@ -16,6 +16,7 @@ from budmem.recall.index.database import HAS_REPEATS
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import NEWEST_FIRST, ONCE, Index
 from budmem.store.local import uses
+from budmem.store.location import IMPORTED
 
 _OWN = "origin != 'instructions'"
 _RULE = "origin = 'instructions'"
@@ -179,20 +180,52 @@ def tag_uses(index: Index) -> Counter[str]:
     return Counter("".join(found).split("\n"))
 
 
-def rows_by_labels(index: Index) -> Iterator[tuple[list[str], list[str], list[int]]]:
-    """Yield (category, services, rows) for the own entries that are not superseded."""
-    query = f"""SELECT category, services, json_group_array(row) FROM entries
+def rows_by_labels(index: Index) -> dict[str, dict[str, list[int]]]:
+    """For "category" and "services": each name's own entries that are not superseded."""
+    found = {field: defaultdict[str, list[int]](list) for field in ("category", "services")}
+    query = f"""SELECT json_group_array(row), category, services FROM entries
         WHERE NOT superseded AND {_OWN} GROUP BY category, services"""
-    for category, services, rows in index.db.execute(query):
-        yield _names(category), _names(services), json.loads(rows)
+    for rows, *columns in index.db.execute(query):
+        for by_name, column in zip(found.values(), columns, strict=True):
+            for name in filter(None, column.split("\n")):
+                by_name[name] += json.loads(rows)
+    return dict(found)
+
+
+def curated(index: Index, limit: int) -> list[Entry]:
+    """MEMORY.md's current entries, the most important first."""
+    clause = f"path = ? AND {index.current} ORDER BY importance DESC, line LIMIT ?"
+    return index.select(clause, index.store.curated, limit)
+
+
+def standing(index: Index, since: str, limit: int) -> tuple[list[Entry], int]:
+    """MEMORY.md's entries and then the logs' from a day on, and how many there are in all."""
+    found, parameters = curated(index, limit), (since, index.store.curated)
+    recent = f"date >= ? AND path != ? AND {index.current} {NEWEST_FIRST} LIMIT ?"
+    found += index.select(recent, *parameters, limit - len(found))
+    return found, _count_current(index, "(date >= ? OR path = ?)", parameters)
+
+
+def older(index: Index, before: str, limit: int) -> tuple[list[Entry], int]:
+    """The best log entries from before a day, and how many there are in all."""
+    # A rule that was imported for some paths waits for their files.
+    condition = "coalesce(date, '') < ? AND path != ? AND (links IS NULL OR path NOT LIKE ?)"
+    parameters = before, index.store.curated, f"{IMPORTED}%"
+    found = _best(index, limit, condition, parameters) if limit else []
+    return found, _count_current(index, condition, parameters)
+
+
+def _count_current(index: Index, condition: str, parameters: Sequence[str]) -> int:
+    query = f"SELECT count(*) FROM entries WHERE {condition} AND {index.current}"
+    return index.number(query, *parameters)
 
 
 def worthiest(index: Index, limit: int, *, without: Literal["cues", "links"]) -> list[Entry]:
     """The best current entries that have no cues, or no links."""
-    return best_of(index, limit, f"{without} IS NULL", ())
+    return _best(index, limit, f"{without} IS NULL", ())
 
 
-def best_of(index: Index, limit: int, condition: str, parameters: Sequence[str]) -> list[Entry]:
+def _best(index: Index, limit: int, condition: str, parameters: Sequence[str]) -> list[Entry]:
     """Current entries that meet a condition: promoted first, then by importance, use and date."""
     times = {entry_id: use.times for entry_id, use in uses.read(index.store).items()}
     listed = index.db.execute(
@@ -221,7 +254,3 @@ def rows_by_link(index: Index) -> dict[str, list[int]]:
 
 def is_sound(index: Index) -> bool:
     return index.column("PRAGMA quick_check(1)") == ["ok"]
-
-
-def _names(column: str | None) -> list[str]:
-    return list(filter(None, (column or "").split("\n")))

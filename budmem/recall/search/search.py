@@ -8,9 +8,8 @@ from budmem.entry import Hit
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.word_index import Selection
-from budmem.recall.search import typos
 from budmem.recall.search.keywords import Keywords, best_first, for_size, hit, standing
-from budmem.recall.search.query import Query, read_query
+from budmem.recall.search.query import Query, corrected, read_query
 
 if TYPE_CHECKING:
     from budmem.recall.meaning import Meaning
@@ -48,13 +47,13 @@ def search(
     meaning = corpus.meaning
     if not (meaning and asked.suits(meaning.model)):
         found = _by_keywords(selection, asked, wanted) or _by_keywords(
-            selection, read_query(typos.corrected(corpus.index, query, lambda _: False)), wanted
+            selection, read_query(corrected(corpus.index, query, lambda _: False)), wanted
         )
         return best_first(found.values())[:limit]
     from budmem.recall.search import hybrid
 
     encode = meaning.model.encode
-    asked = read_query(typos.corrected(corpus.index, query, lambda word: len(encode(word)) == 1))
+    asked = read_query(corrected(corpus.index, query, lambda word: len(encode(word)) == 1))
     meaning.catch_up()
     scored = hybrid.score(meaning, selection, asked, limit)
     needed = for_size(_CONVINCING, size)

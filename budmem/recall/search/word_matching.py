@@ -13,9 +13,8 @@ import numpy as np
 from budmem.entry import Entry, cue_text
 from budmem.recall.index import word_index
 from budmem.recall.index.word_index import Selection
-from budmem.recall.meaning import Closeness, Meaning
+from budmem.recall.meaning import Closeness, Meaning, token_bytes, unpack_chunks, unpack_tokens
 from budmem.recall.model import STRIDE, WINDOW, Embedding, Floats, Model, chunk_starts, unit
-from budmem.recall.vector_cache import token_bytes, unpack_chunks, unpack_tokens
 from budmem.text.terms import STOP_WORDS, words
 
 # Words that carry no subject still say what kind of answer is wanted.

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from budmem.labels.metadata import derive_tags, derive_title, detect_category, detect_services
+from budmem.labels import derive_tags, derive_title, detect_category, detect_services
 from budmem.recall.corpus import Corpus
 from budmem.store.store import Store
 from tests.support import log_entry

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from budmem.comparing.conflicts import find_conflict
+from budmem.text.conflicts import find_conflict
 
 CONFLICTS = [
     ("Always sign release tags.", "Never sign release tags.", "negation"),

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from budmem.text import negation, terms
 from budmem.text.quantities import Quantity, read_quantity
-from budmem.text.words import CHOOSING, is_name, statements, typed_words
+from budmem.text.sentences import CHOOSING, is_name, statements, typed_words
 
 Reason = Literal["negation", "number", "name"]
 

@@ -1,0 +1,257 @@
+"""A title, category, services and tags for a text that came without them.
+
+A category and a service come from the centroid of each label's entries, and from a ridge regression
+over the default model's vectors, which another model goes without. benchmarks/priors/fit.py fits
+the regression to model-written and model-labelled learnings.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from budmem.comparing.comparison import embedding_of
+from budmem.comparing.services import known_services, linked_services, named_services
+from budmem.entry import CATEGORIES, GENERAL, MAX_LIST, TITLE_WIDTH
+from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
+from budmem.recall.tfidf import bag
+from budmem.text.quantities import read_quantity
+from budmem.text.sentences import CHOOSING, is_name, sentences, statements, typed_words
+from budmem.text.terms import STOP_WORDS
+
+if TYPE_CHECKING:
+    from budmem.recall.model import Embedding, Floats
+
+LABELS = (*CATEGORIES, GENERAL)  # what the regression scores
+WEIGHTS = Path(__file__).with_name("label_priors.npy")
+DEFAULT_CATEGORY = "convention"
+_CATEGORY_PRIOR = 2.0  # the regression's weight, relative to the cosine with a centroid
+_DEFAULT_LEAD = 0.3  # by which another category must beat the default
+# A wrong service hides an entry and `general` does not, so a service must lead it by this much.
+_SERVICE_MARGIN = 0.02
+# Entries sampled for one field, and the fewest for one label. More would slow every add.
+_SAMPLE, _LEAST_SAMPLE, _MAX_LABELS = 100, 8, 50
+# A label with this many entries counts half, so that a store's first few do not decide everything.
+_HALF_TRUST = 3
+
+
+MAX_TAGS = 5
+_MAX_WITH_PLAIN_WORDS = 3  # ordinary words are added only up to this many tags
+_MAX_KNOWN = 300  # the most used tags of a store
+_OPENING_LENGTH = 600  # characters
+_TAG = re.compile(r"[^\W\d_][\w.+#-]{1,29}")
+# Verbs and the like, which open many rules and say nothing of their subjects.
+_NO_SUBJECTS = CHOOSING | frozenset(
+    """
+    also always every instead rather
+    add apply ask assert avoid batch build bump cache call catch check choose clear close commit
+    compare compile configure convert copy create declare define delete deploy disable do document
+    don't drop emit enable ensure escape export fetch filter fix follow format generate give guard
+    handle hash import include indent inject install keep leave let limit load lock log make manage
+    mark measure merge mock move name never open parse pass pin poll prefer protect push put raise
+    read rebase record register reject release remove rename render replace reset restart retry
+    return reuse review run sanitise sanitize save send serialize set share sign skip sort split
+    start stop store stream stub tag take test throw treat try turn update use validate verify wait
+    wrap write
+    """.split()  # noqa: SIM905
+)
+
+
+_SHORTEST_TITLE = 16  # a break before this leaves too little to recognise the entry by
+_MARKUP = re.compile(r"(?:[#>]+ ?|[-*+] (?:\[[ xX]\] )?|\d{1,3}[.)] )*")
+_FENCE_OR_RULE = re.compile(r"```|~~~|[-=*_ ]{3,}$")
+_LOOSE_ENDS = STOP_WORDS - {"off", "on", "out", "up", "down", "it", "them", "once"}
+# From the most natural break to the least.
+_BREAKS = (
+    re.compile(r"[;:] | [-–—]+ | \(|[；：]"),
+    re.compile(
+        r", |[，、]| (?=(?:because|since|so|but|unless|which|when|while|if|instead|rather) )"
+    ),
+    re.compile(
+        r" (?=(?:and|or|plus|with|for|in|on|at|to|from|over|before|after|by|via|through|that) )"
+    ),
+    re.compile(" "),
+)
+
+
+def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> str:
+    """The category whose entries, here and in other projects, the text is most like."""
+    fits, leanings = _evidence(corpus, "category", text) if by_meaning else ({}, {})
+    scores = {name: _CATEGORY_PRIOR * leanings.get(name, 0) for name in CATEGORIES}
+    best_prior = max(scores.values())  # the regression does not know a store's own categories
+    scores[DEFAULT_CATEGORY] += _DEFAULT_LEAD
+    for name, fit in fits.items():
+        scores[name] = scores.get(name, best_prior) + fit
+    return max(scores, key=scores.__getitem__)
+
+
+def detect_services(
+    corpus: Corpus, text: str, links: Sequence[str] = (), *, by_meaning: bool = True
+) -> tuple[str, ...]:
+    """The services that the links lead into or the text names.
+
+    Failing that, the service whose entries are most like the text, or `general`.
+    """
+    if certain := [*linked_services(corpus, links), *named_services(corpus, text)]:
+        return tuple(dict.fromkeys(certain))[:MAX_LIST]
+    known = known_services(corpus)
+    fits, leanings = _evidence(corpus, "services", text) if known and by_meaning else ({}, {})
+    scores = {known[name]: fit for name, fit in fits.items() if name in known}
+    scores[GENERAL] = max(0.0, fits.get(GENERAL, 0) + leanings.get(GENERAL, 0)) + _SERVICE_MARGIN
+    return (max(scores, key=scores.__getitem__),)
+
+
+def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
+    """Two scores by label: the text's cosine with the label's centroid, and the regression's."""
+    embedding = embedding_of(corpus, text)
+    if not (embedding and corpus.meaning and embedding.ids):
+        return {}, {}
+    from budmem.recall.model import unit
+
+    fits, leanings = {}, {}
+    examples = corpus.derived(_examples)[field]
+    if len(examples) > 1:
+        middle = sum(total for total, _ in examples.values()) / sum(n for _, n in examples.values())
+        for label, (total, n) in examples.items():
+            cosine = unit((total / n - middle).astype("float32")) @ unit(embedding.pooled - middle)
+            fits[label] = float(cosine) * n / (n + _HALF_TRUST)
+    if corpus.meaning.model.is_default:
+        scores = _weights() @ [*features(embedding).tolist(), 1]
+        leanings = dict(zip(LABELS, scores.tolist(), strict=True))
+    return fits, leanings
+
+
+def _examples(corpus: Corpus) -> "dict[str, dict[str, tuple[Floats, int]]]":
+    """For each field and each of its commonest labels: the sum and number of sampled vectors."""
+    assert corpus.meaning
+    corpus.meaning.unembedded()  # a new index takes its vectors from the cache
+    found = defaultdict[str, dict[str, "tuple[Floats, int]"]](dict)
+    for field, labels in queries.rows_by_labels(corpus.index).items():
+        most_used = sorted(labels.items(), key=lambda pair: -len(pair[1]))[:_MAX_LABELS]
+        for label, rows in most_used:
+            size = max(_LEAST_SAMPLE, _SAMPLE // len(most_used))
+            sample = {rows[step * len(rows) // size] for step in range(size)}
+            if vectors := list(corpus.meaning.pooled(sample).values()):
+                found[field][label] = sum(vectors[1:], vectors[0]), len(vectors)
+    return found
+
+
+def features(embedding: "Embedding") -> "Floats":
+    """A text's pooled vector, then its first and mean token vectors with that direction removed.
+
+    The pooled vector carries the text's subject, and the remainders carry its form.
+    """
+    import numpy as np
+
+    from budmem.recall.model import unit
+
+    subject = embedding.pooled
+    tokens = np.array([embedding.tokens[0], embedding.tokens.mean(axis=0)])
+    return np.concatenate([subject, *unit(tokens - np.outer(tokens @ subject, subject))])
+
+
+@cache
+def _weights() -> "Floats":
+    import numpy as np
+
+    return np.asarray(np.load(WEIGHTS), np.float32)
+
+
+def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
+    """Up to five tags: those in use that the text has, then names, then other words."""
+    opening = unicodedata.normalize("NFC", text[:_OPENING_LENGTH])
+    said, words = bag(opening).tokens, list(_candidates(opening))
+    offers = [(tag, MAX_TAGS) for tag, terms in corpus.derived(_tags_in_use) if terms <= said]
+    offers += [(word, MAX_TAGS) for word, is_a_name in words if is_a_name]
+    offers += [(word, _MAX_WITH_PLAIN_WORDS) for word, _ in words]
+    tags: list[str] = []
+    services, taken = known_services(corpus), set[str]()
+    for tag, room in offers:
+        if len(tags) < room and not bag(tag).tokens <= taken and tag not in services:
+            tags.append(tag)
+            taken |= bag(tag).tokens
+    return tuple(tags)
+
+
+def _tags_in_use(corpus: Corpus) -> list[tuple[str, frozenset[str]]]:
+    """The store's tags, each with its terms, the most used first."""
+    most_used = queries.tag_uses(corpus.index).most_common(_MAX_KNOWN)
+    return [(tag, bag(tag).tokens) for tag, _ in most_used if bag(tag).counts]
+
+
+def _candidates(text: str) -> Iterator[tuple[str, bool]]:
+    """The words that could be tags, in lower case, each with whether it is a name."""
+    for sentence in statements(text):
+        typed = typed_words(sentence.lower() if sentence.isupper() else sentence)
+        for at, spelt in enumerate(typed):
+            word = spelt.lower()
+            if (
+                not _TAG.fullmatch(word)
+                or word in STOP_WORDS
+                or word in ("e.g", "i.e")
+                or read_quantity([word])
+            ):
+                continue
+            if is_name(spelt, opens_sentence=at == 0):
+                yield word, True
+            elif _is_subject(word):
+                yield word, at > 0 and typed[at - 1].lower() in CHOOSING
+
+
+def _is_subject(word: str) -> bool:
+    is_verb = (
+        word in _NO_SUBJECTS
+        or word.removesuffix("s") in _NO_SUBJECTS
+        or word.endswith(("ed", "ly"))
+    )
+    return not is_verb and len(word) > 2
+
+
+def derive_title(text: str) -> str:
+    """The first sentence, cut at a natural break if it is longer than 60 characters."""
+    line = _first_line(text)
+    ends = (
+        start + len(body)
+        for start, body, stop in sentences(line)
+        if stop.endswith(tuple(".!?。！？"))
+    )
+    sentence = (
+        line[: next((end for end in ends if end >= _SHORTEST_TITLE), None)].rstrip(".:。 ") or line
+    )
+    if len(sentence) <= TITLE_WIDTH:
+        return sentence
+    for pattern in _BREAKS:
+        cuts = (sentence[: cut.start()] for cut in pattern.finditer(sentence))
+        fitting = [
+            cut for cut in cuts if _SHORTEST_TITLE <= len(cut) <= TITLE_WIDTH and _is_closed(cut)
+        ]
+        if fitting:
+            return _without_loose_end(fitting[-1])
+    return sentence[: TITLE_WIDTH - 1] + "…"
+
+
+def _first_line(text: str) -> str:
+    lines = [" ".join(line[: 8 * TITLE_WIDTH].split()) for line in text.strip().splitlines()[:20]]
+    prose = (_MARKUP.sub("", line, count=1) for line in lines if not _FENCE_OR_RULE.match(line))
+    return next(filter(None, prose), lines[0] if lines else "")
+
+
+def _is_closed(text: str) -> bool:
+    """Whether a text leaves no code span, quotation, emphasis or bracket open."""
+    return not (
+        text.count("`") % 2
+        or text.count('"') % 2
+        or text.count("**") % 2
+        or text.count("(") > text.count(")")
+    )
+
+
+def _without_loose_end(title: str) -> str:
+    words = title.split(" ")
+    while len(words) > 2 and words[-1] in _LOOSE_ENDS:
+        words.pop()
+    return " ".join(words).rstrip(",;:")

@@ -1,1 +1,0 @@
-"""A title, category, services and tags for a text that came without them."""
