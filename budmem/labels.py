@@ -13,8 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from budmem.comparing.comparison import embedding_of
-from budmem.comparing.services import known_services, linked_services, named_services
+from budmem.comparing import embedding_of, known_services, linked_services, named_services
 from budmem.entry import CATEGORIES, GENERAL, MAX_LIST, TITLE_WIDTH
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries

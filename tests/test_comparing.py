@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from budmem.comparing.comparison import close, nearest, relation
+from budmem.comparing import close, nearest, relation
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
 from budmem.recall import model_files, tfidf

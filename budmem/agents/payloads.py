@@ -14,6 +14,7 @@ from budmem.agents.events import Client, Event, Kind, Reply, Shell
 from budmem.agents.settings_files import present
 from budmem.guards import patches
 from budmem.guards.guard import Change, Write
+from budmem.text.lines import well_formed
 
 # The largest real payloads hold an image that a tool has read, which clients keep to about 5 MB.
 MAX_PAYLOAD_MB = 16
@@ -81,7 +82,7 @@ class Tools(NamedTuple):
 def text_at(payload: object, *keys: str) -> str:
     """Return the first text that a payload has under any of the keys, or else ""."""
     text: str = next(filter(None, (present(payload, key, str) for key in keys)), "")
-    return text.replace("\0", "").encode(errors="replace").decode()
+    return well_formed(text.replace("\0", ""))
 
 
 def joined_text(content: object) -> str:

@@ -25,6 +25,7 @@ from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.store import location
 from budmem.store.local import sessions
+from budmem.text.lines import well_formed
 
 # A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in
 # memory.
@@ -165,7 +166,7 @@ def _turns(
 def _said(reader: Reader, record: Record) -> tuple[str, str]:
     """Return who speaks in a record, and the words, without what was injected or pasted."""
     speaker, text = reader.said(record) or ("", "")
-    text = text.replace("\0", "").encode(errors="replace").decode()
+    text = well_formed(text.replace("\0", ""))
     if speaker == "agent" or not text:
         return speaker, text.strip()
     from budmem.learning.prose import own_words

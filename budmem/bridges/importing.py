@@ -27,7 +27,7 @@ from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import Store, hashlist
 from budmem.store.git.privacy import private_paths, why_private
-from budmem.text.lines import without_bom
+from budmem.text.lines import well_formed, without_bom
 from budmem.writing import life_cycle
 from budmem.writing.drafts import Draft, options_of
 from budmem.writing.imports import admit
@@ -175,7 +175,7 @@ def _settled_mark(row: Row) -> str:
 
 def text_key(text: str) -> str:
     """Return the fingerprint of a text that nothing has checked yet."""
-    return fingerprint(without_bom(text.encode(errors="replace").decode()))
+    return fingerprint(without_bom(well_formed(text)))
 
 
 def shown_name(file: Path) -> str:

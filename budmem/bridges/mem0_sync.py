@@ -25,9 +25,10 @@ from budmem.bridges.importing import Imported, text_key
 from budmem.bridges.mem0_client import Mem0, Receipt, RefusedError
 from budmem.bridges.mem0_items import Mem0Item, title_of
 from budmem.bridges.records import Record
-from budmem.comparing.comparison import close, nearest, share_most_words
+from budmem.comparing import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.text.lines import well_formed
 
 # Hosted Mem0 has refused metadata of more characters than this. The record then goes in the text.
 _METADATA_LIMIT = 2000
@@ -209,9 +210,7 @@ def _suspects(corpus: Corpus, copies: Sequence[Copy[Mem0Item]]) -> dict[str, tup
     find = partial(nearest, corpus, by_meaning=False, instructions=False)
     suspects = {}
     for copy in copies:
-        title, text = (
-            each.encode(errors="replace").decode() for each in (copy.handle.title, copy.text)
-        )
+        title, text = (well_formed(each) for each in (copy.handle.title, copy.text))
         matches = {
             match.entry.id: match for match in close(find(text)) if match.relation != "duplicate"
         }

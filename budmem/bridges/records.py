@@ -40,6 +40,7 @@ from budmem.store import Store, listing, sparse_checkout
 from budmem.store.git.privacy import private_paths
 from budmem.store.outputs import refuse_if_reserved
 from budmem.store.store import MAX_FILE_BYTES
+from budmem.text.lines import well_formed
 
 log = logging.getLogger(__name__)
 
@@ -245,7 +246,7 @@ def read_record(value: object) -> Record:
     for name in (*_BLANK, "log", "table_head"):
         if (item := value.get(name)) not in (None, ""):
             record[name] = _number(item) if name in ("importance", "confidence") else item
-    entry_id = record.get("id") or derived_id(fingerprint(text.encode(errors="replace").decode()))
+    entry_id = record.get("id") or derived_id(fingerprint(well_formed(text)))
     if type(entry_id) not in (str, int):
         raise InvalidInputError("The id must be text.")
     return record | {"id": str(entry_id).lower(), "text": text}

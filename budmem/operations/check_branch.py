@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from posixpath import join, normpath
 from typing import Any
 
-from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest, relation
+from budmem.comparing import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, shorten
 from budmem.file_checks import changes
 from budmem.file_checks.changes import EntryChange

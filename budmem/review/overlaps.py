@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from budmem.comparing.comparison import Cosines, can_read, relation
-from budmem.comparing.services import are_apart, differ_in_scope, named_services
+from budmem.comparing import Cosines, are_apart, can_read, differ_in_scope, named_services, relation
 from budmem.entry import Entry, fingerprint, has_own_title
 from budmem.filenames import is_curated
 from budmem.findings import Finding

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest
+from budmem.comparing import NEAREST_SHOWN, close, nearest
 from budmem.entry import (
     FIELDS,
     GATHERED_LISTS,

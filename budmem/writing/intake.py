@@ -14,8 +14,7 @@ from datetime import datetime
 from typing import Any
 
 from budmem import labels
-from budmem.comparing.comparison import MAX_MATCHES, NEAREST_SHOWN, close, nearest, same_text
-from budmem.comparing.services import differ_in_scope
+from budmem.comparing import MAX_MATCHES, NEAREST_SHOWN, close, differ_in_scope, nearest, same_text
 from budmem.entry import BLANK, GENERAL, AddResult, Entry, Match, is_guarding, new_id
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.guards.weakening import lost_patterns

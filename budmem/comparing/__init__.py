@@ -1,1 +1,0 @@
-"""Whether two texts say the same, or contradict each other."""
