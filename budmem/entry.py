@@ -13,12 +13,11 @@ from budmem.errors import BudmemError, UnknownEntryError
 CATEGORIES = ("correction", "pattern", "preference", "architecture", "convention")
 GENERAL = "general"
 DEFAULT_IMPORTANCE = 3
-TITLE_WIDTH = 60  # of one that is taken from the text
+TITLE_WIDTH = 60  # characters of a title that is taken from the text
 SECTION_SEPARATOR = " > "
-NOTES_SOURCE, MEM0_SOURCE = (
-    "git-notes:",
-    "mem0:",
-)  # these open the Source of what another tool wrote there
+# The Source of an entry that another tool wrote to git notes or to Mem0 starts with one of these.
+NOTES_SOURCE = "git-notes:"
+MEM0_SOURCE = "mem0:"
 ID_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
 
 MAX_TEXT_BYTES = 100 * 1024
@@ -78,16 +77,15 @@ LISTS = ("names", "paths", "ids", "cues", "patterns", "regexes")
 class Field(NamedTuple):
     """An attribute of an entry that its markdown spells out.
 
-    Reading, writing, merging and the front ends follow.
+    The parser, the renderer, the merge, the flags and the MCP tools are all driven by these.
     """
 
     label: str
     shape: Shape
     aliases: tuple[str, ...] = ()  # other labels that people type
     searched: bool = False  # its words find the entry
-    flag: str = (
-        ""  # of `add` and `edit`, with its metavar. A field that has one is a parameter in MCP too.
-    )
+    # The option of `add` and `edit`, with its metavar. A field that has one is in MCP too.
+    flag: str = ""
     help: str = ""
 
     @property
@@ -282,7 +280,7 @@ class Entry:
 
     @property
     def state(self) -> State:
-        """Agents get only a current entry, and only its guards hold. `life_cycle` has the moves."""
+        """The entry's state. Agents get only a current entry, and only its guards hold."""
         if self.is_annotation and not self.stale:
             # An annotation that has its rule is joined with it, so one that stands alone has none.
             return "detached"
@@ -292,7 +290,7 @@ class Entry:
 
     @property
     def is_rule(self) -> bool:
-        """Whether it stands in a rule file, such as AGENTS.md, which budmem never changes."""
+        """Whether the entry stands in a rule file, such as AGENTS.md, which is never changed."""
         return self.origin == "instructions"
 
     @property
@@ -324,12 +322,12 @@ class Entry:
 
     @property
     def is_writable(self) -> bool:
-        """Whether budmem may change its words."""
+        """Whether budmem may change the entry's words."""
         return self.origin not in ("instructions", "shared")
 
     @property
     def is_annotation(self) -> bool:
-        """Whether it only holds cues and guards for a rule that stands in a rule file."""
+        """Whether the entry only holds cues and guards for a rule that stands in a rule file."""
         return bool(self.annotates) and not self.is_rule
 
     @property
@@ -344,10 +342,10 @@ class Entry:
 
 
 _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.metadata}
-# In the order in which they are written, which has the date and the id last.
+# The fields in the order in which an entry's markdown has them: the date and the id come last.
 FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
 GUARD_FIELDS = tuple(name for name, each in FIELDS.items() if each.shape in ("patterns", "regexes"))
-LONG_LISTS = ("when", *GUARD_FIELDS)  # whose items are phrases, and not names
+LONG_LISTS = ("when", *GUARD_FIELDS)  # the list fields whose items are phrases, not names
 GATHERED_LISTS = (*LONG_LISTS, "repeats")  # two copies of one entry have the items of both
 
 
@@ -390,9 +388,9 @@ class AddResult:
 
 
 class Tie(NamedTuple):
-    """What has become of an annotation's rule.
+    """An annotation, and whether its rule is still in its rule file.
 
-    Unless it is `followed`, `rule` is only the likeliest one.
+    Unless the fate is `followed`, `rule` is only the likeliest match.
     """
 
     annotation: Entry
@@ -401,9 +399,7 @@ class Tie(NamedTuple):
 
     @property
     def is_only_history(self) -> bool:
-        """Whether the rule is lost, and nothing has stopped with it: the annotation only counted
-        repeats.
-        """
+        """Whether the annotation has lost its rule, but held nothing except repeats."""
         has_more = any(getattr(self.annotation, name) for name in (*LONG_LISTS, "confirmed"))
         return self.fate != "followed" and bool(self.annotation.repeats) and not has_more
 
@@ -417,15 +413,12 @@ class Candidate:
 
 
 def spell_category(name: str) -> str:
-    """One of ours in lower case, and any other as it stands."""
+    """Return a standard category in lower case, and any other name as it stands."""
     return name.lower() if name.lower() in CATEGORIES else name
 
 
 def shown_fields(entry: Entry) -> dict[str, str]:
-    """The fields that are set, by their labels, as a person reads them.
-
-    The date and the id go with its place.
-    """
+    """Return the fields that are set as text by label, without the id and the date."""
     values = {
         name: value
         for name in FIELDS
@@ -441,7 +434,7 @@ def shown_fields(entry: Entry) -> dict[str, str]:
 
 
 def gathered_lists(logged: Entry, bullet: Entry) -> dict[str, Any]:
-    """The cues, guards and repeats of a promoted entry. People type them into either copy."""
+    """Return the cues, guards and repeats of a promoted entry's two copies together."""
     return {
         name: tuple(dict.fromkeys(getattr(logged, name) + getattr(bullet, name)))
         for name in GATHERED_LISTS
@@ -449,13 +442,13 @@ def gathered_lists(logged: Entry, bullet: Entry) -> dict[str, Any]:
 
 
 def code_span(text: str) -> str:
-    """One line as markdown code, in which no link, image, tag or mention is live."""
+    """Return one line as markdown code, in which no link, image, tag or mention is live."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text or text[:1] == text[-1:] == " " else f"`{text}`"
 
 
 def is_guarding(entry: Entry) -> bool:
-    """Whether it has guards, and they are in force."""
+    """Whether an entry is current and has a guard. `Forbid in` alone is no guard."""
     has_guards = any(getattr(entry, name) for name in GUARD_FIELDS if name != "forbid_in")
     return has_guards and entry.state == "current"
 
@@ -467,24 +460,22 @@ def confirmed_on(entry: Entry) -> str | None:
 
 
 def has_own_title(entry: Entry) -> bool:
+    """Whether an entry has a title of its own, and not just the heading of its section."""
     return bool(entry.title) and entry.title != entry.section
 
 
 def heading_of(entry: Entry) -> str:
-    """Its title, if that says more than its first words do."""
+    """Return an entry's title, or '' if that only repeats its section or its first words."""
     return entry.title if has_own_title(entry) and not opens(entry.title, entry.text) else ""
 
 
 def cue_text(entry: Entry) -> str:
-    """The cues as the index and the model read them. One that holds a semicolon counts as two."""
+    """Return an entry's cues as one text, within the limits, for the index and the model."""
     return "; ".join(cue[:MAX_CUE] for cue in entry.when[:MAX_CUES])
 
 
 def file_of(entry: Entry) -> str:
-    """The path of its file from the store that was opened.
-
-    A personal entry's is from the personal store.
-    """
+    """Return the path of an entry's file from the opened store, or from the personal store."""
     return f"{entry.store}/{entry.path}" if entry.store else entry.path
 
 
@@ -494,12 +485,12 @@ def file_of_rule(annotation: Entry) -> str:
 
 
 def store_of(entry: Entry) -> str:
-    """The name of its store, unless that is the project's."""
+    """Return the name of an entry's store, or '' for the project's store."""
     return entry.store or ("personal" if entry.is_personal else "")
 
 
 def marks(entry: Entry) -> list[str]:
-    """What sets an entry apart from a current one of the project."""
+    """Return the words, such as `retired`, that set an entry apart from a current, local one."""
     found = [_ORIGIN_MARKS.get(entry.origin, entry.origin)]
     if entry.state in ("superseded", "detached"):
         found.append(entry.state)
@@ -535,7 +526,7 @@ def new_id() -> str:
 
 
 def derived_id(*parts: str) -> str:
-    """The id of something that carries none, the same in every clone."""
+    """Return an id that depends only on `parts`, and so is the same in every clone."""
     return _spell_id(hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).digest())
 
 

@@ -20,7 +20,7 @@ class BudmemError(Exception):
     question or a `doctor` fix, shows the problem alone.
     """
 
-    field: str | None = None  # the one to correct, so that a form can show the message beside it
+    field: str | None = None  # the field at fault, beside which a form shows the message
 
     def __init__(self, problem: str, advice: str = "") -> None:
         super().__init__(f"{problem} {advice}".strip())
@@ -65,7 +65,7 @@ class GuardedError(BudmemError):
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """A failure in here is that field's."""
+    """Name `field` as the one at fault in any expected failure of this block."""
     try:
         yield
     except BudmemError as error:

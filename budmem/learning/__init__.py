@@ -1,1 +1,1 @@
-"""Learnings that nobody typed as a command: in prompts and in work events."""
+"""Find lessons in what people type to agents, and in the work events that agents report."""

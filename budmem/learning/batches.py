@@ -14,13 +14,13 @@ from typing import Any, TypeVar
 from budmem.learning import prose
 from budmem.text.notes import inert
 
-# Clients cut a command's output at 20,000 bytes or more. This leaves room for the instructions.
+# Agents cut a command's output at 20,000 bytes or more. This leaves room for the instructions.
 MAX_BYTES = 14_000
 # The line that ends a heredoc in the agent's instructions. The agent may copy a quote into one.
 _END_OF_INPUT = "BUDMEM_EOF"
 
 _Item = TypeVar("_Item")
-# In other languages a go-ahead is handed over, but only once, like any turn that is repeated.
+# An English turn that only says "go on". In other languages such a turn is handed over once.
 _GO_AHEAD = re.compile(
     r"(?:(?:y|yes|yeah|yep|ok|okay|sure|please|thanks|thank you"
     r"|continue|proceed|go on|go ahead|go|do it|lgtm)\b\W*+)++",
@@ -121,6 +121,7 @@ def _quoted(speaker: str, text: str) -> str:
 
 
 def _harmless(text: str) -> str:
+    """Break the heredoc's end marker in a quote, which an agent may copy into a command."""
     return text.replace(_END_OF_INPUT, _END_OF_INPUT.replace("_", " "))
 
 
@@ -129,6 +130,7 @@ def _one_line(text: str) -> str:
 
 
 def has_prose(text: str) -> bool:
+    """Whether a user's turn has words of their own, beyond a go-ahead or a paste."""
     if len(text) <= _LONGEST_GO_AHEAD and _GO_AHEAD.fullmatch(text.strip()):
         return False
     if "\n" not in text.strip():  # one line that looks like output may well be a remark
@@ -140,7 +142,7 @@ def has_prose(text: str) -> bool:
 
 
 def without_pastes(text: str) -> str:
-    """A turn with only the two ends of each long stretch of code or output."""
+    """Return a turn with only the two ends of each long stretch of code or output."""
     stretches = []
     for is_pasted, lines in groupby(prose.pasted_lines(text), key=lambda line: line[1]):
         stretch = "\n".join(line for line, _ in lines)
@@ -175,6 +177,6 @@ def _printed_size(text: str) -> int:
 
 
 def last_words(answer: str) -> str:
-    """The end of what the agent said, on one line."""
+    """Return the end of what the agent said, on one line."""
     words = " ".join(answer.split())
     return words if len(words) <= _LAST_WORDS else "…" + words[-_LAST_WORDS:]

@@ -86,7 +86,7 @@ _QUESTION = re.compile(
 _ONE_OFF = re.compile(
     r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b"
 )
-# "Never seen that" and "always fails" tell what happens. They give no order.
+# A standing order. "Never seen that" and "always fails" only tell what happens, so are left out.
 _STANDING = re.compile(
     r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)"
 )
@@ -155,6 +155,7 @@ def _passages(text: str) -> Iterator[list[Line]]:
 
 
 def _extended(sentence: Line, end: int) -> Line:
+    """Extend a sentence to the offset `end`, with the added part blanked out as code."""
     rest = " " + CODE * (end - sentence.end - 1) if end > sentence.end else ""
     return Line(sentence.start, sentence.plain + rest)
 
@@ -183,6 +184,7 @@ def _unwrap(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def _continues(previous: Line, line: Line) -> bool:
+    """Whether a line goes on with a sentence that the previous line left open."""
     is_open = len(previous.plain) >= _MIN_WRAPPED and previous.plain[-1] not in f".!?:{CODE}"
     return (
         is_open
@@ -233,6 +235,7 @@ def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
 
 
 def _marker(plain: str) -> re.Match[str] | None:
+    """Find an order to remember, such as `remember:` or `[decision]`, in a sentence."""
     opening = plain[:_MAX_SENTENCE]
     marker = _MARKER.search(opening)
     # "The decision: ..." late in a sentence, or after "she said:", is not said to the agent.
@@ -252,7 +255,7 @@ def _may_precede_marker(before: str, marker: str) -> bool:
 
 
 def _marked_text_start(sentence: Line) -> int | None:
-    """Where the text after a sentence's marker starts."""
+    """Return the offset of the text after a sentence's marker, or None without a marker."""
     marker = _marker(sentence.plain)
     if not marker or _LITERAL.match(sentence.plain, marker.end()):
         return None
@@ -264,6 +267,7 @@ def _marked_text_start(sentence: Line) -> int | None:
 
 
 def _moves_on(sentence: Line) -> bool:
+    """Whether a sentence changes the subject, and so ends a marked text."""
     return bool(_MOVES_ON.match(sentence.plain)) or sentence.plain.endswith("?")
 
 

@@ -74,7 +74,7 @@ class Line:
 def own_words(message: str, *, pasted: bool = False) -> str:
     """Return a message without injected text, and without pasted text unless `pasted`.
 
-    A slash command or a client's notice gives the empty string.
+    A slash command or an agent's notice gives the empty string.
     """
     message = with_lf(message)
     if _NOT_TYPED.match(message):

@@ -116,6 +116,7 @@ def _draft(corpus: Corpus, event: WorkEvent, worth: Assessment) -> Draft:
 
 
 def _text(event: WorkEvent) -> str:
+    """Join an event's summary and content, unless the content starts with the summary."""
     summary, content = event.summary, event.content
     return (
         content
@@ -133,7 +134,7 @@ def _relative(path: str, scope: EventScope) -> str:
 
 
 def _subject(draft: Draft) -> set[str]:
-    """Return the terms that only the title has, if the text is nothing but routine words."""
+    """Return the terms that only the title has, if the text is just words such as "Fixed it"."""
     said = tfidf.bag(draft.text).counts.keys()
     own = tfidf.bag(draft.fields["title"]).counts.keys() - said
     return own if len(own) > 1 and len(said - tfidf.bag(_ROUTINE).tokens) <= 1 else set()
@@ -141,6 +142,7 @@ def _subject(draft: Draft) -> set[str]:
 
 @reconciled
 def _keep(corpus: Corpus, draft: Draft) -> AddResult:
+    """Store a draft, or find the entry that has it, without asking anybody."""
     # A stale event contradicts nothing, and must not be merged into a current entry.
     if "stale" in draft.fields:
         for copy in queries.with_text(corpus.index, draft.text):

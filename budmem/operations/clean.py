@@ -126,6 +126,7 @@ def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
 
 
 def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
+    """Return those of a file's `ids` whose lines differ from the last commit's."""
     with suppress(BudmemError):  # a file with conflict markers, say
         lines = _lines_by_id(writer.load(store, path))
         committed = _lines_by_id(parse(_at_head(store, path), path))

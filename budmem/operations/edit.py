@@ -188,6 +188,7 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
 
 
 def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
+    """Move the texts and fields of `other` into `entry`, and delete `other`."""
     owner = lookup.owner(corpus, entry)
     life_cycle.check_fold(corpus, entry, other)
     paths = life_cycle.removals(owner, [other])

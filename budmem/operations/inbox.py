@@ -19,7 +19,7 @@ _MAX_NOTE = 2000  # characters
 
 
 class Lesson(NamedTuple):
-    """What an agent has made of something that a person wrote."""
+    """A rule that an agent has worded from what people wrote, with a note for each saying."""
 
     draft: Draft
     evidence: list[str]
@@ -102,7 +102,7 @@ def accept_repeats(
 def _record_answers(
     source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome
 ) -> None:
-    """Record answers for `undo`, in the log of `target` because the record quotes the text."""
+    """Record inbox answers for `undo`. `target` keeps the record, since it quotes the text."""
     root = source.store.root
     answers = [
         undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome)
@@ -122,7 +122,7 @@ def needs_audience(item: Item, target: Corpus) -> bool:
 
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
-    """Whether an item stays waiting after a yes to all, which an agent may give unasked."""
+    """Whether an item stays waiting after `--yes`, which an agent may give without asking."""
     return (
         item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE)
         or is_repeat(item)

@@ -103,6 +103,7 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
 
 
 def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings that an id or its prefix names, and refuse a wrong answer."""
     by_id = {finding.id: finding for finding in findings}
     ids = [*by_id, *(entry.id for entry in lookup.with_prefix(corpus, given))]
     found = by_prefix(

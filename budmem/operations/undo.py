@@ -49,7 +49,7 @@ class WriteEndsGuardError(GuardedError):
 
 @dataclass(frozen=True)
 class PastWrite:
-    """A step of the undo record, as the user is told of it."""
+    """A recorded write, as `undo` describes it to the user."""
 
     id: str
     time: float
@@ -267,6 +267,7 @@ def _phrases(store: Store, changes: Sequence[Change], effects: Sequence[_Effect]
 
 
 def _verb(old: Entry | None, new: Entry | None) -> str:
+    """Return the verb for what a write did to an entry."""
     if not new:
         return "removed"
     # A rule's first repeat creates its annotation.
@@ -336,6 +337,7 @@ def _reverted(change: Change, now: str) -> str:
 
 
 def _move_back(store: Store, change: Change) -> list[archive.Move]:
+    """Return the move that puts an archived log back, or none if it is back already."""
     source, target = change.after, change.before or ""
     is_at_source, is_at_target = (os.path.lexists(store.root / path) for path in (source, target))
     if is_at_source and is_at_target:

@@ -40,7 +40,7 @@ class _Pair(NamedTuple):
 
 
 def find(corpus: Corpus) -> list[Finding]:
-    """The findings that nobody has dismissed, on retired and superseded entries too."""
+    """Report the promoted entries whose copies disagree, unless that was dismissed."""
     pairs = _pairs(corpus)
     noted = _noted_fields(corpus) if pairs else {}
     found = []
@@ -89,6 +89,7 @@ def _words(entry: Entry) -> set[str]:
 
 
 def _most_alike(words: set[str], bullets: Mapping[Entry, set[str]]) -> Entry | None:
+    """Return the bullet that shares the most words with a log entry, if it shares enough."""
     shares = {bullet: len(words & own) / (len(words | own) or 1) for bullet, own in bullets.items()}
     best = max(shares, key=lambda bullet: shares[bullet], default=None)
     return best if best and shares[best] >= _SHARED_WORDS else None
@@ -102,7 +103,7 @@ def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str)
 
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
-    """By id, the fields in a bullet's comment that only count in a log entry."""
+    """Return, by id, the fields typed into a bullet's comment that only count in a log entry."""
     text = corpus.store.read(corpus.store.curated)
     if not re.search(r"<!--[^<>]*;", text):
         return {}
@@ -136,7 +137,7 @@ def _is_reworded(entry: Entry, bullet: Entry, logged: Entry) -> bool:
 
 
 def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str, Any]:
-    """The changes that give the log entry what was typed into the bullet's comment."""
+    """Return the changes that give the log entry what was typed into the bullet's comment."""
     changes = {}
     for name in noted:
         own, typed = getattr(logged, name), getattr(bullet, name)
@@ -147,7 +148,7 @@ def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str,
 
 
 def reconcile(corpus: Corpus, entry: Entry) -> None:
-    """Make the copies agree, with the log's words.
+    """Make a promoted entry's bullet and log entry agree, in the log's words.
 
     The caller holds the lock and acts for the user.
     """

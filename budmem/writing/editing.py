@@ -47,8 +47,8 @@ _BULLET_FIELDS = ("title", "text", "superseded", "stale")
 def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Iterator[list[Entry]]:
     """Lock the stores of some entries, and yield the entries as they are now.
 
-    Their secrets are not hidden, because a change is written back from these versions. Without
-    `tie`, nothing is written yet.
+    Their secrets are not hidden, because a change is written back from these versions. With `tie`,
+    an entry that was promoted by hand first gets one id in both of its files.
     """
     pairs = [(lookup.owner_of_cues(corpus, entry), entry) for entry in entries]
     with ExitStack() as locks:
@@ -100,6 +100,7 @@ def check_writable(corpus: Corpus, entries: Collection[Entry]) -> None:
 
 
 def _files(corpus: Corpus, entry: Entry) -> list[tuple[Store, str]]:
+    """Return the store and the path of each file that holds an entry."""
     holder = corpus.holder_of(entry)
     return [(holder.store, place.path) for place in holder.index.places(entry.id)]
 
@@ -191,7 +192,7 @@ def log_copies(corpus: Corpus, entry: Entry) -> list[Entry]:
 
 
 def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
-    """The daily log's version of an entry, if its text differs from the one in MEMORY.md."""
+    """Return a promoted entry as its daily log has it, if the text differs from its bullet's."""
     return next((copy for copy in log_copies(corpus, entry) if copy.text != entry.text), None)
 
 
@@ -241,7 +242,7 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
 
 
 def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
-    """The bullet or the marked log entry that has the same text and another id."""
+    """Return the bullet or log entry that a promoted entry was copied from or to by hand."""
     if not entry.promoted or entry.log_path:
         return None
     for other in queries.with_same_text_as(corpus.index, entry.id):
@@ -255,12 +256,13 @@ def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
 
 
 def as_one(corpus: Corpus, entry: Entry) -> Entry:
-    """An entry as it would be if it shared its id with its other copy. Nothing is written."""
+    """Return an entry joined with its hand-made other copy, if it has one. Nothing is written."""
     other = other_copy(corpus, entry)
     return joined(*_id_keeper_first(corpus, entry, other)) if other else entry
 
 
 def joined(entry: Entry, other: Entry) -> Entry:
+    """Return the one entry that a bullet and its log entry stand for, with the first one's id."""
     return memories_of([entry, replace(other, id=entry.id)])[0]
 
 

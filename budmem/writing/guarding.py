@@ -21,7 +21,7 @@ _ONLY_THE_USER = "That is something only the user can do: at a terminal"
 
 
 def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
-    """Refuse fields that would pass for a guard and never fire."""
+    """Refuse an entry's fields if they look like a guard, but could never fire."""
     found = next(idle.reasons(attributes, None if store.personal else store.base), None)
     if found:
         field, reason = found

@@ -85,8 +85,7 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
     suffix, before = team_logs.name_suffix(corpus.store), intake.generations(corpus)
     for row in passed:
         # An export spells out every field, so an empty field was not chosen.
-        chosen = succession.set_fields(row.fields) if row.replaces else {}
-        intake.make_entry(corpus, row, chosen, suffix, by_meaning=False)
+        intake.make_entry(corpus, row, succession.set_fields(row.fields), suffix, by_meaning=False)
     _check(corpus, passed)
     writing = [] if dry_run else [row for row in passed if row.writes or row.logged]
     if writing:
@@ -120,6 +119,7 @@ def _check(corpus: Corpus, rows: Sequence[_Import]) -> None:
 
 
 def _judge(corpus: Corpus, row: _Import, entry: Entry, *, has_entries: bool) -> AddResult:
+    """Decide whether a row that the store does not know is added, merged or held back."""
     if row.merge:
         return merged(corpus, row.merge, entry)
     above = [each for each in corpus.others if each.store.place]
@@ -288,7 +288,7 @@ def _path(secrets: SecretFilter, path: object) -> str | None:
 
 
 def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
-    """Cues that somebody typed past the limits are cut to the part that is ever matched."""
+    """Cut cues that were typed past the limits to the part that is ever matched."""
     if len(cues) <= MAX_CUES and all(len(cue) <= MAX_CUE for cue in cues):
         return cues
     kept = [shorten(secrets.clean(cue, place="a cue"), MAX_CUE) for cue in cues[:MAX_CUES]]
@@ -362,6 +362,7 @@ class _Register:
         )
 
     def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
+        """Whether an entry is a rewording of the stored `holder` of its id, and not another entry."""
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
             return False
         # If the source repeats an id, an earlier import stored the second text under a derived id.
@@ -392,6 +393,7 @@ class _Register:
         return replace(bullet, log_path=logged.path), logged
 
     def _log(self, entry: Entry, given: str | None) -> str:
+        """Return the log for an entry: the `given` path if it fits, or else its day's log."""
         if given and not is_curated(given) and (entry.date or not log_date(given)):
             return given if given in self._paths else self._spelled(given)
         self._per_log[entry.path] += 1

@@ -49,6 +49,7 @@ class Arrival:
 
     @property
     def writes(self) -> bool:
+        """Whether the arrival changes a file: by its text, or by restoring or replacing an entry."""
         has_text = self.result.status in ("added", "merged")
         return bool(self.result.entry and (has_text or self.result.restored or self.replaces))
 
@@ -166,6 +167,7 @@ def read_decision(corpus: Corpus, arrival: Arrival) -> None:
 
 
 def _whole(corpus: Corpus, entry_id: str) -> Entry:
+    """Return an entry, joined with its other copy if it was promoted by hand."""
     entry = lookup.get(corpus, entry_id)
     return editing.as_one(corpus.holder_of(entry), entry)
 
@@ -226,7 +228,7 @@ def _compare(
 def _nearest(
     corpus: Corpus, arrival: Arrival, pending: Sequence[Entry], *, by_meaning: bool
 ) -> list[Match]:
-    """The entries nearest to an arrival's, in all the stores that are read together, best first."""
+    """Return the entries nearest to a new one in all stores that are read together, best first."""
     found = nearest(corpus, arrival.entry.text, pending=pending, by_meaning=by_meaning)
     for other in corpus.others:
         theirs = nearest(other, arrival.entry.text, by_meaning=by_meaning, instructions=False)

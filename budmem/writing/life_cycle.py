@@ -99,6 +99,7 @@ def _is_heir(corpus: Corpus, old: Entry, new: Entry) -> bool:
 
 
 def not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
+    """Return the error for an entry that is not current, which says how to make it so."""
     if entry.state == "detached":
         return InvalidInputError(
             f"{entry.id} holds the cues and guards of a rule that is gone or reversed."
@@ -116,7 +117,7 @@ def not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
 def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
     """Retire entries for the user. An entry that is already retired keeps its day."""
     today = date.today().isoformat()
-    lookup.by_owner(corpus, entries)  # refuses a rule
+    lookup.by_owner(corpus, entries)  # raises for a rule of a rule file
     with editing.locked(corpus, entries) as entries:
         return _end(
             corpus, {each: {"stale": each.stale or today} for each in entries}, by_user=True
@@ -125,7 +126,7 @@ def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 
 def restore(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
     """Make entries current. An entry that had replaced one of them stays current too."""
-    lookup.by_owner(corpus, entries)  # refuses a rule
+    lookup.by_owner(corpus, entries)  # raises for a rule of a rule file
     with editing.locked(corpus, entries) as entries:
         ended, overrides = {}, []
         for entry in entries:
@@ -380,5 +381,6 @@ def _add_bullets(corpus: Corpus, entries: Sequence[Entry], section: tuple[str, .
 
 
 def _is_under(entry: Entry, section: tuple[str, ...]) -> bool:
+    """Whether a bullet of MEMORY.md already stands under these headings."""
     names = (entry.section or "").split(SECTION_SEPARATOR)[-len(section) :]
     return list(map(sections.key, names)) == list(map(sections.key, section))

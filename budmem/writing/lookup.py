@@ -11,7 +11,7 @@ from budmem.store import relatives
 
 _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
-# A word such as "ci" or "db" starts some id in many a store.
+# A shorter prefix could be meant as a word, such as "ci" or "db", that happens to start an id.
 SHORTEST_PREFIX = 4
 _REPEATED = (
     "If they are two sides of a git conflict, keep one. If not,"
@@ -38,7 +38,7 @@ def get(corpus: Corpus, entry_id: str) -> Entry:
 
 
 def name_of(entry: Entry) -> str:
-    """An entry as a message names it."""
+    """Return an entry's id and label, as messages name an entry."""
     return f"{entry.id} ({entry.label})"
 
 
@@ -47,6 +47,7 @@ def name_and_place(entry: Entry) -> str:
 
 
 def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
+    """Return the entries with this id in the nearest store, or else all whose ids start so."""
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():
         return []
@@ -67,6 +68,7 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
 
 
 def _own(entries: Sequence[Entry]) -> list[Entry]:
+    """Leave out the rules of rule files."""
     return [entry for entry in entries if not entry.is_rule]
 
 
@@ -83,7 +85,7 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
 
 
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
-    """The corpus whose files hold an entry that is about to be changed."""
+    """Return the corpus that holds an entry to be changed. Refuse a rule or a shared entry."""
     if entry.is_rule:
         raise InvalidInputError(
             f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand."
@@ -94,6 +96,7 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
 
 
 def by_owner(corpus: Corpus, entries: Iterable[Entry]) -> dict[Corpus, list[Entry]]:
+    """Group entries by the corpus that may change them. Refuse a rule or a shared entry."""
     groups: dict[Corpus, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(owner(corpus, entry), []).append(entry)
@@ -139,6 +142,7 @@ def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
 
 
 def _with_words(corpus: Corpus, words: str) -> list[Entry]:
+    """Return this store's entries that have all the words. Raise if only another store has."""
     from budmem.recall.search.search import search
     from budmem.text.terms import stems
 

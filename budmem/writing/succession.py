@@ -79,7 +79,7 @@ def is_private(corpus: Corpus, entry: Entry) -> bool:
 
 
 def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
-    """The other entries, in any store, that have `entry` in their Supersedes field."""
+    """Return the other entries, in any store, that have `entry` in their Supersedes field."""
     return [
         other
         for each in corpus.stores
@@ -94,7 +94,7 @@ def superseding(corpus: Corpus, entry_id: str) -> list[Entry]:
 
 
 def current_successor(corpus: Corpus, entry: Entry) -> Entry | None:
-    """The current entry that has replaced `entry`, directly or through others."""
+    """Return the current entry that has replaced `entry`, directly or through others."""
     waiting, seen = [entry], {entry.id}
     while waiting:
         for successor in successors(corpus, waiting.pop()):
