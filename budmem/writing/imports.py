@@ -362,7 +362,7 @@ class _Register:
         )
 
     def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
-        """Whether an entry is a rewording of the stored `holder` of its id, and not another entry."""
+        """Whether an entry rewords the stored `holder` of its id, and is not another entry."""
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
             return False
         # If the source repeats an id, an earlier import stored the second text under a derived id.

@@ -49,7 +49,7 @@ class Arrival:
 
     @property
     def writes(self) -> bool:
-        """Whether the arrival changes a file: by its text, or by restoring or replacing an entry."""
+        """Whether the arrival writes its text, restores an entry or replaces one."""
         has_text = self.result.status in ("added", "merged")
         return bool(self.result.entry and (has_text or self.result.restored or self.replaces))
 
