@@ -65,7 +65,7 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
 
 
 def ties(files: Collection[Scanned]) -> list[Tie]:
-    """What has become of the rule of each annotation that is not retired."""
+    """Tie each current annotation, which has cues and guards, to its rule in a rule file."""
     entries = _stored(files)
     in_force = [
         entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)
@@ -147,7 +147,7 @@ def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
 
 
 def _arrival(entry: Entry, same: Entry | None) -> EntryChange:
-    """A bullet that was copied from a log by hand is a promotion too."""
+    """Name a new entry's change. A bullet with the `same` text as a log entry is a promotion."""
     if same and not same.superseded and is_curated(entry.path) and not is_curated(same.path):
         return EntryChange("promoted", same, entry)
     return EntryChange("added", None, entry)

@@ -120,7 +120,7 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
 
 
 def _stray_markers(file: Scanned) -> Iterator[Problem]:
-    """What is left of a conflict whose first marker was deleted."""
+    """Report the markers that remain of a git conflict after its first marker was deleted."""
     lines = file.document.lines
     if file.document.conflicted or not any(map(_STRAY_MARKER.match, lines)):
         return

@@ -49,7 +49,9 @@ def archive_logs(
         if plan.moves and not dry_run:
             with journal.timed(store, "clean", files=len(plan.moves)):
                 changes = (
-                    undo_log.Change("move", store.root, move.source, move.source, move.target)
+                    undo_log.RecordedChange(
+                        "move", store.root, move.source, move.source, move.target
+                    )
                     for move in plan.moves
                 )
                 undo_log.record(store, changes)

@@ -105,7 +105,7 @@ def _record_answers(
     """Record inbox answers for `undo`. `target` keeps the record, since it quotes the text."""
     root = source.store.root
     answers = [
-        undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome)
+        undo_log.RecordedChange("answer", root, key, inbox.rows_of(source.store, key), outcome)
         for key in ids
     ]
     undo_log.record(target.store, answers)

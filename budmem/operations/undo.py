@@ -26,7 +26,7 @@ from budmem.recall.index.suspects import screen_for
 from budmem.store import Store, archive, hashlist, location
 from budmem.store.git.merge_driver import merge_texts
 from budmem.store.local import inbox, journal, undo_log
-from budmem.store.local.undo_log import Change, Step
+from budmem.store.local.undo_log import RecordedChange, Step
 from budmem.writing import editing, guarding, life_cycle, lookup
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class _Reversal:
     """What taking a step back does in one store. `_plan` fills in the last four fields."""
 
     holder: Corpus
-    changes: list[Change]
+    changes: list[RecordedChange]
     written: list[_Effect]  # what the step itself did to entries
     now: dict[str, str] = field(default_factory=dict)  # the texts of its files, by path
     later: dict[str, str] = field(default_factory=dict)  # the same after the undo
@@ -192,9 +192,9 @@ def _chosen(corpus: Corpus, step_id: str | None) -> Step:
     )
 
 
-def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[Change]]:
+def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[RecordedChange]]:
     """Group a step's changes by store, in the order in which the stores' locks are taken."""
-    changes = defaultdict[Path, list[Change]](list)
+    changes = defaultdict[Path, list[RecordedChange]](list)
     for store in _stores_with_logs(corpus):
         for change in undo_log.changes_of(store, step.id):
             changes[change.root].append(change)
@@ -246,7 +246,9 @@ def _effects(
     ]
 
 
-def _phrases(store: Store, changes: Sequence[Change], effects: Sequence[_Effect]) -> Iterator[str]:
+def _phrases(
+    store: Store, changes: Sequence[RecordedChange], effects: Sequence[_Effect]
+) -> Iterator[str]:
     """Say what the changes of one store did, each as in "added k3f6a2xq (Use structlog)"."""
     screen = screen_for(store)
     whose = "your personal " if store.personal else ""
@@ -312,7 +314,7 @@ def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
         raise StoreError("It is not in the files as they are now. Perhaps it is on another branch.")
 
 
-def _reverted(change: Change, now: str) -> str:
+def _reverted(change: RecordedChange, now: str) -> str:
     """Return a file's text with a change taken back. `now` is empty if the file is not there."""
     before = change.before or ""
     if now in (change.after, before):
@@ -336,7 +338,7 @@ def _reverted(change: Change, now: str) -> str:
     return text
 
 
-def _move_back(store: Store, change: Change) -> list[archive.Move]:
+def _move_back(store: Store, change: RecordedChange) -> list[archive.Move]:
     """Return the move that puts an archived log back, or none if it is back already."""
     source, target = change.after, change.before or ""
     is_at_source, is_at_target = (os.path.lexists(store.root / path) for path in (source, target))

@@ -145,7 +145,7 @@ def _is_included(root: Path, top: Path) -> bool:
 
 
 def included_root(root: Path, name: str) -> Path:
-    """Where a path of `include` leads: from the store, or from the git root if it is not there."""
+    """Resolve a path of the `include` setting: from the store, or else from the git root."""
     near = root / os.path.expanduser(name)
     is_near = os.path.lexists(near) or name.startswith("../")
     return Path(
@@ -154,7 +154,7 @@ def included_root(root: Path, name: str) -> Path:
 
 
 def folder_of(root: Path) -> Path:
-    """The folder that a store is the memory of."""
+    """Return the folder that a store serves. An older store lies in `.claude/skills/` below it."""
     return root.parents[len(OLDER_HOME.parts) - 1] if root.match(OLDER_HOME.as_posix()) else root
 
 

@@ -53,7 +53,7 @@ def read_with(
 def read_with_packages(
     store: Store, problems: list[str] | None = None, listed: list[str] | None = None
 ) -> list[Store]:
-    """As `read_with`, for all paths of the repository."""
+    """Return the stores that apply anywhere in the repository, in the order of `read_with`."""
     roots = _roots(store, listed or listing.in_repository(store))
     return read_with(
         store, ["", *(root.relative_to(store.base).as_posix() for root in roots)], problems
@@ -215,7 +215,7 @@ def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
 
 
 def package_of(store: Store) -> str:
-    """For a store that lies within another, its folder from the git root; otherwise nothing."""
+    """Return a package store's folder from the git root, or "" if no store is above it."""
     return (
         f"{store.folder.relative_to(store.base).as_posix()}/" if _parent(store.root, store) else ""
     )

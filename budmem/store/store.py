@@ -1,4 +1,9 @@
-"""A store's folder: reading its files, and writing them under its lock."""
+"""A store's folder: reading its files, and writing them under its lock.
+
+Readers take no lock. A writer gathers answers and vectors first, and holds the lock only to read,
+change and replace a file. A step that writes two files does so in an order in which a crash leaves
+a copy too many, never too few. A symbolic link is followed only to markdown inside the store.
+"""
 
 import os
 import re
@@ -64,7 +69,7 @@ class Store:
 
     @cached_property
     def label(self) -> "Origin":
-        """The `origin` of this store's entries."""
+        """How this store relates to the one that the user works in. It is its entries' `origin`."""
         if self.personal or self.included_by:
             return "personal" if self.personal else "shared"
         if self.seen_from is None:
@@ -73,7 +78,7 @@ class Store:
 
     @cached_property
     def place(self) -> str:
-        """The `store` of this store's entries: its path from the store that the user works in."""
+        """This store's path from the store that the user works in. It is its entries' `store`."""
         if self.seen_from is None or self.personal:
             return ""
         is_near = self.root.is_relative_to(self.base)

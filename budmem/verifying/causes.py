@@ -11,8 +11,8 @@ from budmem.verifying.losses import Loss
 from budmem.verifying.source_file import Code, File, SourceFile
 
 _TOKEN = re.compile(r"--[\w-]+|\w+(?:[-:]\w+)*|\S")
-_SAME_LINE = 0.5  # of its tokens, for a new line to be an old one changed
-_ALIKE = 0.75  # for a new name to be taken for an old one by its spelling alone
+_SAME_LINE = 0.5  # a new line that shares this part of an old line's tokens is that line, edited
+_ALIKE = 0.75  # a new name that is spelt this much like a lost one may be its successor
 # Bounds on the comparison, which takes more than linear time.
 _MOST_LINES = 5000
 _LONGEST_LINE = 200
@@ -49,6 +49,7 @@ class Causes:
         return commit, None
 
     def _last_seen(self, loss: Loss) -> tuple[str | None, list[FileChange]]:
+        """Return the commit in which the last file lost a name, and the files' changes there."""
         paths, commit, steps = set(loss.paths), None, list[FileChange]()
         while losing := self._latest_losing_commit(loss, paths):
             commit, steps = self._commits[losing[0]].id, losing[1]

@@ -64,7 +64,7 @@ class Citation(NamedTuple):
 
 class Citations(NamedTuple):
     names: list[Citation]
-    paths: dict[str, bool]  # and whether the entry needs it to be there
+    paths: dict[str, bool]  # false for a path that the entry only forbids, or says is gone
     is_whole: bool  # false if the entry is so long that only a part of it was read
 
 

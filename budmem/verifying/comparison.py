@@ -142,9 +142,11 @@ class _Comparison:
                 self._code.note_change(step.path, (versions.read(blob) or "").encode())
 
     def undo(self, steps: list[FileChange]) -> None:
+        """Move the earlier state of the code back past these changes."""
         self._then |= {step.path: step.old_blob for step in steps}
 
     def evidence(self, number: int) -> Iterator[Evidence]:
+        """Yield what has changed since the earlier state for the entry with this position."""
         names, paths, _ = self.cited[number]
         lost = {path: files for path in paths if (files := self._lost_files(path))}
         for dead in self._dead_paths.find([self._entries[number]], only=lost):
@@ -155,7 +157,7 @@ class _Comparison:
                 yield Evidence.of_path(path, dead.target, commit)
         told: list[str] = []
         for citation in names:
-            # `a.b` says no more than that `b` has gone.
+            # Once `b` is reported as gone, `a.b` would only repeat that.
             if any(name in citation.name.split(".") for name in told):
                 continue
             loss = self._loss(citation._replace(paths=tuple(set(citation.paths) - lost.keys())))
@@ -163,7 +165,9 @@ class _Comparison:
                 continue
             told.append(citation.name)
             commit, successor = self._causes.find(loss)
-            if any(each.name == successor for each in names):  # the entry tells of the change
+            if any(
+                each.name == successor for each in names
+            ):  # the entry already knows the new name
                 continue
             words = loss.words
             if successor:

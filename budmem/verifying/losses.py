@@ -30,9 +30,9 @@ class Loss(NamedTuple):
     kind: Literal["gone", "moved", "value"]
     name: str
     words: str
-    held: Callable[[SourceFile], bool]  # whether a file is still as the entry knew it
-    paths: Sequence[str]  # the files that no longer are
-    state: str = ""  # what it has become, if it can change again
+    held: Callable[[SourceFile], bool]  # whether a version of a file still has what was lost
+    paths: Sequence[str]  # the files that had it
+    state: str = ""  # the new value, so that a confirmed entry is reported if it changes again
 
 
 def is_common(paths: Iterable[str], kind: Kind) -> bool:
@@ -42,11 +42,15 @@ def is_common(paths: Iterable[str], kind: Kind) -> bool:
 def find_loss(
     code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool
 ) -> Loss | None:
-    """`then` and `now` are the files that may have the name."""
+    """Return what the code has lost of a cited name, or None if the entry still holds.
+
+    `then` and `now` are the files that may have the name, in the entry's time and today. A `common`
+    name is in so many files that only its place, or its version in a manifest, means anything.
+    """
     then, now = (
         [file for file in files if may_declare(file.path, citation.kind)] for files in (then, now)
     )
-    if common:  # such as "Node", for which only a manifest's value can be trusted
+    if common:
         manifests = ([file for file in files if is_manifest(file.path)] for files in (then, now))
         return _moved(code, citation, then, now) or _value_changed(code, citation, *manifests)
     checks = (_gone, _file_gone, _dependency_dropped, _moved, _value_changed)
@@ -62,7 +66,7 @@ def _has(citation: Citation, role: Role, file: SourceFile) -> bool:
 
 
 def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """A name from the code must still be in the code, and one from the tests in either."""
+    """Find a name that has left the code. One that only tests had must have left the tests too."""
     name, kind = citation.name, citation.kind
     for role in (Role.CODE, Role.TEST):
         held = partial(_has, citation, role)
@@ -95,7 +99,7 @@ def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> b
         return False
     if any(file.definitions(name) for file in files):
         return True
-    if role == Role.TEST:  # what tests merely use comes and goes with them
+    if role == Role.TEST:  # a name that tests only used, and did not define, proves nothing
         return False
     could_be_prose = name[0].isalpha() and name.replace("-", "").isalpha()
     return not (could_be_prose and all(file.only_says(name) for file in files))
@@ -122,7 +126,7 @@ def _file_gone(code: Code, citation: Citation, then: list[File], now: list[File]
 def _dependency_dropped(
     code: Code, citation: Citation, then: list[File], now: list[File]
 ) -> Loss | None:
-    """A package that no manifest has any more, though the word lives on in a few places."""
+    """Find a package that has left every manifest, even if a few files still have the word."""
     name, held = citation.name, partial(_has, citation._replace(kind="word"), Role.TEST)
     had = [
         file.path
@@ -144,7 +148,7 @@ def _dependency_dropped(
 
 
 def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """The sentence puts the name in a file, which had it and has it no more."""
+    """Find a name that has left the file in which the entry's sentence puts it."""
     held, name = partial(_has, citation, Role.TEST), citation.name
 
     def named(files: list[File]) -> list[str]:
@@ -167,7 +171,7 @@ def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) ->
 def _value_changed(
     code: Code, citation: Citation, then: list[File], now: list[File]
 ) -> Loss | None:
-    """The code gave the name a value that the sentence states, and now gives it only others."""
+    """Find a value that the entry states, and that the code gave the name but gives it no more."""
 
     def given(files: list[File]) -> dict[Value, tuple[SourceFile, int]]:
         sources = _sources(code, files, Role.CODE)

@@ -233,18 +233,18 @@ class Code:
         self.source: Callable[[File], SourceFile] = lru_cache(maxsize=_KEPT_FILES)(self._source)
 
     def note_file(self, file: File) -> None:
-        """Take in a file as it is now."""
+        """Record which of the wanted names a file has today."""
         text = self._versions.read(file.blob)
         if text is None:
             self.unreadable.add(file.path)
         self._note(self._present, file.path, f"{file.path}\n{text or ''}".encode(errors="replace"))
 
     def note_change(self, path: str, lines: bytes) -> None:
-        """Take in some lines that came or went, with those around them."""
+        """Record which of the wanted names stand in a patch, on or near a changed line."""
         self._note(self._changed, path, lines)
 
     def having(self, name: str) -> set[str]:
-        """The paths that have a name now, in any case and in any role."""
+        """Return the paths that have a name now, in any case and in any role."""
         return _paths(self._present, name)
 
     def changed_near(self, name: str) -> set[str]:

@@ -42,9 +42,10 @@ _UNITS = {
 class Value(NamedTuple):
     text: str
     path: str
-    # The text around an everyday word. Two values are of one thing only if their frames agree.
+    # For a name that is an everyday word, the code before the value, such as `self.size =`. Only
+    # values with the same frame are taken for values of the same thing.
     frame: str
-    alone: bool  # in its statement, and so no item of a list of the values that are allowed
+    alone: bool  # it is its statement's only literal, and not one of a list of allowed values
 
 
 def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:

@@ -1,5 +1,6 @@
 """Note the state of a working tree, so that `own_work` can later tell what has changed since.
 
+A git diff cannot tell that: the tree may be uncommitted, and storing it would copy its files.
 A checkpoint holds a checksum of each line of the uncommitted files, and none of their text. Nothing
 is written to the repository, and files that git ignores are not opened.
 """
@@ -95,13 +96,13 @@ def is_older(file: Path, moment: float) -> bool:
 
 
 def without_lines(checkpoint: Checkpoint) -> Checkpoint:
-    """A checkpoint that tells which files have changed, and no longer where."""
+    """Drop the checksums of lines, to keep a checkpoint that only tells which files changed."""
     files = {path: version._replace(lines=None) for path, version in checkpoint.files.items()}
     return checkpoint._replace(files=files)
 
 
 def packed(checkpoint: Checkpoint) -> tuple[Any, ...]:
-    """A checkpoint in built-in types, to be stored."""
+    """Return a checkpoint in built-in types, which `marshal` can store."""
     files = {path: tuple(version) for path, version in checkpoint.files.items()}
     return checkpoint.time, checkpoint.head, files, checkpoint.stashes, checkpoint.reflog_mark
 
@@ -201,7 +202,7 @@ def version_of(content: bytes | None) -> Version:
 
 
 def lines_of(content: bytes) -> list[bytes]:
-    """The lines that `version_of` has a checksum for."""
+    """Split a file into lines as `version_of` does, so that their numbers agree."""
     return _normalized(content).split(b"\n")
 
 

@@ -77,17 +77,8 @@ def log(folder: Path, *arguments: str) -> list[Commit]:
 
     A merge changes nothing, unless `-c` is given. It then has each file once for each parent.
     """
-    printed = runner.run(
-        folder,
-        "log",
-        "--no-notes",
-        "--root",
-        "--no-renames",
-        "--no-relative",
-        *_RAW,
-        _FORMAT,
-        *arguments,
-    )
+    options = ("--no-notes", "--root", "--no-renames", "--no-relative", *_RAW, _FORMAT)
+    printed = runner.run(folder, "log", *options, *arguments)
     if printed.returncode:
         runner.require_working(folder)
     return _commits_in(printed.stdout)[1:]

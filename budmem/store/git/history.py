@@ -112,16 +112,11 @@ class History:
         """
         change = self._change(commit, "--find-renames", "--diff-filter=ADR")
         new = [file.path for file in change if file.new_blob]
-        by_stem = {
-            str(folder): str(folder) for path in new for folder in PurePosixPath(path).parents
-        }
+        by_stem = {str(each): str(each) for path in new for each in PurePosixPath(path).parents}
         by_stem |= {splitext(path)[0]: path for path in new}
-        return {
-            file.old_path: file.path
-            if file.new_blob
-            else by_stem.get(splitext(file.path)[0], file.path)
-            for file in change
-        }
+        gone = (file.path for file in change if not file.new_blob)
+        namesakes = {path: by_stem.get(splitext(path)[0], path) for path in gone}
+        return {file.old_path: file.path for file in change} | namesakes
 
     def _change(self, commit: str, *options: str) -> list[diffs.FileChange]:
         command = ("diff-tree", commit) if commit else ("diff-index", "--cached", "HEAD")

@@ -41,7 +41,7 @@ EDITED = (
 MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
 Stages = dict[int, str]  # by stage; a stage is missing if it had no such file
 
-_MOST_COMMITS = 200  # of one log, each of which costs a parse
+_MOST_COMMITS = 200  # that are searched for one log's earlier versions, each at a parse's cost
 _MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
 
 
@@ -237,7 +237,7 @@ def _marker_line(text: str, path: str) -> int | None:
 
 
 def log_of(path: str) -> str:
-    """The path that a file had before `clean` moved it."""
+    """Return the path that a log had before `clean` archived it."""
     folder, _, name = path.rpartition("/")
     return f"{LOGS}/{ARCHIVE_SUFFIX.sub('', name)}" if folder == ARCHIVE else path
 

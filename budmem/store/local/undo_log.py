@@ -44,7 +44,7 @@ _UNRECORDED = ""
 _step: ContextVar[str | None] = ContextVar("step", default=None)
 
 
-class Change(NamedTuple):
+class RecordedChange(NamedTuple):
     """Before and after: a file's text, a moved file's path, or a candidate's rows and outcome."""
 
     kind: Kind
@@ -92,7 +92,7 @@ def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
         new = change(old)
         if new != old:
             before = old if os.path.lexists(store.root / path) else None
-            numbers[:] = record(store, [Change("file", store.root, path, before, new)])
+            numbers[:] = record(store, [RecordedChange("file", store.root, path, before, new)])
         return new
 
     with store.locked():
@@ -113,10 +113,10 @@ def by_hand(store: Store, path: str) -> Iterator[None]:
     yield
     after = store.read(path)
     if after != before:
-        record(store, [Change("file", store.root, path, before, after)])
+        record(store, [RecordedChange("file", store.root, path, before, after)])
 
 
-def record(store: Store, changes: Iterable[Change]) -> list[int]:
+def record(store: Store, changes: Iterable[RecordedChange]) -> list[int]:
     """Add changes to the present step, in the record of `store`. Returns their numbers there."""
     step_id = _step.get()
     if step_id == _UNRECORDED:
@@ -179,14 +179,14 @@ def _join_to_previous(store: Store, number: int) -> None:
 def mark_as_undoing(store: Store, step_id: str) -> None:
     """Mark a step as being undone. It becomes the last, so `undo` finishes it after a crash."""
     with _named_step(step_id):
-        record(store, [Change("undoing", store.root, "", None, "")])
+        record(store, [RecordedChange("undoing", store.root, "", None, "")])
 
 
 def clear(store: Store) -> None:
     """Drop every step, since any of them may hold a text that is to be forgotten."""
     _DATABASE.run(store.clone_state_dir, "DELETE FROM changes")
     with step():
-        record(store, [Change("forget", store.root, "", None, "")])
+        record(store, [RecordedChange("forget", store.root, "", None, "")])
 
 
 def steps(store: Store, *, made_in: Path | None) -> list[Step]:
@@ -199,13 +199,13 @@ def steps(store: Store, *, made_in: Path | None) -> list[Step]:
     return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
 
 
-def changes_of(store: Store, step_id: str) -> list[Change]:
+def changes_of(store: Store, step_id: str) -> list[RecordedChange]:
     """Return the recorded changes of a step, in the order in which they happened."""
     query = "SELECT kind, root, path, before, after FROM changes WHERE step = ? ORDER BY number"
     rows = _DATABASE.run(store.clone_state_dir, query, step_id)
     try:
         return [
-            Change(
+            RecordedChange(
                 kind,
                 Path(os.fsdecode(root)),
                 os.fsdecode(path),
