@@ -98,6 +98,7 @@ class Exchange(ABC, Generic[Handle]):
 
     name: ClassVar[str]  # of the peer, in the activity log
     source: ClassVar[str]  # the start of the Source of an entry that another tool wrote at the peer
+    lists_by_age: ClassVar[bool] = False  # of an entry's copies, the latest comes last
 
     corpus: Corpus
     decide: Decide
@@ -122,10 +123,9 @@ class Exchange(ABC, Generic[Handle]):
         self.synced: dict[str, str] = {}
         with state.Database("sync", _SCHEMA).open(self.corpus.store.state_dir) as db:
             for key in reversed(keys):
-                self.synced.update(
-                    db.execute("SELECT id, digest FROM synced WHERE peer = ?", [key])
-                )
-        self._remembered = dict(self.synced)
+                query = "SELECT id, digest FROM synced WHERE peer = ?"
+                self._saved: dict[str, str] = dict(db.execute(query, [key]))
+                self.synced |= self._saved
         self._received: set[str] = set()
         self.copies = defaultdict[str, list[Copy[Handle]]](list)
         for copy in copies:
@@ -197,7 +197,9 @@ class Exchange(ABC, Generic[Handle]):
                 _agrees(secrets, copy, record, digest, last) for copy in copies
             ):
                 self.synced[entry_id] = digest
-            elif last == digest:
+            elif last == digest and not (
+                self.lists_by_age and _agrees(secrets, copies[-1], record, digest, last)
+            ):
                 # Only the copy changed. Sending would undo a teammate's edit that git will bring.
                 report.differing.append(Imported("differs", row=copies[-1]))
             elif self.write("updated", entry_id, partial(self.update, copies, record)):
@@ -240,7 +242,7 @@ class Exchange(ABC, Generic[Handle]):
             for record in records.export(self.corpus, include_private=True):
                 if record["id"] in unsent:
                     self.synced[record["id"]] = records.digest(record)
-        changed = [(self._key, *each) for each in self.synced.items() - self._remembered.items()]
+        changed = [(self._key, *each) for each in self.synced.items() - self._saved.items()]
         with state.Database("sync", _SCHEMA).open(self.corpus.store.state_dir) as db:
             db.executemany("REPLACE INTO synced VALUES (?, ?, ?)", changed)
         listed = [*self.report.changes.items(), ("private", self.report.private)]

@@ -38,7 +38,7 @@ _LARGE_REQUEST = 10_000
 
 
 class Mem0Exchange(Exchange[Mem0Item]):
-    name, source = "mem0", MEM0_SOURCE
+    name, source, lists_by_age = "mem0", MEM0_SOURCE, True
 
     def run(
         self, projects: Sequence[str], config_file: Path | None = None, host: str | None = None

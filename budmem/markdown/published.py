@@ -20,7 +20,7 @@ MARK = "<!-- budmem:"
 OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
-# Matches a code span that every client's parser agrees on, or a character that is live outside
+# Matches a code span that every agent's parser agrees on, or a character that is live outside
 # code: `@path` would import a file.
 _CODE_OR_LIVE = (
     r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]"
@@ -89,7 +89,7 @@ def _inert(text: str) -> str:
 
 
 def _inert_lines(lines: list[str]) -> Iterator[str]:
-    """Escape the prose, and rewrite each fence in the one form on which the clients agree."""
+    """Escape the prose, and rewrite each fence in the one form on which the agents agree."""
     rest = iter(lines)
     for line in rest:
         if not (opening := re.match(_FENCE, line)):

@@ -569,6 +569,17 @@ def test_items_under_other_spellings_are_read_updated_and_removed(
     assert contents(other_corpus) == contents(corpus)
 
 
+def test_an_old_copy_under_a_spelling_that_nobody_uses_catches_up(sync, server, memory, corpus):
+    entry, abandoned = memory.add("Lint with ruff.").entry, "ffffffffffff"
+    sync(corpus, projects=[abandoned])
+    server.items["item-1"]["metadata"]["last_action_at"] = UPDATED
+    memory.edit(entry.id, text="Lint with ruff and mypy.")
+    sync(corpus)
+    report = sync(corpus, projects=[PROJECT, abandoned])
+    assert (report.changes, report.differing) == ({"updated": [entry.id]}, [])
+    assert [each["memory"] for each in server.items.values()] == ["Lint with ruff and mypy."] * 2
+
+
 def test_a_forgotten_text_leaves_the_history_of_a_self_run_mem0(
     sync, self_run, memory, corpus, tmp_path
 ):
