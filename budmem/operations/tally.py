@@ -71,7 +71,7 @@ LABELS: dict[str, Callable[[Entry], Sequence[str]]] = {
     "category": lambda entry: [entry.category or NONE],
     "tag": lambda entry: entry.tags,
     "store": lambda entry: (
-        ["project", RULE_FILES] if entry.is_rule else [entry.store or entry.origin]
+        [entry.store or "project", RULE_FILES] if entry.is_rule else [entry.store or entry.origin]
     ),
 }
 
@@ -173,7 +173,12 @@ def tally(corpus: Corpus) -> Tally:
 
 def _entries_and_services(corpus: Corpus) -> tuple[list[Entry], Sequence[str]]:
     named = Entry(id="", title="", text="", services=tuple(corpus.index.services()))
-    return corpus.index.entries(Filters(superseded=True)), screen_for(corpus.store)(named).services
+    entries = corpus.index.entries(Filters(superseded=True))
+    if corpus.store.seen_from:
+        # Every store of a repository indexes the same rule files. Only its annotated rules, which
+        # have a `log_path`, are another store's own.
+        entries = [entry for entry in entries if entry.log_path or not entry.is_rule]
+    return entries, screen_for(corpus.store)(named).services
 
 
 def usage_in(store: Store) -> defaultdict[str, Usage]:

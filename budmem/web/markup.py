@@ -23,6 +23,7 @@ _MOST_STEPS = 2_000_000
 # Within a word, these show that its stars belong to a glob or a formula.
 _STARS_OF_A_NAME = re.compile(r"[/\\]\*|\*/|\*\.\w|\w\*+\w")
 _LONGEST_NAME = 200
+_FEW_STRETCHES = 6  # so many marks are easy to read, however much they cover
 
 
 def _keep_marks_of_names(state: StateInline, silent: bool) -> bool:
@@ -129,14 +130,11 @@ def lit(text: str, query: str) -> Markup:
 def differences(old: str, new: str) -> tuple[Markup, Markup]:
     """Render the old text with deletions marked, and the new text with insertions marked.
 
-    Long texts that have little in common get no marks, which would cover nearly every word.
+    Texts that differ in most of their words get no marks, which would only clutter them.
     """
     steps = _steps(old, new)
-    shorter = min(len(old), len(new))
-    if (
-        shorter > _WIDTH / 2
-        and sum(len(gone) for gone, _, differs in steps if not differs) < shorter / 3
-    ):
+    shared = sum(len(gone) for gone, _, differs in steps if not differs)
+    if len(steps) > _FEW_STRETCHES and shared < min(len(old), len(new)) / 3:
         steps = [(old, new, False)]
     return (
         Markup().join(_marked(gone, "del" if differs else "") for gone, _, differs in steps),

@@ -88,14 +88,15 @@ class Visit:
 
     @cached_property
     def corpus(self) -> Corpus:
+        """The corpus, in which the request's id means the entry of the request's store."""
+        entry_id = self["id"] or self["replaces"]
+        if entry_id and self["store"]:
+            return with_id_in(self.session.corpus(), entry_id, self["store"])
         return self.session.corpus()
 
     def entry(self, entry_id: str = "") -> Entry:
         """Look up an entry by its id, which by default is the id in the address."""
-        entry_id = entry_id or self["id"]
-        if self["store"]:
-            self.corpus = with_id_in(self.corpus, entry_id, self["store"])
-        return choose(self.corpus, entry_id)
+        return choose(self.corpus, entry_id or self["id"])
 
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         notices, self.session.notices = self.session.notices + list(map(Notice, self.said)), []

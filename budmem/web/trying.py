@@ -78,10 +78,13 @@ def _result(visit: Visit, mode: str) -> dict[str, Any]:
 def replay(visit: Visit) -> Response:
     """Render what the guards in a form would have done. The form's script asks for this part."""
     typed = form.typed_in({name: visit[name].replace("\r", "") for name in GUARD_FIELDS})
-    with destination(visit.corpus, visit["store"]) as target:
-        fields = form.to_fields(typed, GUARD_FIELDS)
-        problems, replays = trials.try_draft(target.store, visit["id"], fields)
-    has_guards = any(fields.values())
+    try:
+        with destination(visit.corpus, visit["store"]) as target:
+            fields = form.to_fields(typed, GUARD_FIELDS)
+            problems, replays = trials.try_draft(target.store, visit["id"], fields)
+    except InvalidInputError as error:
+        problems, replays = [str(error)], []
+    has_guards = any(typed.values())
     return HTMLResponse(
         render("replay.html", problems=problems, replays=replays, has_guards=has_guards)
     )

@@ -1,8 +1,11 @@
+import json
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from budmem.operations.search import search_all
 from tests.agents.events import Session
 from tests.support import day, log_entry
 from tests.web.served import words
@@ -210,3 +213,28 @@ def test_a_table_and_a_form_stay_readable_in_a_narrow_window(project, no_model, 
     assert visit("/entries/table1").locator("td").first.bounding_box()["height"] < 40
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert "saves" not in visit("/add").locator("main").inner_text()
+
+
+def test_an_entry_that_takes_a_forgotten_one_s_place_has_its_own_history(project, no_model, serve):
+    project.write_log(log_entry("Keep the retry limit of the gateway at three", id="old1"))
+    project.commit("Save the first")
+    project.run("forget", "old1", "--yes")
+    project.write_log(log_entry("Keep the retry limit of the gateway at five", id="new1"))
+    project.git("add", "-A")
+    project.git("commit", "-qm", "Start anew", "--author", "Second Author <second@example.com>")
+    page = words(serve().get("/entries/new1"))
+    assert "Added by Second Author" in page and "Test Author" not in page
+
+
+def test_a_search_says_when_it_has_only_the_nearest(project, corpus, serve):
+    def rows(name):
+        file = Path(__file__).parents[2] / f"benchmarks/data/robots/{name}.jsonl"
+        return map(json.loads, file.read_text("utf-8").splitlines())
+
+    project.write_log(*(log_entry(row["text"]) for row in rows("learnings")))
+    corpus.meaning.complete()
+    queries = (row["query"] for row in rows("questions"))
+    loose = next(query for query in queries if any(hit.weak for hit in search_all(corpus, query)))
+    server = serve()
+    assert "Nothing matches well" in server.get(q=loose) and server.ids(q=loose)
+    assert "Nothing matches well" not in server.get(q="fire alarm")

@@ -27,6 +27,9 @@ SCREENS = [
     *(
         "/try",
         "/try?mode=start",
+        "/try?mode=change",
+        "/try?branch=" + MARKUP,
+        "/?state=repeated",
         "/try?prompt=alert img onerror",
         "/try?command=odd " + MARKUP,
         "/try?path=gone.py&text=" + MARKUP,
@@ -49,7 +52,7 @@ def odd(project):
             links="gone.py",
             repeated="2026-03-04",
             **fields,
-            **{"forbid command": "`odd`"},
+            **{"forbid command": "`odd`", "watch in": "`*.py`"},
         ),
         log_entry(text, title="A copy", time="11:00"),
     )
