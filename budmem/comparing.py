@@ -25,7 +25,6 @@ from budmem.text.conflicts import find_conflict
 
 if TYPE_CHECKING:
     from budmem.recall.meaning import Meaning
-    from budmem.recall.model import Embedding
 
 MAX_MATCHES = 5
 NEAREST_SHOWN = 3
@@ -37,7 +36,7 @@ TERMS_COSINE = 0.6
 MEANING_COSINE = 0.7
 
 _CANDIDATES = 6  # by words, and as many again by meaning
-_OPENING = 1500  # characters of a text that the model reads, which bounds its time
+OPENING = 1500  # characters of a text that the model reads, which bounds its time
 
 
 class Cosines(NamedTuple):
@@ -70,17 +69,16 @@ def nearest(
     if stop_at_copy and (copy := same_text(corpus, text, pending, instructions=instructions)):
         return [Match(copy, "duplicate", 1.0)]
     text = _without_secrets(text)
-    embedding = embedding_of(corpus, text) if by_meaning else None
-    meaning = corpus.meaning if embedding else None
+    meaning = reader_of(corpus, text) if by_meaning else None
     if meaning:
         meaning.catch_up()  # other processes' entries show after this
     counts = tfidf.counts(corpus)
     counts.expect(pending)
     bag, wanted = tfidf.bag(text), max(limit, _CANDIDATES)
-    rows = counts.candidates(filters, bag, 2 * wanted)
+    rows = counts.candidates(filters, bag, wanted)
     by_row: dict[int, float | None] = dict.fromkeys(rows)
-    if meaning and embedding:
-        by_row |= _meaning_cosines(meaning, filters, embedding, rows, pending, wanted)
+    if meaning:
+        by_row |= _meaning_cosines(meaning, filters, text, rows, pending, wanted)
     # The texts of a batch meet the same entries again and again.
     loaded = corpus.derived(_loaded_entries)
     loaded |= corpus.index.load(row for row in by_row if row >= 0 and row not in loaded)
@@ -135,14 +133,14 @@ def same_text(
     return counts.pending_by_fingerprint.get(fingerprint(text))
 
 
-def embedding_of(corpus: Corpus, text: str) -> "Embedding | None":
-    """The vectors of a text's opening. None without a model, or if it cannot read the text."""
+def reader_of(corpus: Corpus, text: str) -> "Meaning | None":
+    """The store's model and vectors, unless there is no model or it cannot read the text."""
     meaning = corpus.meaning
-    return meaning.embed(text[:_OPENING]) if meaning and can_read(meaning, text) else None
+    return meaning if meaning and can_read(meaning, text) else None
 
 
 def can_read(meaning: "Meaning", text: str) -> bool:
-    words = [word for word in terms.words(text[:_OPENING]) if not word.isdigit()]
+    words = [word for word in terms.words(text[:OPENING]) if not word.isdigit()]
     return meaning.model.can_read(words, 1 / 2)
 
 
@@ -154,7 +152,7 @@ def _without_secrets(text: str) -> str:
 def _meaning_cosines(
     meaning: "Meaning",
     filters: Filters,
-    new: "Embedding",
+    text: str,
     rows: list[int],
     pending: Sequence[Entry],
     limit: int,
@@ -162,11 +160,12 @@ def _meaning_cosines(
     """The cosines of `rows`, and of the rows nearest by meaning. Pending entry n has row ~n."""
     from budmem.recall.model import RECENT_TEXTS
 
-    cosines = meaning.nearest(new.pooled, filters, limit, also=[row for row in rows if row > 0])
+    vector = meaning.vector(text[:OPENING])
+    cosines = meaning.nearest(vector, filters, limit, also=[row for row in rows if row > 0])
     # The model remembers the vectors of this many texts. Earlier ones are found by their words.
     recent = range(len(pending))[-(RECENT_TEXTS - 64) :]
-    vectors = [meaning.embed(pending[at].text[:_OPENING]).pooled for at in recent]
-    unwritten = {~at: float(each.dot(new.pooled)) for at, each in zip(recent, vectors, strict=True)}
+    vectors = [meaning.embed(pending[at].text[:OPENING]).pooled for at in recent]
+    unwritten = {~at: float(each.dot(vector)) for at, each in zip(recent, vectors, strict=True)}
     best = sorted(unwritten, key=lambda row: -unwritten[row])[:limit]
     return cosines | {row: unwritten[row] for row in (*best, *rows) if row in unwritten}
 
@@ -180,8 +179,11 @@ def _cosines(corpus: Corpus, first: Entry, second: Entry) -> Cosines:
     by_terms = tfidf.cosine(
         counts.vector(tfidf.bag(first.wording)), counts.vector(tfidf.bag(second.wording))
     )
-    one, other = embedding_of(corpus, first.wording), embedding_of(corpus, second.wording)
-    return Cosines(by_terms, float(one.pooled @ other.pooled) if one and other else None)
+    meaning = reader_of(corpus, first.wording) and reader_of(corpus, second.wording)
+    if not meaning:
+        return Cosines(by_terms, None)
+    one, other = (meaning.vector(each.wording[:OPENING]) for each in (first, second))
+    return Cosines(by_terms, float(one @ other))
 
 
 def _is_shortened(text: str, known: str) -> bool:

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from budmem.comparing import embedding_of, known_services, linked_services, named_services
+from budmem.comparing import OPENING, known_services, linked_services, named_services, reader_of
 from budmem.entry import CATEGORIES, GENERAL, MAX_LIST, TITLE_WIDTH
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
@@ -106,19 +106,19 @@ def detect_services(
 
 def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
     """Two scores by label: the text's cosine with the label's centroid, and the regression's."""
-    embedding = embedding_of(corpus, text)
-    if not (embedding and corpus.meaning and embedding.ids):
+    meaning = reader_of(corpus, text)
+    if not meaning:
         return {}, {}
     from budmem.recall.model import unit
 
-    fits, leanings = {}, {}
+    embedding, fits, leanings = meaning.embed(text[:OPENING]), {}, {}
     examples = corpus.derived(_examples)[field]
     if len(examples) > 1:
         middle = sum(total for total, _ in examples.values()) / sum(n for _, n in examples.values())
         for label, (total, n) in examples.items():
             cosine = unit((total / n - middle).astype("float32")) @ unit(embedding.pooled - middle)
             fits[label] = float(cosine) * n / (n + _HALF_TRUST)
-    if corpus.meaning.model.is_default:
+    if meaning.model.is_default and embedding.ids:
         scores = _weights() @ [*features(embedding).tolist(), 1]
         leanings = dict(zip(LABELS, scores.tolist(), strict=True))
     return fits, leanings

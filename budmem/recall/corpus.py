@@ -69,9 +69,11 @@ class Corpus:
 
     def _overridden_ids(self) -> set[str]:
         """The ids that the packages within this store supersede."""
-        stores = (self._opener or self).stores
-        packages = [each for each in stores if each.store.lies_within(self.store)]
-        return {old for each in packages for old in database.superseded_ids(each.index.db)}
+        opener, ids = self._opener or self, set()
+        for store in opener._related()[0]:
+            if store is not self.store and store.lies_within(self.store):
+                ids |= database.superseded_ids(opener.open(store).index.db)
+        return ids
 
     @property
     def meaning(self) -> "Meaning | None":

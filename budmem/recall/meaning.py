@@ -133,11 +133,12 @@ class Meaning:
         best = Selection.of(self.index, filters).first(closeness.ranked(), limit)
         return {row: closeness.of(row) for row in (*also, *best)}
 
-    def saved_vector(self, text: str) -> Floats:
-        """The vector of a short, fixed text. Reading it is quicker than running the model."""
-        _, chunks, _ = self.stored([text])[text]
-        vector: Floats = unpack_chunks(chunks, self.model.dimensions)[0]
-        return vector
+    def vector(self, text: str, *, keep: bool = False) -> Floats:
+        """A text's pooled vector: from the cache if it is there, as it will be after `keep`."""
+        found = self.stored([text]) if keep else self._cached([text])
+        if not found:
+            return self.embed(text).pooled
+        return unit(unpack_chunks(found[text][1], self.model.dimensions).sum(axis=0))
 
     def pooled(self, rows: Iterable[int]) -> dict[int, Floats]:
         """The vector of each row's whole wording, if the model has read it."""

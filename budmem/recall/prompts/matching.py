@@ -135,7 +135,7 @@ class Scorer(NamedTuple):
 def _is_foreign(meaning: "Meaning", passage: str) -> bool:
     if meaning.model.multilingual:
         return False
-    cosine = meaning.embed(passage, True).pooled @ meaning.saved_vector(_NOT_ENGLISH)
+    cosine = meaning.embed(passage, True).pooled @ meaning.vector(_NOT_ENGLISH, keep=True)
     return float(cosine) > _FOREIGN_COSINE
 
 
