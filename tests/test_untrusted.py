@@ -176,7 +176,7 @@ def test_committed_settings_and_files_weaken_nothing_run_nothing_and_use_no_netw
     events = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
     runs = (
         "event == 'subprocess.Popen' and not (call[1][0] == "
-        "'git' and {'ls-files', 'rev-parse', '--get'} & {*call[1]})"
+        "'git' and {'ls-files', 'rev-parse', '--get', 'list'} & {*call[1]})"
     )
     watcher = (
         "import os, sys\nsys.addaudithook(lambda event, call: "

@@ -280,3 +280,20 @@ def test_gemini_is_told_how_to_read_the_signs_that_it_escapes(home, stocked):
     sent = installed(Gemini, home, stocked).ask(stocked.root, "Carry on", says("Done.")).text(0)
     assert "`make 2&gt;&1`, and write &amp;lt; in XML" in sent
     assert "Read &lt; as a less-than sign, &gt; as a greater-than sign and &amp; as" in sent
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "text"),
+    [
+        (Claude, ".claude/settings.json", '{"disableAllHooks": true}'),
+        (Codex, ".codex/config.toml", "[features]\nhooks = false\n"),
+        (Gemini, ".gemini/settings.json", '{"hooksConfig": {"disabled": ["budmem"]}}'),
+        (Copilot, ".github/copilot/settings.json", '{"disableAllHooks": true}'),
+    ],
+)
+@pytest.mark.usefixtures("no_model")
+def test_doctor_agrees_with_an_agent_whose_hooks_are_switched_off(kind, path, text, home, stocked):
+    stocked.write(path, text)
+    run = installed(kind, home, stocked).ask(stocked.root, "Carry onwards", says("Done."))
+    assert CURATED not in run.text(0)
+    assert "does not run the hooks" in stocked.run("doctor", status=None).stdout

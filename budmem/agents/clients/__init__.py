@@ -1,6 +1,8 @@
 """One module for each agent: its payloads, answers, transcripts and settings.
 
-A hook imports only the module that it needs.
+A module turns its agent's payloads into the events of `events.py`, and the replies back. It also
+knows which rule files that agent loads. To add an agent, write a module that follows the `Client`
+protocol, and add its name to `NAMES`. A hook imports only the module that it needs.
 """
 
 from importlib import import_module
