@@ -27,7 +27,7 @@ _BAR_WIDTH = 24
 _USES = {
     "denials": ("denials", "Calls denied"),
     "raised": ("raised", "Rules raised by a change"),
-    "changed": ("changed", "Changes mended after that"),
+    "changed": ("changed", "Changed by the agent after that"),
     "recalled": ("recalled", "Given for a task or a search"),
     "at start": ("at_start", "Given at the start"),
     "loaded": ("loaded", "Loaded through a rule file"),

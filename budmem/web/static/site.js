@@ -1,8 +1,9 @@
 // The search and the filters of an exported site, which has no server to ask.
 "use strict";
 
-const WORD = /[\p{L}\p{M}\p{N}]+/gu;
+// These scripts put no spaces between words, so any part of a run of them may be a word.
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}\p{sc=Thai}]/u;
+const WORD = new RegExp(`${UNSPACED.source}+|(?:(?!${UNSPACED.source})[\\p{L}\\p{M}\\p{N}])+`, "gu");
 const STEP = 200; // rows; with thousands in the page, every key would be slow
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
@@ -27,13 +28,12 @@ const stems = new Map([...new Set(rows.flatMap((entry) => entry.words))].map((wo
 const usualLength = rows.reduce((sum, entry) => sum + entry.words.length, 0) / rows.length;
 let most = STEP;
 
-// The site's words that a typed word stands for: those with its stem, or else those that it starts.
+// The site's words that a typed word stands for: those with its stem, or else those that hold it.
 function spellingsOf(typed) {
   const stem = stemOf(typed);
   const known = [...stems.keys()];
-  if (UNSPACED.test(typed)) return new Set(known.filter((word) => word.includes(typed)));
-  const same = known.filter((word) => stems.get(word) === stem);
-  return new Set(same.length ? same : known.filter((word) => word.startsWith(typed)));
+  const same = UNSPACED.test(typed) ? [] : known.filter((word) => stems.get(word) === stem);
+  return new Set(same.length ? same : known.filter((word) => word.includes(typed)));
 }
 
 // Entries with more of the words come first. Among equals, BM25 decides.
