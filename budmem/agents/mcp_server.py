@@ -12,6 +12,8 @@ from typing import Annotated, Any
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import Field
+from pydantic.fields import FieldInfo
 
 from budmem import __version__
 from budmem.agents import clients, mcp_tools
@@ -126,11 +128,18 @@ def _bound(tool: Tool, access: StoreAccess) -> Callable[..., CallToolResult]:
 
     _, *parameters = inspect.signature(tool).parameters.values()
     if tool in mcp_tools.MORE_PARAMETERS:
-        parameters[-1:] = [
-            inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[field.annotation, field]
-            )
-            for name, field in mcp_tools.MORE_PARAMETERS[tool].model_fields.items()
-        ]
+        fields = mcp_tools.MORE_PARAMETERS[tool].model_fields
+        parameters[-1:] = [_parameter(name, field) for name, field in fields.items()]
     vars(call)["__signature__"] = inspect.Signature(parameters)
     return call
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    """Models often send null for an argument that they do not use, so an optional one takes it."""
+    kind: Any = field.rebuild_annotation()
+    if not field.is_required():
+        kind |= None
+    described = Field(field.default, description=field.description)
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[kind, described]
+    )

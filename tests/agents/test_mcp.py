@@ -337,3 +337,16 @@ def test_an_agent_reads_the_nearest_entries_and_merges_with_its_own_wording(
     assert [each["text"] for each in project.json("list")["entries"]] == [
         "Sign tags, or the deploy job refuses them."
     ]
+
+
+def test_null_leaves_an_optional_argument_unset_and_work_events_are_not_recommended(
+    project, tmp_path, no_model
+):
+    async def conversation(call, client):
+        assert "capture" not in client.instructions
+        await call("add", text="Orders wait in SQS.", tags=None, importance=None)
+        unset = dict.fromkeys(("content", "kind", "tags", "links", "when", "scope", "source_ref"))
+        event = {"event_type": "decision", "title": "Cache", "summary": "We chose Redis."}
+        assert json.loads(await call("capture_event", **event, **unset))["status"] == "promoted"
+
+    talk(conversation, tmp_path, CLAUDE_PROJECT_DIR=str(project.root))

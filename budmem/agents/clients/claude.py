@@ -262,9 +262,9 @@ def _home() -> Path:
 
 
 SETUP = AgentSetup(
-    (".claude", "CLAUDE.md"),
-    _home,
-    _parts,
+    signs=(".claude", "CLAUDE.md"),
+    home=_home,
+    parts=_parts,
     settings=_settings,
     off_switches={"disableAllHooks": True, "allowManagedHooksOnly": True},
 )

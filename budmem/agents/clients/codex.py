@@ -187,12 +187,12 @@ def _home() -> Path:
 
 
 SETUP = AgentSetup(
-    (".codex",),
-    _home,
-    _parts,
-    "Codex skips new or changed hooks in silence. Start it, trust the folder,"
+    signs=(".codex",),
+    home=_home,
+    parts=_parts,
+    approval="Codex skips new or changed hooks in silence. Start it, trust the folder,"
     " and approve them under /hooks.",
-    _is_approved,
-    _configs,
-    {"features.hooks": False},
+    is_approved=_is_approved,
+    settings=_configs,
+    off_switches={"features.hooks": False},
 )

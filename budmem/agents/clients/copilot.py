@@ -183,7 +183,7 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """The CLI also loads other clients' files, and a lower folder's when it reads a file there."""
+    """The CLI also loads other agents' files, and a lower folder's when it reads a file there."""
     if not os.environ.get("COPILOT_CLI"):
         return [Loaded(pattern) for pattern in _rule_files_of_vs_code(folder)]
     importing = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"]
@@ -235,12 +235,12 @@ def _home() -> Path:
 
 
 SETUP = AgentSetup(
-    (".github/copilot-instructions.md", ".github/instructions", ".github/hooks"),
-    _home,
-    _parts,
-    "Copilot runs the hooks once you trust this folder. Its CLI and VS Code ask when they start"
-    " here.",
-    _is_approved,
-    _settings,
-    {"disableAllHooks": True, "allowManagedHooksOnly": True},
+    signs=(".github/copilot-instructions.md", ".github/instructions", ".github/hooks"),
+    home=_home,
+    parts=_parts,
+    approval="Copilot runs the hooks once you trust this folder. Its CLI and VS Code ask when"
+    " they start here.",
+    is_approved=_is_approved,
+    settings=_settings,
+    off_switches={"disableAllHooks": True, "allowManagedHooksOnly": True},
 )

@@ -23,7 +23,7 @@ from budmem.agents.settings_files import (
 )
 
 TITLE = "Cursor"
-MAX_REPLY_BYTES = 9_500  # Cursor documents no limit, so this is the strictest client's
+MAX_REPLY_BYTES = 9_500  # Cursor documents no limit, so this is the strictest agent's
 DEFERRED: tuple[Kind, ...] = ("prompt", "compaction")
 
 # subagentStart is left out, since an answer to it can only allow or deny.
@@ -187,9 +187,9 @@ def _home() -> Path:
 
 
 SETUP = AgentSetup(
-    (".cursor", ".cursorrules"),
-    _home,
-    _parts,
-    "Cursor runs a project's hooks only in a workspace that you trust.",
-    lambda scope: scope.is_user or None,
+    signs=(".cursor", ".cursorrules"),
+    home=_home,
+    parts=_parts,
+    approval="Cursor runs a project's hooks only in a workspace that you trust.",
+    is_approved=lambda scope: scope.is_user or None,
 )

@@ -133,7 +133,7 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def _decodable(context: str) -> str:
-    """Let the model read a context aright, although Gemini CLI turns each < and > into an entity.
+    """Tell the model how to read a context, since Gemini CLI turns each < and > into an entity.
 
     It leaves & alone, so an entity that is in the text already is escaped here.
     """
@@ -214,12 +214,12 @@ def _home() -> Path:
 
 
 SETUP = AgentSetup(
-    (".gemini", "GEMINI.md"),
-    _home,
-    _parts,
-    "Gemini CLI runs hooks only in a folder that you trust, so start it here and trust this one."
-    " It skips a project's hooks when it starts in a subfolder, and `--user` covers that.",
-    _is_approved,
-    _settings,
-    {"hooksConfig.enabled": False, "hooksConfig.disabled": "budmem"},
+    signs=(".gemini", "GEMINI.md"),
+    home=_home,
+    parts=_parts,
+    approval="Gemini CLI runs hooks only in a folder that you trust, so start it here and trust"
+    " this one. It skips a project's hooks when it starts in a subfolder; `--user` covers that.",
+    is_approved=_is_approved,
+    settings=_settings,
+    off_switches={"hooksConfig.enabled": False, "hooksConfig.disabled": "budmem"},
 )

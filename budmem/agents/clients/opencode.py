@@ -178,4 +178,4 @@ def _home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
 
 
-SETUP = AgentSetup((".opencode", *_CONFIGS), _home, _parts)
+SETUP = AgentSetup(signs=(".opencode", *_CONFIGS), home=_home, parts=_parts)
