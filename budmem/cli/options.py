@@ -138,12 +138,9 @@ def completing(source: "Callable[[Corpus, str], Iterable[tuple[str, str]]]") -> 
 
 @completing
 def _entry_ids(corpus: "Corpus", begun: str) -> Iterable[tuple[str, str]]:
-    from budmem.recall.index import queries
+    from budmem.writing.lookup import completions
 
-    corpus.refresh()
-    for each in corpus.stores:
-        for entry in queries.with_id_prefix(each.index, begun):
-            yield entry.id, entry.label
+    return [(entry.id, entry.label) for entry in completions(corpus, begun)]
 
 
 def _categories(ctx: click.Context, parameter: click.Parameter, begun: str) -> list[str]:

@@ -37,6 +37,12 @@ def get(corpus: Corpus, entry_id: str) -> Entry:
     return found[0]
 
 
+@reconciled
+def completions(corpus: Corpus, begun: str) -> list[Entry]:
+    """Return the entries of every store whose ids start with `begun`, which may be empty."""
+    return [entry for each in corpus.stores for entry in queries.with_id_prefix(each.index, begun)]
+
+
 def name_of(entry: Entry) -> str:
     """Return an entry's id and label, as messages name an entry."""
     return f"{entry.id} ({entry.label})"
