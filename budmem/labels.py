@@ -60,7 +60,7 @@ _NO_SUBJECTS = CHOOSING | frozenset(
 )
 
 
-_SHORTEST_TITLE = 16  # a break before this leaves too little to recognise the entry by
+_SHORTEST_TITLE = 16  # characters; fewer are too few to recognise the entry by
 _MARKUP = re.compile(r"(?:[#>]+ ?|[-*+] (?:\[[ xX]\] )?|\d{1,3}[.)] )*")
 _FENCE_OR_RULE = re.compile(r"```|~~~|[-=*_ ]{3,}$")
 _LOOSE_ENDS = STOP_WORDS - {"off", "on", "out", "up", "down", "it", "them", "once"}

@@ -73,10 +73,8 @@ def _annotations_are_current(db: sqlite3.Connection, store: Store) -> bool:
 def _read(db: sqlite3.Connection) -> tuple[list[Guard], set[str]]:
     rows = db.execute("SELECT data FROM entries WHERE guarded ORDER BY path, line").fetchall()
     is_clean = not db.execute("SELECT 1 FROM places WHERE suspect").fetchone()
-    try:
-        guards = (Guard.of(json.loads(data)) for (data,) in rows)
-        return [
-            each._replace(is_free_of_secrets=is_clean) for each in guards
-        ], database.superseded_ids(db)
-    except (ValueError, TypeError, KeyError) as error:
-        raise sqlite3.DatabaseError("an entry is damaged") from error
+    with database.decoding():
+        guards = [
+            Guard.of(json.loads(data))._replace(is_free_of_secrets=is_clean) for (data,) in rows
+        ]
+    return guards, database.superseded_ids(db)

@@ -77,7 +77,11 @@ def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     for source, copies in sources.items():
         if finding_id(source, gone=is_gone(corpus.store, source)) in dismissed:
             continue
-        unmatched = [copy for copy in copies if not _is_in_a_rule_file(corpus, copy)]
+        unmatched = [
+            copy
+            for copy in copies
+            if not queries.rules_with_fingerprints(corpus.index, [fingerprint(copy.text)])
+        ]
         rules = queries.in_file(corpus.index, source) if unmatched else []
         if changed := [copy for copy in unmatched if not _is_edited_copy_of(copy, rules)]:
             found[source] = changed
@@ -89,10 +93,6 @@ def _is_edited_copy_of(copy: Entry, rules: Iterable[Entry]) -> bool:
     return not was_made_from(copy, copy.text) and any(
         was_made_from(copy, rule.text) for rule in rules
     )
-
-
-def _is_in_a_rule_file(corpus: Corpus, copy: Entry) -> bool:
-    return bool(queries.rules_with_fingerprints(corpus.index, [fingerprint(copy.text)]))
 
 
 def finding_id(source: str, *, gone: bool) -> str:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"  # of a glob, in which a comma parts no list
+BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"  # a glob's braces, whose commas split no list
 _SPECIAL = re.compile(r"[*?\[\]{}]")
-_MOST_SPELLINGS = 256  # that a glob's braces may stand for
+_MOST_SPELLINGS = 256  # the most patterns that one glob's braces may expand to
 # A glob takes microseconds. One with a dozen stars can take hours, and then matches nothing.
 _SECONDS = 0.05
 _given_up: set[str] = set()

@@ -4,10 +4,10 @@ import re
 
 from budmem.entry import printable
 
-# These frame the text that continues a turn, which some clients record as the user's message.
+# These frame the text that continues a turn, which some agents record as the user's message.
 CHECK_OPENING, CHECK_CLOSING = "<budmem-check>", "</budmem-check>"
 
-# Our frame, and those that the client wraps it in.
+# Tags that could close budmem's own frame, or a frame that the agent puts around it.
 _FRAME_TAG = re.compile(
     r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|user_query|hook_context|function_|antml))"
 )

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from budmem.operations.context import preview
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
 from budmem.recall.prompts.choice import choose
 from budmem.recall.search.search import search
 from budmem.store.store import Store
+from tests.agents.test_mcp import talk
 from tests.support import day, log_entry
 
 NOTES = {
@@ -195,6 +197,19 @@ def test_a_loose_match_in_a_larger_store_is_shown_and_marked_as_weak(project, co
     assert hits(corpus, "banana bread") == []
     assert project.json("search", loose)["hits"][0]["weak"] is True
     assert "Nothing matches well" in project.run("search", loose).stderr
+
+    async def conversation(call, client):
+        assert (await call("search", query=loose)).startswith("Nothing matches well")
+        assert "Nothing matches well" not in await call("search", query="fire alarm")
+
+    talk(conversation, project.root)
+
+
+def test_half_a_surrogate_pair_in_a_query_or_a_prompt_is_no_error(project, notes, memory):
+    assert memory.search("thumbnails \ud800")[0].entry.text == NOTES["images"]
+    assert memory.search("thumbnails", tag="\ud800") == []
+    notes_given, _ = preview(notes, project.root, "hash the passwords with bcrypt \udc80")
+    assert NOTES["passwords"] in notes_given.text
 
 
 @pytest.mark.parametrize("mode", MODES)

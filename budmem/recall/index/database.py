@@ -4,9 +4,10 @@ import json
 import sqlite3
 import time
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from budmem.errors import StoreError
 from budmem.store.local.state import FAILURES
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is
 # built anew.
-VERSION = 18
+VERSION = 19
 
 HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, which an index answers
 
@@ -132,10 +133,8 @@ def read_entry(data: str) -> "Entry":
     """The entry in a `data` column. SQLite has no checksums, so damage may show only here."""
     from budmem.entry import from_json
 
-    try:
+    with decoding():
         return from_json(json.loads(data))
-    except (ValueError, TypeError, AttributeError) as error:
-        raise sqlite3.DatabaseError("an entry is damaged") from error
 
 
 def places_in_role(db: sqlite3.Connection, role: Literal["rule", "annotation"]) -> "list[Entry]":
@@ -150,13 +149,13 @@ def superseded_ids(db: sqlite3.Connection) -> set[str]:
     return {entry_id for (ids,) in rows for entry_id in ids.split("\n")}
 
 
-def read_outline(data: str) -> dict[str, Any]:
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Report a value that cannot be decoded as damage, which gets the index rebuilt."""
     try:
-        outline = json.loads(data)
-        headings = [(level, name, line) for level, name, line in outline["headings"]]
-        return {"headings": headings, "services": outline["services"]}
-    except (ValueError, TypeError, KeyError) as error:
-        raise sqlite3.DatabaseError("an outline is damaged") from error
+        yield
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise sqlite3.DatabaseError("a value is damaged") from error
 
 
 def is_damage(error: Exception) -> bool:

@@ -1,4 +1,9 @@
-"""The index: a cache of a store's entries, which `refresh` makes agree with the files."""
+"""The index: a cache of a store's entries, which `refresh` makes agree with the files.
+
+Every operation first reconciles it, so a hand edit or a checkout shows at once, with no daemon. It
+holds each entry twice: in `places` as its file has it, and in `entries` with a bullet and its log
+entry joined. An operation reads from one SQLite snapshot, so its counts and rows agree.
+"""
 
 import json
 import re
@@ -86,6 +91,7 @@ class IndexFile:
                 self.db.commit()
 
     def hold_view(self, db: sqlite3.Connection) -> None:
+        """Begin the snapshot that `steady` promises, after a transaction has ended the last."""
         # In any other journal mode, a reader would hold up writers.
         if self.is_steady and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
             db.execute("BEGIN")
@@ -360,13 +366,13 @@ class Index:
 
     def outline(self) -> dict[str, Any]:
         """MEMORY.md's `headings`, each as level, name and line, and the `services` among them."""
-        found = self.db.execute("SELECT outline FROM files WHERE outline IS NOT NULL").fetchone()
-        outline = database.read_outline(found[0]) if found else {"headings": [], "services": []}
+        found = self.column("SELECT outline FROM files WHERE outline IS NOT NULL")
+        with database.decoding():
+            listed, services = json.loads(found[0]) if found else ([], [])
+            headings = [(level, name, line) for level, name, line in listed]
         if self.screens and self.file.suspects:
-            outline["headings"] = [
-                (level, self._hidden(name), line) for level, name, line in outline["headings"]
-            ]
-        return outline
+            headings = [(level, self._hidden(name), line) for level, name, line in headings]
+        return {"headings": headings, "services": services}
 
     def _hidden(self, text: str) -> str:
         return self._screened(Entry(id="", title="", text=text)).text

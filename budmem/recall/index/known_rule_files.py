@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from budmem import config
+from budmem.recall.index.database import decoding
 from budmem.store import disk, listing, location
 from budmem.store.location import IMPORTED
 from budmem.store.store import Store
@@ -48,14 +49,12 @@ def read(db: sqlite3.Connection) -> "list[RuleFile]":
     from budmem.markdown.rule_scope import Scope
     from budmem.store.rule_files import RuleFile
 
-    try:
+    with decoding():
         return [
             RuleFile(path, Scope(folder, tuple(links)), tuple(names), tuple(imported_by), is_shared)
             for path, (folder, links), names, imported_by, is_shared in _read(db, "rule files")
             or ()
         ]
-    except (ValueError, TypeError) as error:
-        raise sqlite3.DatabaseError("the list of rule files is damaged") from error
 
 
 def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
@@ -104,10 +103,8 @@ def record(
 
 def _read(db: sqlite3.Connection, key: str) -> Any:
     row = db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
-    try:
+    with decoding():
         return json.loads(row[0]) if row else None
-    except (ValueError, TypeError) as error:
-        raise sqlite3.DatabaseError("the list of rule files is damaged") from error
 
 
 def _stamp(store: Store, path: str) -> str:

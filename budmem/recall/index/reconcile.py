@@ -1,10 +1,14 @@
-"""Bring the index's rows for changed files up to date. Imported only when a file has changed."""
+"""Bring the index's rows for changed files up to date. Imported only when a file has changed.
+
+Readers take no store lock. So a file is read, and found to be gone, only under the index's own
+write lock: no process can put an older view in the place of a newer one.
+"""
 
 import json
 import os
 import re
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -151,7 +155,7 @@ def _outline(document: Document) -> str | None:
     if not is_curated(document.path):
         return None
     headings = [(heading.level, heading.name, heading.line + 1) for heading in document.headings]
-    return _dump({"headings": headings, "services": sections.service_names(document)})
+    return _dump([headings, sections.service_names(document)])
 
 
 def _update_places(
@@ -318,5 +322,5 @@ def _joined(curated: _Place, logged: _Place) -> _Place:
     return _Place(entry, curated.form, "\n".join((curated.context, logged.context, logged_words)))
 
 
-def _dump(value: Mapping[str, object]) -> str:
+def _dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
