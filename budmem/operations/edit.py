@@ -46,15 +46,13 @@ def edit(
     merge: str | None = None,
     was: str | None = None,
     seen: Entry | None = None,
-    filters: bool = True,
 ) -> Entry:
     """Set fields of an entry, after folding in the entry that `merge` names. None unsets a field.
 
     Only the user's commands edit, so an edit may weaken a guard, with a warning.
 
     `was` is the entry's text before an editor changed it in one file. `seen` is the entry as the
-    user saw it: the edit is refused if somebody has since changed one of `fields`. `filters` is off
-    for values that come from the entry itself.
+    user saw it: the edit is refused if somebody has since changed one of `fields`.
     """
     entry = lookup.get(corpus, entry_id)
     if entry.is_rule and (merge or fields.keys() - set(ADDED_FIELDS)):
@@ -63,7 +61,7 @@ def edit(
             " Only cues and guards can be given to its rules."
         )
     owner = lookup.owner_of_cues(corpus, entry)
-    changes = _as_typed(owner, entry, fields) if filters else accepted(owner.store, None, fields)
+    changes = _as_typed(owner, entry, fields)
     warn_of_near_misses(owner, changes)
     if merge is not None:
         entry = fold(corpus, entry.id, merge)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from budmem.entry import Entry, by_prefix
 from budmem.errors import InvalidInputError
@@ -197,6 +197,8 @@ def apply(
     """
     if answer in _IN_ONE_WRITE:
         return _apply_to_all(corpus, answer, [finding])[0]
+    if finding.dead_path:
+        return _fix_links(corpus, [finding], to)[0]
     with corpus.store.locked():
         if not is_open(corpus, finding):
             return _ANSWERED.format(finding.id)
@@ -204,8 +206,6 @@ def apply(
             return _merge(corpus, finding, wording)
         if answer == "supersede":
             return _supersede(corpus, finding)
-        if finding.dead_path:
-            return _fix(corpus, finding, to)
         with editing.journaled(corpus, "edit", finding.entries):
             if finding.kind == "detached":
                 return _attach(corpus, finding, to)
@@ -315,15 +315,21 @@ def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
     )
 
 
-def _fix(corpus: Corpus, finding: Finding, to: str | None) -> str:
-    path, target = finding.dead_path, finding.target if to is None else _existing(corpus, to)
-    entry = editing.as_typed(corpus, finding.entry)
-    edit(corpus, entry.id, dead_links.repaired(entry, finding, target), filters=False)
-    return (
-        f"{entry.id} now has {target} in place of {path}."
-        if target
-        else f"{entry.id} no longer links to {path}."
-    )
+def _fix_links(corpus: Corpus, findings: Sequence[Finding], to: str | None) -> list[str]:
+    """Point entries at their files' new paths, or drop the links, in one write."""
+    said, changes = {}, dict[Entry, dict[str, Any]]()
+    with corpus.store.locked():
+        for finding in still_open(corpus, findings):
+            entry, path = editing.tied(corpus, finding.entry), finding.dead_path
+            target = finding.target if to is None else _existing(corpus, to)
+            fields = changes.setdefault(entry, {})  # one entry may have several dead paths
+            repaired = dead_links.repaired(replace(entry, **fields), finding, target)
+            fields |= accepted(corpus.store, None, repaired)
+            done = f"now has {target} in place of" if target else "no longer links to"
+            said[finding.id] = f"{entry.id} {done} {path}."
+        with editing.journaled(corpus, "edit", list(changes)):
+            editing.change_all(corpus, changes, by_user=True)
+    return [said.get(finding.id) or _ANSWERED.format(finding.id) for finding in findings]
 
 
 def _existing(corpus: Corpus, given: str) -> str:
@@ -360,6 +366,8 @@ def answer_all(
         findings = [finding for _, finding in group]
         if answer in _IN_ONE_WRITE:
             messages: Iterable[str] = _apply_to_all(corpus, answer, findings)
+        elif all(finding.dead_path for finding in findings):
+            messages = _fix_links(corpus, findings, to)
         else:  # each of these builds on what the last one wrote
             messages = (apply(corpus, answer, each, to=to, wording=wording) for each in findings)
         for finding, message in zip(findings, messages, strict=True):

@@ -72,3 +72,12 @@ def test_one_answer_retires_entries_of_two_stores(project, corpus, memory):
     personal = project.json("add", "--global", "Tabs are eight wide")["entry"]["id"]
     answer(corpus, "retire", [IDS[0], personal])
     assert [memory.get(each).state for each in (IDS[0], personal)] == ["retired", "retired"]
+
+
+def test_dead_links_are_fixed_in_one_write(project, memory, written):
+    project.write_log(
+        *(log_entry(f"The rule of {each}", id=each, links="old/a.py, old/b.py") for each in IDS)
+    )
+    assert len(answer(corpus_of(memory), "fix", IDS)) == 2 * len(IDS)
+    assert [memory.get(each).links for each in IDS] == [()] * len(IDS)
+    assert len(written) == 1
