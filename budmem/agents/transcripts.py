@@ -255,12 +255,12 @@ def _learnings(turns: Iterable[str]) -> list[Candidate]:
 
 def _offer(corpus: Corpus, found: list[Candidate]) -> None:
     if found:
-        from budmem.learning import offers
+        from budmem.operations.inbox import put, unsettled
         from budmem.store.local import inbox
 
         known = inbox.states(corpus.store)
-        unsettled = offers.unsettled(corpus, found)
-        offers.put(corpus, [item for item in unsettled if item.id not in known])
+        items = unsettled(corpus, found)
+        put(corpus, [item for item in items if item.id not in known])
 
 
 def mark(path: Path, offset: int) -> str:

@@ -12,8 +12,8 @@ from typing import Any
 
 from budmem.entry import AddResult, Entry, new_id, normalise, shorten
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError
-from budmem.learning import offers
 from budmem.learning.work_events import Assessment, EventScope, WorkEvent, assess
+from budmem.operations import inbox
 from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
@@ -201,8 +201,8 @@ def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
 
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:
     named = "a personal entry" if rival.is_personal else rival.id  # the inbox is the project's
-    item = offers.as_item(corpus, SecretFilter(corpus.store), draft, f"conflicts with {named}")
-    offers.put(corpus, [item], despite=["saved"])
+    item = inbox.as_item(corpus, SecretFilter(corpus.store), draft, f"conflicts with {named}")
+    inbox.put(corpus, [item], despite=["saved"])
     log.info(
         "It conflicts with %s, so it waits in the inbox as %s. `budmem flush` decides.",
         rival.id,

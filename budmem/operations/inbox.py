@@ -1,21 +1,29 @@
-"""What waits in the inbox, and the user's answers to it."""
+"""The inbox: offer lessons under ids that their words decide, and carry out the user's answers."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.entry import AddResult, Candidate, by_prefix, shorten
-from budmem.learning import offers
+from budmem.entry import AddResult, Candidate, by_prefix, derived_id, fingerprint, shorten
+from budmem.errors import InvalidInputError, SecretError
+from budmem.learning.learnings import is_own_taste
 from budmem.operations import repeats
-from budmem.operations.add import add_all
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
+from budmem.store import hashlist
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
+from budmem.text.lines import well_formed
 from budmem.text.repeats import gathered, read_note, repeat_notes
-from budmem.writing.drafts import Draft
+from budmem.writing import lookup
+from budmem.writing.drafts import Draft, accepted
 
 _MAX_NOTE = 2000  # characters
+# How a note starts in what an agent is given.
+_NOTE = re.compile(r"\[([a-z0-9-]{1,64})\] ")
 
 
 class Lesson(NamedTuple):
@@ -34,9 +42,7 @@ def waiting(corpus: Corpus) -> list[Item]:
     items = sorted(
         inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence))
     )
-    stored = {
-        item.id for item in items if not is_repeat(item) and offers.is_stored(corpus, item.text)
-    }
+    stored = {item.id for item in items if not is_repeat(item) and is_stored(corpus, item.text)}
     if stored:
         inbox.settle(corpus.store, stored, "saved")
     return [item for item in items if item.id not in stored]
@@ -75,6 +81,8 @@ def accept(
 
     An item that is refused or needs a decision stays in the inbox.
     """
+    from budmem.operations.add import add_all  # a hook that only offers need not load it
+
     drafts = [_draft(item, answer) for item in items]
     results = add_all(target, drafts, dry_run=dry_run) if items else []
     done = [replace(each, candidate=item.id) for item, each in zip(items, results, strict=True)]
@@ -137,12 +145,10 @@ def offer(
 
     A dry run leaves the inbox unchanged.
     """
-    items = [
-        replace(item, reason=reason or item.reason) for item in offers.unsettled(corpus, candidates)
-    ]
+    items = [replace(item, reason=reason or item.reason) for item in unsettled(corpus, candidates)]
     held = {item.id: item for item in inbox.waiting(corpus.store)}
     if not dry_run:
-        offers.put(corpus, [item for item in items if item.id not in held])
+        put(corpus, [item for item in items if item.id not in held])
     return [held.get(item.id, item) for item in items]
 
 
@@ -164,7 +170,7 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
             if str(draft.fields.get("category")).lower() == "preference"
             else inbox.SAID
         )
-        item = offers.as_item(corpus, secrets, draft, reason)
+        item = as_item(corpus, secrets, draft, reason)
         # A waiting item keeps its reason, which may exclude the item from a yes to all.
         earlier = known.get(item.id, item)
         item = replace(
@@ -175,5 +181,67 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
         if is_repeat(item) or states.get(item.id) != "declined":
             known[item.id] = held[item.id] = item
     if not dry_run:
-        offers.put(corpus, held.values(), despite=["saved", "declined"])
+        put(corpus, held.values(), despite=["saved", "declined"])
     return list(held.values())
+
+
+def as_item(corpus: Corpus, secrets: SecretFilter, draft: Draft, reason: str) -> Item:
+    fields = accepted(corpus.store, secrets, {"text": draft.text, **draft.fields})
+    return Item(candidate_id(secrets, draft.text), fields.pop("text"), reason, fields=fields)
+
+
+def candidate_id(secrets: SecretFilter, text: str) -> str:
+    """Return an id that depends only on a text's words, and gives no clue to a secret in them."""
+    words = secrets.hide(well_formed(text))
+    return derived_id("candidate", fingerprint(words.strip().rstrip(".!")))
+
+
+def put(
+    corpus: Corpus, items: Iterable[Item], *, despite: Iterable[inbox.Outcome] = ()
+) -> list[Item]:
+    added = inbox.put(corpus.store, items, despite=tuple(despite))
+    if added:
+        journal.record(
+            corpus.store, "offer", candidates=[item.id for item in added[: journal.MOST_IDS]]
+        )
+    return added
+
+
+@reconciled
+def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
+    """Return the candidates that are neither stored nor answered, as items.
+
+    A candidate that was saved and then removed counts only if `live`, which means that the user has
+    just said it again, and it was not read from a record.
+    """
+    secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
+    forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    answered = ("declined",) if live else ("declined", "saved")
+    saved_as = inbox.saved_as(corpus.store)
+    items: dict[str, Item] = {}
+    for candidate in candidates:
+        key = candidate_id(secrets, candidate.text)
+        # `is_stored` misses a candidate that was reworded or merged when it was saved.
+        holders = lookup.with_prefix(corpus, saved_as.get(key, ""))
+        if states.get(key) in answered or any(entry.state == "current" for entry in holders):
+            continue
+        reason = inbox.PREFERENCE if is_own_taste(candidate.text.lower()) else inbox.SAID
+        # A text that could never be saved is not worth a question.
+        with suppress(SecretError, InvalidInputError):
+            item = as_item(corpus, secrets, Draft(candidate.text), reason)
+            is_known = is_stored(corpus, item.text, or_retired=not live)
+            if not is_known and fingerprint(item.text) not in forgotten:
+                items.setdefault(key, replace(item, action=candidate.action))
+    return list(items.values())
+
+
+def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:
+    """Whether a text is a current entry already, or a copy of a note that an agent was given."""
+    note = _NOTE.match(text)
+    for each in corpus.stores:
+        same = queries.with_text(each.index, text)
+        if any(not entry.superseded and (or_retired or not entry.stale) for entry in same):
+            return True
+        if note and queries.with_id(each.index, note[1]):
+            return True
+    return False

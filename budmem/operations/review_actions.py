@@ -319,8 +319,10 @@ def _fix_links(corpus: Corpus, findings: Sequence[Finding], to: str | None) -> l
     """Point entries at their files' new paths, or drop the links, in one write."""
     said, changes = {}, dict[Entry, dict[str, Any]]()
     with corpus.store.locked():
-        for finding in still_open(corpus, findings):
-            entry, path = editing.tied(corpus, finding.entry), finding.dead_path
+        left = still_open(corpus, findings)
+        tied = {each: editing.tied(corpus, each) for each in dict.fromkeys(f.entry for f in left)}
+        for finding in left:
+            entry, path = editing.as_typed(corpus, tied[finding.entry]), finding.dead_path
             target = finding.target if to is None else _existing(corpus, to)
             fields = changes.setdefault(entry, {})  # one entry may have several dead paths
             repaired = dead_links.repaired(replace(entry, **fields), finding, target)

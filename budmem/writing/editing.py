@@ -55,8 +55,9 @@ def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Ite
         for owner in sorted({owner for owner, _ in pairs}, key=lambda each: each.store.root):
             locks.enter_context(owner.store.locked())
             owner.index.refresh()
-        read = tied if tie else as_typed
-        yield [read(owner, entry) for owner, entry in pairs]
+        # Tying can shift the lines of other entries, so all are read after the last tie.
+        renamed = {entry: tied(owner, entry) for owner, entry in dict.fromkeys(pairs) if tie}
+        yield [as_typed(owner, renamed.get(entry, entry)) for owner, entry in pairs]
 
 
 @contextmanager

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from budmem.learning import offers
+from budmem.operations.inbox import as_item, put
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, location
@@ -58,8 +58,8 @@ def test_a_held_draft_keeps_its_fields_and_loses_its_secret(session, project):
         SIMILAR, {"tags": ["logs"], "confidence": 0.8, "source": "token ghp_" + "Zq8" * 12}
     )
     with closing(Corpus(Store(project.root))) as corpus:
-        item = offers.as_item(corpus, SecretFilter(corpus.store), draft, "conflicts with an entry")
-        offers.put(corpus, [item])
+        item = as_item(corpus, SecretFilter(corpus.store), draft, "conflicts with an entry")
+        put(corpus, [item])
         held = item.id
     assert b"Zq8" not in (project.root / ".git/budmem/inbox.sqlite").read_bytes()
     project.run("flush", "--accept", held, status=3)

@@ -11,7 +11,8 @@ from budmem.agents.telling import status_block
 from budmem.agents.telling.agent import Agent
 from budmem.entry import AddResult, Candidate, derived_id, is_guarding, shorten
 from budmem.errors import BudmemError, StoreError
-from budmem.learning import learnings, offers
+from budmem.learning import learnings
+from budmem.operations.inbox import as_item, candidate_id, put, unsettled
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, sessions, undo_log
@@ -69,8 +70,8 @@ def _learn(
     ]
     with notices.gathered():
         if unmarked:
-            offered = offers.unsettled(corpus, unmarked, live=True)
-            waiting += offers.put(corpus, offered, despite=["saved"])
+            offered = unsettled(corpus, unmarked, live=True)
+            waiting += put(corpus, offered, despite=["saved"])
     uncued = [each.entry.id for each in results if each.entry and not each.entry.when]
     lines = [*status_block.saved(saved, uncued), *status_block.offer(waiting)]
     return Reply(status_block.status(lines), "\n".join([*problems, *saved, *held]))
@@ -85,10 +86,10 @@ def _hold_until_stop(
     with notices.gathered("budmem.secrets") as problems:
         for text in marked:
             try:
-                to_save.append(offers.as_item(corpus, secrets, Draft(text), inbox.UNCONFIRMED))
+                to_save.append(as_item(corpus, secrets, Draft(text), inbox.UNCONFIRMED))
             except BudmemError as error:
                 problems.append(f"budmem did not save a learning. {error}")
-    items = [*offers.unsettled(corpus, unmarked, live=True), *to_save]
+    items = [*unsettled(corpus, unmarked, live=True), *to_save]
     new = [
         replace(item, reason=inbox.UNCONFIRMED)
         for item in items
@@ -101,7 +102,7 @@ def _hold_until_stop(
         added=[*before_retry, *(item.id for item in new)],
     )
     sessions.set_turn(corpus.store, event.key, turn)
-    offers.put(corpus, new, despite=["saved", "declined"])
+    put(corpus, new, despite=["saved", "declined"])
     lines = [
         f"If the user typed it, budmem saves {shorten(item.text, 60)!r} when this turn ends."
         for item in to_save
@@ -158,10 +159,10 @@ def _settle_or_hold(
     secrets, stored, held = SecretFilter(corpus.store), [], []
     for text, result in zip(texts, results, strict=True):
         if result.entry:
-            stored.append(offers.candidate_id(secrets, text))
+            stored.append(candidate_id(secrets, text))
         elif result.is_open or isinstance(result.error, StoreError):
             reason = _REASONS.get(result.status, "could not be written")
-            item = offers.as_item(corpus, secrets, Draft(text), reason)
+            item = as_item(corpus, secrets, Draft(text), reason)
             held.append(replace(item, action="save"))
     inbox.settle(corpus.store, stored, "saved")
-    return offers.put(corpus, held, despite=["saved", "declined"])
+    return put(corpus, held, despite=["saved", "declined"])
