@@ -30,7 +30,7 @@ from timing import write_store
 from budmem import entry
 from budmem.agents import transcripts
 from budmem.agents.learning import history
-from budmem.cli import context, enrich, flush_lessons
+from budmem.cli import enrich, flush_lessons, search
 from budmem.cli.add import MAX_EVENT
 from budmem.guards import patterns, shell
 from budmem.learning import work_events
@@ -292,7 +292,7 @@ def limits_of_inputs() -> Iterator[Limit]:
     yield Limit("Entries of `enrich`", MAX_BATCH, cues)
     yield Limit(
         "Input of `context`",
-        context.MAX_PROMPT,
+        search.MAX_PROMPT,
         lambda n: Run(["context", "--prompt", "-"], filled(n)),
     )
     yield Limit(

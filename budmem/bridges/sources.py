@@ -18,12 +18,11 @@ from budmem.config import FILE_NAME
 from budmem.entry import MAX_LIST, Entry, fingerprint
 from budmem.errors import BudmemError, InvalidInputError, StoreError
 from budmem.filenames import CURATED, is_curated
-from budmem.markdown import rule_scope, tables
+from budmem.markdown import rule_file, tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.recall.index.reconcile import memories_of
 from budmem.store import Store, listing, location, rule_files
 from budmem.store.git.privacy import private_paths, tell_left_out, why_private
@@ -216,7 +215,7 @@ class _Reader:
         top, name = _top_and_name(file)
         scope = self._in_place.get(file.resolve()) or rule_files.scope_of(name)
         is_among_rules = file.suffix.lower() == ".mdc" or file.parent.name == "rules"
-        if not (scope or is_among_rules or rule_scope.has_scope(text)):
+        if not (scope or is_among_rules or rule_file.has_scope(text)):
             return {}
         home = self._store if top == self._store.base else Store(top)
         real = rule_files.follow_on_disk(home, name) or name
@@ -303,16 +302,16 @@ def _top_and_name(file: Path) -> tuple[Path, str]:
 
 def _tell_of_losses(home: Store, path: str, text: str, known: Collection[Path]) -> None:
     """Name a rule file's imports that are not among the `known`, and its excepting globs."""
-    for name in rule_scope.imports(text):
+    for name in rule_file.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         real = rule_files.follow_on_disk(home, target)
-        is_prose = name.lower().endswith(rule_scope.PROSE) and not is_curated(Path(name).name)
+        is_prose = name.lower().endswith(rule_file.PROSE) and not is_curated(Path(name).name)
         if is_prose and not (real and home.base / real in known):
             cause = "not in this repository"
             if real:
                 cause = "excluded" if home.excludes(real) else "too many steps away"
             log.info("%s imports %s, which is not read: it is %s.", path, name, cause)
-    if excepted := ", ".join(rule_scope.exceptions(text)):
+    if excepted := ", ".join(rule_file.exceptions(text)):
         log.warning(
             "A link has no exceptions, so the rules of %s come up for %s too.", path, excepted
         )

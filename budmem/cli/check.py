@@ -111,7 +111,7 @@ def _check(
 
     fixed, breaches = _fix(store) if fix else [], []
     if staged:
-        from budmem.operations.check_guards import in_staged
+        from budmem.operations.check import in_staged
 
         found, breaches = check.check_staged(store), in_staged(store)
     elif text is not None:

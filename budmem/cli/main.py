@@ -18,13 +18,11 @@ _MODULES = {
     "init": "init",
     "status": "status stats log",
     "add": "add capture",
-    "search": "search list show",
-    "change_entries": "edit promote restore forget",
-    "undo": "undo",
+    "search": "search list show context",
+    "change_entries": "edit promote restore forget undo",
     "flush": "flush",
     "enrich": "enrich",
-    "review": "review",
-    "verify": "verify",
+    "review": "review verify",
     "clean": "clean",
     "guards": "guards audit allow",
     "check": "check",
@@ -36,7 +34,6 @@ _MODULES = {
     "index": "index watch",
     "servers": "ui mcp hook",
     "git_merges": "resolve merge-driver",
-    "context": "context",
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -12,8 +12,7 @@ from budmem.entry import Entry, derived_id
 from budmem.findings import Finding
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.secrets.filter import SecretFilter, leak_hash
 from budmem.secrets.shapes import Leak, redaction
 from budmem.text.lines import split_lines

@@ -1,16 +1,25 @@
-"""Check the files as they are, those that are staged, or a text."""
+"""Check the memory files for damage and secrets, and a change for the rules that it breaks."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 
 from budmem.config import FILE_NAME
+from budmem.entry import GUARD_FIELDS, shorten
 from budmem.file_checks.damage import Checker
 from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding
+from budmem.guards import branches, raising, wording
+from budmem.guards.guard import Guard, bans_of
+from budmem.guards.raising import Raised
+from budmem.operations import guards, raised_rules
+from budmem.recall.guarded import guards_of
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
-from budmem.store import relatives, snapshot
+from budmem.store import Store, relatives, snapshot
 from budmem.store.git import diffs, git, trees
-from budmem.store.store import Store
+from budmem.store.git.diffs import FileChange
 
 log = logging.getLogger(__name__)
 
@@ -66,3 +75,80 @@ def _staged(store: Store) -> list[Finding]:
 def check_text(store: Store, text: str) -> list[Finding]:
     """Find the secrets in a text. Nothing else can be wrong with a text that budmem writes."""
     return [finding for _, finding in Scanned("-", text, SecretFilter(store)).secrets()]
+
+
+log = logging.getLogger(__name__)
+
+_RULE_WIDTH = 240
+
+
+def in_staged(store: Store) -> list[Finding]:
+    """Check the staged change by this clone's bans: with personal bans, without lifted bans."""
+    change = diffs.staged(store.base)
+    held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
+    breaches, left_out = _check(
+        store, {each: list(map(bans_of, own)) for each, own in held.items()}, change
+    )
+    for sentence in left_out:
+        log.warning("%s", sentence)
+    return [each for each in breaches if each.kind == "guard"]
+
+
+def in_change(store: Store, change: Sequence[FileChange]) -> tuple[list[Finding], list[str]]:
+    """Check a change by the committed guards only, so that every clone gets the same answer."""
+    stores = relatives.read_with(store, diffs.paths_of(change)) if store.config.guards else []
+    committed = (
+        each for each in stores if not each.personal and each.root.is_relative_to(store.base)
+    )
+    return _check(
+        store,
+        {each: _as_committed(each, own) for each, own in guards_of(committed).items() if own},
+        change,
+    )
+
+
+def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
+    """Return the guards without whatever comes from files that git ignores."""
+    from budmem.operations.public import private_files, without_private
+    from budmem.recall.corpus import Corpus
+
+    with closing(Corpus(store, reads_rules=False)) as corpus, corpus.steady():
+        entries = without_private(corpus, queries.guarded(corpus.index), private_files(corpus))
+    by_id = {guard.id: guard for guard in held}
+    names = ("text", "title", *GUARD_FIELDS)
+    return [
+        by_id[each.id]._replace(**{name: getattr(each, name) for name in names})
+        for each in entries
+        if each.id in by_id
+    ]
+
+
+def _check(
+    store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence[FileChange]
+) -> tuple[list[Finding], list[str]]:
+    """Return what is forbidden ("guard") and what is "raised", and what could not be read.
+
+    Paths are from the git root. No finding quotes the matched text, which may be a secret.
+    """
+    own = [guard for each in held.values() for guard in each]
+    branch = partial(branches.current, store.base)
+    judgement = raising.judge(own, change, branch=branch, seconds=raising.patience_for(change))
+    secrets = SecretFilter(store)
+    breaches = [
+        _finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"
+    ]
+    watched = raised_rules.by_rule(judgement, held, with_bans=False)
+    breaches = list({each.id: each for each in reversed(breaches)}.values())
+    breaches.sort(key=lambda each: (each.path, each.line))
+    raised = [_finding("raised", each, secrets) for rule in watched for each in rule.places]
+    return breaches + raised, list(map(secrets.hide, judgement.left_out))
+
+
+def _finding(kind: str, raised: Raised, secrets: SecretFilter) -> Finding:
+    guard, path = raised.guard, secrets.hide(raised.path)
+    reason = wording.raised(
+        raised._replace(found="", path="", pattern=secrets.hide(raised.pattern))
+    )
+    message = f"{reason} Rule {guard.id}: {shorten(secrets.hide(guard.text), _RULE_WIDTH)}"
+    about = [path, str(raised.line)] if kind == "guard" else [path, str(raised.line), raised.kind]
+    return Finding.of(kind, path, raised.line, message, [guard.id], about=about)

@@ -13,7 +13,7 @@ from budmem.file_checks.changes import EntryChange
 from budmem.file_checks.damage import damage_in
 from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding, summary_of
-from budmem.operations import check_guards
+from budmem.operations import check
 from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
@@ -77,7 +77,7 @@ def examine(corpus: Corpus, ref: str) -> BranchReport:
         is_shared = other.exists and other.root not in writable
         with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
             _examine(own, ref, report, other.place, allowed)
-    found, left_out = check_guards.in_change(store, change)
+    found, left_out = check.in_change(store, change)
     report.found += found
     report.unchecked += left_out
     return report

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, StoreError
 from budmem.findings import Finding
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.operations.enrich import most_to_gain
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus, reconciled

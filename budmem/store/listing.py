@@ -19,7 +19,7 @@ from budmem.store.location import LOGS
 from budmem.store.store import Store
 
 if TYPE_CHECKING:
-    from budmem.markdown.rule_scope import Scope
+    from budmem.markdown.rule_file import Scope
 
 Rules = dict[str, "Scope"]  # rule files, by their paths from the store
 Listing = dict[str, os.stat_result]

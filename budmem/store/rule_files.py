@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.markdown import rule_scope
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown import rule_file
+from budmem.markdown.rule_file import Scope
 from budmem.store import hashlist, listing, relatives
 from budmem.store.store import Store
 
@@ -161,7 +161,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
     @cache
     def imported_by(path: str) -> list[str]:
         with suppress(StoreError):  # the error is reported when the rules are parsed
-            named = (name for name in rule_scope.imports(read(path)) if _is_followed(name))
+            named = (name for name in rule_file.imports(read(path)) if _is_followed(name))
             return list(filter(None, (follow(_beside(path, name)) for name in named)))
         return []
 
@@ -171,7 +171,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
         for _ in range(_MAX_IMPORT_DEPTH):
             latest = {each for importer in latest for each in imported_by(importer)} - reached
             reached |= latest
-        passed_on = Scope("", rule_scope.links_of(read(path), scope)) if reached else scope
+        passed_on = Scope("", rule_file.links_of(read(path), scope)) if reached else scope
         for each in sorted(reached - {path}):
             importers[each] += names[path]
             if each not in own:
@@ -192,12 +192,12 @@ def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[
     for path, scope in files.items():
         with suppress(StoreError):  # the error is reported when the rules are parsed
             text = read(path)
-            for name in rule_scope.linked_files(text):
+            for name in rule_file.linked_files(text):
                 # People write a path from the file's own folder, or from the root.
                 real = follow(_beside(path, name)) or follow(posixpath.normpath(name.lstrip("/")))
                 if real and real not in files and can_be_shared(real):
                     linked[real] = _widened(
-                        linked.get(real), Scope("", rule_scope.links_of(text, scope))
+                        linked.get(real), Scope("", rule_file.links_of(text, scope))
                     )
     return linked
 
@@ -240,7 +240,7 @@ def _is_followed(name: str) -> bool:
     is_inside = not name.startswith(("/", "~"))
     return (
         is_inside
-        and name.lower().endswith(rule_scope.PROSE)
+        and name.lower().endswith(rule_file.PROSE)
         and not is_curated(posixpath.basename(name))
     )
 

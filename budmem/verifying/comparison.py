@@ -25,9 +25,8 @@ from budmem.store.local.verdicts import Verdict
 from budmem.text.globs import is_glob
 from budmem.verifying.causes import Causes
 from budmem.verifying.citations import Citation, Kind, cited
-from budmem.verifying.losses import Loss, find_loss, is_common
+from budmem.verifying.losses import Loss, find_loss, is_common, may_state
 from budmem.verifying.source_file import Code, File, is_manifest, is_named
-from budmem.verifying.values import may_state
 
 _CONTEXT = 20  # lines around a change, in which it may bear on a name
 

@@ -8,8 +8,7 @@ import pytest
 from budmem.entry import FIELDS, GUARD_FIELDS
 from budmem.markdown.fields import BASIC_FIELDS
 from budmem.markdown.parse import parse
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown.rule_file import Scope, parse_rules
 
 LATER = {name: field.label for name, field in FIELDS.items() if name not in BASIC_FIELDS}
 SENTENCE = "the vendor supports SSO with SAML only."

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope, imports
+from budmem.markdown.rule_file import Scope, imports, parse_rules
 
 RULE = "- Use the theme's colours\n"
 

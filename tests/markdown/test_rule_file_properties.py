@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from budmem.markdown import published
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope, imports
+from budmem.markdown.rule_file import Scope, imports, parse_rules
 from tests.strategies import markdown, texts
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")

@@ -6,8 +6,7 @@ from dataclasses import replace
 import pytest
 
 from budmem.markdown import annotations
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.store.listing import ANNOTATIONS
 from tests.guards.calls import Agent
 from tests.support import Project

@@ -11,8 +11,8 @@ from pathlib import Path
 from budmem.agents.events import Event, Folder, Loaded
 from budmem.entry import Entry, file_of, fingerprint, normalise
 from budmem.errors import StoreError
-from budmem.markdown import rule_scope
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown import rule_file
+from budmem.markdown.rule_file import Scope
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.links import covers
@@ -130,7 +130,7 @@ class LoadedRules:
             for file in rule_files.with_imports({name: Scope()}, follow, self._read):
                 self._texts[file.path] = self._read(file.path)
                 # `with_imports` passes over a MEMORY.md, since that is no rule file.
-                for imported in rule_scope.imports(self._texts[file.path]):
+                for imported in rule_file.imports(self._texts[file.path]):
                     beside = os.path.normpath(os.path.join(os.path.dirname(file.path), imported))
                     if imported.endswith(self._store.curated) and (memory := follow(beside)):
                         self._texts[memory] = self._read(memory)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from budmem.agents.telling.agent import Agent
 from budmem.agents.telling.loaded_rules import applies_to, from_root, text_of
 from budmem.entry import Entry, derived_id, normalise
-from budmem.markdown import rule_scope
+from budmem.markdown import rule_file
 from budmem.operations.outdated_warnings import warnings_for
 from budmem.recall.context import Excerpt
 from budmem.recall.corpus import Corpus
@@ -145,7 +145,7 @@ def _is_only_linked(file: RuleFile) -> bool:
 
 
 def _is_on_request(corpus: Corpus, file: RuleFile) -> bool:
-    return file.path.endswith(".mdc") and rule_scope.is_on_request(
+    return file.path.endswith(".mdc") and rule_file.is_on_request(
         text_of(corpus.store, from_root(corpus.store, file.path))
     )
 

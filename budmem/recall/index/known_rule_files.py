@@ -46,7 +46,7 @@ def find_again(
 
 
 def read(db: sqlite3.Connection) -> "list[RuleFile]":
-    from budmem.markdown.rule_scope import Scope
+    from budmem.markdown.rule_file import Scope
     from budmem.store.rule_files import RuleFile
 
     with decoding():

@@ -30,8 +30,7 @@ from budmem.filenames import is_curated
 from budmem.markdown import annotations, sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
-from budmem.markdown.rule_file import parse_rules
-from budmem.markdown.rule_scope import Scope
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.recall.index.database import STAMPS, content_key, places_in_role, read_entry
 from budmem.recall.index.filters import as_column
 from budmem.secrets.filter import could_leak, wordings
