@@ -13,6 +13,7 @@ from budmem.recall.index.index import NEWEST_FIRST
 from budmem.recall.index.word_index import phrase
 from budmem.store import Store
 from budmem.text import globs
+from budmem.text.lines import well_formed
 from budmem.text.terms import words
 
 _LINES = re.compile(r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?$")
@@ -63,7 +64,7 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     found: dict[str, tuple[Entry, str]] = {}
     for reason, entries in (("link", _linking), ("name", _naming), ("service", _of_service)):
         for entry in sorted(
-            entries(corpus, _composed(path)),
+            entries(corpus, _composed(well_formed(path))),
             key=lambda entry: (not entry.promoted, -entry.importance),
         ):
             if not (entry.superseded or entry.stale or entry.is_rule):

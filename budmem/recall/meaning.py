@@ -78,14 +78,15 @@ class _Matrix:
     def __init__(self, index: Index, model: Model, cues: bool) -> None:
         # One result row is read in half the time that a row for each entry takes.
         rows, sizes, data = index.db.execute(
-            """SELECT json_group_array(row), json_group_array(length(chunks) / ?2),
+            """SELECT group_concat(row), group_concat(length(chunks) / ?2),
                 CAST(group_concat(chunks, '') AS BLOB)
             FROM vectors NOT INDEXED
             WHERE row > ?3 AND model = ?1 AND length(chunks) AND length(chunks) % ?2 = 0""",
             (model.digest, model.dimensions, -math.inf if cues else 0),
         ).fetchone()
-        self.rows = np.array(json.loads(rows), np.int64)
-        self.bounds = np.cumsum([0, *json.loads(sizes)])  # of each row's vectors
+        self.rows = np.fromstring(rows or "", np.int64, sep=",")
+        # Where each row's vectors begin, and then where the last end.
+        self.bounds = np.fromstring(f"0,{sizes or ''}", np.int64, sep=",").cumsum()
         self.vectors = np.frombuffer(data or b"", np.int8).reshape(-1, model.dimensions)
 
     @cached_property

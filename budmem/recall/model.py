@@ -18,7 +18,7 @@ from budmem.errors import BudmemError, InvalidInputError
 from budmem.recall import model_files
 from budmem.recall.model_files import DEFAULT_MODEL, POOLING, PROMPTS, TOKENIZER
 
-_DEFAULT_DIGEST = "c2ea22b656c81edd"
+_DEFAULT_DIGEST, _DEFAULT_DIMENSIONS = "c2ea22b656c81edd", 384
 RECENT_TEXTS = 320  # whose vectors are kept in memory
 # The default model was trained on 128 tokens, two of them markers. Windows overlap by about a
 # sentence.
@@ -61,10 +61,16 @@ class Embedding(NamedTuple):
 class Model:
     """An ONNX text encoder with its tokenizer. `digest` changes whenever their files do."""
 
-    def __init__(self, folder: Path, graph: Path, digest: str) -> None:
+    def __init__(self, folder: Path, graph: Path, digest: str, is_optimised: bool = False) -> None:
         self.digest, self.is_default = digest, digest == _DEFAULT_DIGEST
-        self._graph, self._runs = graph, 0
-        self._first_session = _quick_session(digest) or self._packed_session
+        self.folder, self.graph, self.is_optimised = folder, graph, is_optimised
+        self._runs = 0
+        # With nothing to optimise or pack, the weights are only mapped: 6 ms in place of 55.
+        self._first_session = (
+            _session(graph, "DISABLE_ALL", disable_prepacking="1")
+            if is_optimised
+            else self._packed_session
+        )
         self.tokenizer = _compile_tokenizer(folder / TOKENIZER)
         # Cached, because one text is embedded for each store that it is compared with.
         self.embed_one = lru_cache(RECENT_TEXTS)(self._embed)
@@ -81,12 +87,12 @@ class Model:
         self._passage_prefix = self.encode(passage.strip())
         self._query_prefix = self.encode(prompts.get("query", "").strip())
         self._pooling = _pooling(_settings(folder / POOLING))
-        self.dimensions: int = self._run([]).shape[1]
-        self._token_offset = self._pooled_offset = np.zeros(self.dimensions, np.float32)
+        self._token_offset = self._pooled_offset = np.zeros(_DEFAULT_DIMENSIONS, np.float32)
         if not self.is_default:
             samples = [self._run(self._passage_prefix + self.encode(text)) for text in _UNRELATED]
             self._token_offset = _shared_part(states.mean(axis=0) for states in samples)
             self._pooled_offset = _shared_part(map(self._pool, samples))
+        self.dimensions = len(self._token_offset)
 
     def embed(self, texts: Sequence[str]) -> list[Embedding]:
         """Embed each text separately: a quantised model's vectors depend on the rest of a batch."""
@@ -151,7 +157,7 @@ class Model:
 
     @cached_property
     def _packed_session(self) -> Any:
-        return _session(self._graph)
+        return _session(self.graph)
 
 
 def _settings(file: Path) -> dict[str, Any]:
@@ -207,11 +213,15 @@ def open_model(name: str) -> Model:
         if not (found := model_files.locate(name)):
             raise FileNotFoundError("its ONNX file is missing")
         folder, graph = found
+        # A sound copy of the default model spares hashing the original as well.
+        if name == DEFAULT_MODEL and (saved := _optimised(folder, _DEFAULT_DIGEST)):
+            return _open(folder, saved, _DEFAULT_DIGEST, True)
         weights = [graph, *map(Path, model_files.weights_beside(str(graph)))]
         digest = _digest(weights, [folder / TOKENIZER, folder / POOLING, folder / PROMPTS])
         if name == DEFAULT_MODEL and digest != _DEFAULT_DIGEST:
             raise ValueError("its files are not the published ones")
-        return _open(folder, graph, digest)
+        saved = _optimised(folder, digest)
+        return _open(folder, saved or graph, digest, bool(saved))
     except Exception as error:  # onnxruntime's errors share no narrower base
         kind = InvalidInputError if isinstance(error, InvalidInputError) else BudmemError
         raise kind(f"The model {name} does not load: {model_files.reason(error)}.") from error
@@ -230,7 +240,8 @@ def fetch(name: str) -> Model:
     with suppress(OSError):  # the cache may be read-only
         if name == DEFAULT_MODEL:
             model_files.keep_from_pruning()
-        _save_optimised(model._graph, model.digest)
+        if not model.is_optimised:
+            _save_optimised(model)
     return model
 
 
@@ -275,40 +286,35 @@ def _optimised_folder(digest: str) -> Path:
     return model_files.assets() / f"{digest}-{_runtime().__version__}"
 
 
-def _seal(folder: Path) -> Path:
-    """The file that shows, by existing under this name, that a saved graph is undamaged."""
-    return folder / _digest([folder / "weights"], [folder / "graph.onnx"])
+def _seal(saved: Path, model_folder: Path) -> Path:
+    """The file that shows, by having this name, that a saved graph and its tokenizer are sound."""
+    return saved / _digest([saved / "weights"], [saved / "graph.onnx", model_folder / TOKENIZER])
 
 
-def _quick_session(digest: str) -> Any:
-    """A session of the graph that `_save_optimised` left, if that is sound.
-
-    Nothing is optimised or packed, and the weights are only mapped, so it starts in 6 ms, not 55.
-    """
-    folder = _optimised_folder(digest)
+def _optimised(model_folder: Path, digest: str) -> Path | None:
+    """The graph that `_save_optimised` left for a model, unless it is missing or damaged."""
+    saved = _optimised_folder(digest)
     with suppress(OSError, ValueError):  # ValueError: an empty file cannot be mapped
-        if _seal(folder).exists():
-            return _session(folder / "graph.onnx", "DISABLE_ALL", disable_prepacking="1")
+        if _seal(saved, model_folder).exists():
+            return saved / "graph.onnx"
     return None
 
 
-def _save_optimised(graph: Path, digest: str) -> None:
+def _save_optimised(model: Model) -> None:
     import shutil
 
-    if _quick_session(digest):
-        return
-    folder = _optimised_folder(digest)
+    folder = _optimised_folder(model.digest)
     draft = folder.with_name(f"{folder.name}-{os.getpid()}")
     draft.mkdir(parents=True, exist_ok=True)
     with suppress(Exception):  # as for a full disk. The model then only starts more slowly.
         # The next level would tie the graph to this processor, and homes are shared.
         _session(
-            graph,
+            model.graph,
             "ENABLE_EXTENDED",
             str(draft / "graph.onnx"),
             optimized_model_external_initializers_file_name="weights",
         )
-        _seal(draft).touch()
+        _seal(draft, model.folder).touch()
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
     shutil.rmtree(draft, ignore_errors=True)

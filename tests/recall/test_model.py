@@ -24,6 +24,7 @@ def cached_copy(tmp_path, monkeypatch):
     """The weights' file in a Hugging Face cache of this test's own."""
     original = locate(DEFAULT_MODEL)[0]
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(tmp_path / "assets"))
     return (
         shutil.copytree(original, model_files._folder(DEFAULT_MODEL))
         / "onnx"
@@ -202,9 +203,8 @@ def test_the_hubs_client_can_be_set_up_for_a_socks_proxy():
 
 
 @pytest.fixture
-def folder(cached_copy, tmp_path, monkeypatch):
+def folder(cached_copy):
     """A copy of the default model, for a test to change."""
-    monkeypatch.setenv("HF_ASSETS_CACHE", str(tmp_path / "assets"))
     return cached_copy.parent.parent
 
 
@@ -212,7 +212,7 @@ def test_the_saved_graph_gives_the_same_vectors_and_is_ignored_once_damaged(fold
     def vectors():
         models._open.cache_clear()
         model = load(str(folder))
-        return model.embed_one("Pin the toolchain").tokens, "_packed_session" not in vars(model)
+        return model.embed_one("Pin the toolchain").tokens, model.is_optimised
 
     expected, is_quick = vectors()
     assert not is_quick
@@ -220,6 +220,8 @@ def test_the_saved_graph_gives_the_same_vectors_and_is_ignored_once_damaged(fold
     found, is_quick = vectors()
     assert is_quick
     assert np.allclose(found, expected, atol=1e-5)
+    after_packing = load(DEFAULT_MODEL).embed(["Pin the toolchain"] * 110)[-1]
+    assert np.allclose(after_packing.tokens, expected, atol=1e-5)
     (weights,) = (tmp_path / "assets").rglob("weights")
     with weights.open("r+b") as file:
         file.seek(10**7)

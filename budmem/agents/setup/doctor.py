@@ -137,7 +137,7 @@ def _users_model() -> str:
 
 def _embedding(name: str) -> Diagnosis:
     try:
-        from budmem.recall.model import load
+        from budmem.recall.model import open_model
     except ImportError as error:
         return Diagnosis(
             "embedding",
@@ -152,9 +152,10 @@ def _embedding(name: str) -> Diagnosis:
             "onnxruntime is not installed.",
             install_command("onnxruntime>=1.20,<2"),
         )
-    if (model := load(name)) is None:
-        message = f"The model {name} is missing or damaged, so only keywords are used."
-        return Diagnosis("embedding", "failed", message, "budmem index")
+    try:
+        model = open_model(name)
+    except BudmemError as error:
+        return Diagnosis("embedding", "failed", f"{error} Only keywords are used.", "budmem index")
     question, answer, unrelated = (each.pooled for each in model.embed(_SAMPLES))
     if not question @ answer > question @ unrelated:
         message = (
