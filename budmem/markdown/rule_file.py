@@ -13,11 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from budmem.entry import MAX_CUE, SECTION_SEPARATOR, TITLE_WIDTH, Entry, derived_id, shorten
-from budmem.markdown import tables
 from budmem.markdown.blocks import read_front_matter
 from budmem.markdown.document import Document, Span
-from budmem.markdown.parse import parse
-from budmem.markdown.published import without_own
 from budmem.text.globs import BRACES
 from budmem.text.lazy_regex import lazy_regex
 from budmem.text.lines import split_lines, tidy, without_bom
@@ -156,7 +153,11 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
 
     The document's text is not the file's, so it must not be written back.
     """
-    own = without_bom(without_own(text))
+    # Every prompt's hook imports this module for `Scope`, and the parser takes 8 ms to import.
+    from budmem.markdown import published, tables
+    from budmem.markdown.parse import parse
+
+    own = without_bom(published.without_own(text))
     document = parse(_plainer(own), path, split=True)
     links, cues = links_of(own, scope), cues_of(own)
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}
