@@ -1,4 +1,6 @@
-"""Settings: the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the
+"""Settings, and the name of a store's curated file.
+
+Settings come from the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the
 environment.
 """
 
@@ -199,3 +201,10 @@ def _paths(value: object, source: str) -> tuple[str, ...]:
     if not all(isinstance(path, str) and "\0" not in path for path in paths):
         raise InvalidInputError(f"{source} must be a path or a list of paths.")
     return tuple(path.replace("\\", "/").removeprefix("./") for path in paths)
+
+
+CURATED = "MEMORY.md"
+
+
+def is_curated(path: str) -> bool:
+    return path.startswith("MEMORY") and path[6:].lower() == ".md"

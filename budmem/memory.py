@@ -283,13 +283,13 @@ class Memory:
 
         Returns what was removed.
         """
-        from budmem.operations.forget import forget
+        from budmem.operations.removing import forget
 
         return forget(self._corpus, [entry_id])[0]
 
     def clean(self, *, days: int | None = None, dry_run: bool = False) -> dict[str, str]:
         """Archive the logs older than `days`. Returns a map from old paths to new paths."""
-        from budmem.operations.clean import archive_logs, cutoff
+        from budmem.operations.removing import archive_logs, cutoff
 
         plan, _ = archive_logs(self._corpus, cutoff(self._corpus.store, days), dry_run=dry_run)
         return {move.source: move.target for move in plan.moves}

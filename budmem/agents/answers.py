@@ -151,7 +151,7 @@ def _for_user(*messages: str) -> str:
 
 def _prompt(corpus: Corpus, event: Event) -> Reply:
     from budmem.agents.telling import reminders
-    from budmem.learning.prose import own_words
+    from budmem.learning.learnings import own_words
 
     if event.is_too_large:
         said = f"This prompt is over the limit of {MAX_PAYLOAD_MB} MB, so it was not read."

@@ -26,8 +26,8 @@ from budmem.operations import enrich, repeats
 from budmem.operations.add import add, answers_to
 from budmem.operations.capture import capture
 from budmem.operations.context import brief, with_files
-from budmem.operations.forget import forget
 from budmem.operations.promote import promote
+from budmem.operations.removing import forget
 from budmem.operations.search import ALL_WEAK, search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview

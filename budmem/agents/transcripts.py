@@ -169,7 +169,7 @@ def _said(reader: Reader, record: Record) -> tuple[str, str]:
     text = well_formed(text.replace("\0", ""))
     if speaker == "agent" or not text:
         return speaker, text.strip()
-    from budmem.learning.prose import own_words
+    from budmem.learning.learnings import own_words
 
     return speaker, own_words(text)
 

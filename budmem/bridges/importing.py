@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from budmem.bridges.records import Row, files_of
+from budmem.config import is_curated
 from budmem.entry import (
     GATHERED_LISTS,
     AddResult,
@@ -21,7 +22,6 @@ from budmem.entry import (
     shorten,
 )
 from budmem.errors import InvalidInputError
-from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter, lead_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from budmem.bridges import notes_format
+from budmem.bridges import notes_refs
 from budmem.bridges.exchange import Copy, Exchange, SyncReport, UnreachableError, own_entries
 from budmem.bridges.notes_refs import NoteRefs
 from budmem.bridges.records import Record
@@ -18,7 +18,7 @@ class _Block(NamedTuple):
     text: str
 
     def record(self) -> Record:
-        return notes_format.read(self.text, self.namespace)
+        return notes_refs.read(self.text, self.namespace)
 
 
 class NotesExchange(Exchange[_Block]):
@@ -68,9 +68,7 @@ class NotesExchange(Exchange[_Block]):
                         f"mem/{name} on {commit[:7]}, block {number}",
                         _Block(name, commit, text),
                     )
-                    copies.append(
-                        Copy.read(place, block, _Block.record, notes_format.is_ours(text))
-                    )
+                    copies.append(Copy.read(place, block, _Block.record, notes_refs.is_ours(text)))
         return [copy for copy in copies if copy.record or copy.problem]
 
     def _rescue(self, copies: Sequence[Copy[_Block]]) -> bool:
@@ -93,7 +91,7 @@ class NotesExchange(Exchange[_Block]):
         return bool(left)
 
     def add(self, record: Record) -> None:
-        self._attach(notes_format.namespace_of(record), notes_format.render(record))
+        self._attach(notes_refs.namespace_of(record), notes_refs.render(record))
 
     def _attach(self, namespace: str, block: str) -> None:
         """Put a block in HEAD's note, at the last place where git-notes-memory will read it."""
@@ -101,24 +99,22 @@ class NotesExchange(Exchange[_Block]):
             raise UnreachableError("Notes attach to a commit, and this branch has none yet.")
         blocks = self._note(namespace, self._head)
         if namespace not in self._unread:
-            blocks[:1] = map(notes_format.fenced_off, blocks[:1])
-            self._unread[namespace] = len(blocks) - notes_format.readable_end(blocks)
+            blocks[:1] = map(notes_refs.fenced_off, blocks[:1])
+            self._unread[namespace] = len(blocks) - notes_refs.readable_end(blocks)
         blocks.insert(len(blocks) - self._unread[namespace], block)
 
     def update(self, copies: Sequence[Copy[_Block]], record: Record) -> None:
         """Put the new block in the place of the old, on each commit that it was attached to."""
-        home, done = notes_format.namespace_of(record), set[str]()
+        home, done = notes_refs.namespace_of(record), set[str]()
         for copy in copies:
             old, blocks = copy.handle, self._note(home, copy.handle.commit)
             position = (
-                blocks.index(old.text)
-                if home == old.namespace
-                else notes_format.readable_end(blocks)
+                blocks.index(old.text) if home == old.namespace else notes_refs.readable_end(blocks)
             )
             self.remove(copy)
             if old.commit not in done:
                 done.add(old.commit)
-                blocks.insert(position, notes_format.render(record, old.text))
+                blocks.insert(position, notes_refs.render(record, old.text))
 
     def remove(self, copy: Copy[_Block]) -> None:
         self._note(copy.handle.namespace, copy.handle.commit).remove(copy.handle.text)

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from budmem.config import is_curated
 from budmem.entry import (
     FIELDS,
     ID_PATTERN,
@@ -28,7 +29,6 @@ from budmem.entry import (
     to_json,
 )
 from budmem.errors import BudmemError, InvalidInputError, SecretError
-from budmem.filenames import is_curated
 from budmem.markdown import tables
 from budmem.markdown.fields import BASIC_FIELDS
 from budmem.markdown.parse import parse

@@ -14,10 +14,9 @@ from pathlib import Path
 
 from budmem.bridges.importing import shown_name
 from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
-from budmem.config import FILE_NAME
+from budmem.config import CURATED, FILE_NAME, is_curated
 from budmem.entry import MAX_LIST, Entry, fingerprint
 from budmem.errors import BudmemError, InvalidInputError, StoreError
-from budmem.filenames import CURATED, is_curated
 from budmem.markdown import rule_file, tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse

@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from budmem.cli import asking, editor, output
-from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     completing,
     dry_run_option,
@@ -15,6 +14,7 @@ from budmem.cli.options import (
     id_option,
     json_option,
     pass_corpus,
+    read_value,
     repeated,
     yes_option,
 )
@@ -185,7 +185,7 @@ def forget_command(corpus: Corpus, terms: list[str], yes: bool, as_json: bool) -
       budmem forget k3f6a2xq --yes
       budmem forget staging password
     """
-    from budmem.operations.forget import forget
+    from budmem.operations.removing import forget
 
     matches = lookup.pick(corpus, terms)
     if not yes and not asking.can_ask():

@@ -9,8 +9,7 @@ from pathlib import Path
 import click
 
 from budmem.cli import asking, output
-from budmem.cli.given_text import read_value
-from budmem.cli.options import flag, global_option, json_option, only_one, store_root
+from budmem.cli.options import flag, global_option, json_option, only_one, read_value, store_root
 from budmem.cli.output import notice, say, say_json
 from budmem.entry import printable
 from budmem.errors import NoStoreError
@@ -203,21 +202,21 @@ def _escaped(text: str, escapes: dict[int, str]) -> str:
 
 
 def _allowlist(store: Store, allow: str | None, disallow: str | None) -> None:
-    from budmem.secrets import allowlist
+    from budmem.secrets import filter
 
     if allow is not None:
         asks = allow == "-" and asking.can_ask()
         value = (
             click.prompt("Value", hide_input=True) if asks else read_value(allow, MAX_FILE_BYTES)
         )
-        for each, kind in allowlist.allow(store, value).items():
+        for each, kind in filter.allow(store, value).items():
             say(f"Allowed {each} ({kind or 'the text as given'})")
     elif disallow is not None:
-        took = allowlist.disallow(store, disallow)
+        took = filter.disallow(store, disallow)
         say(f"Took {took} off the allowlist")
-    elif hashes := allowlist.hashes(store):
+    elif hashes := filter.hashes(store):
         say("\n".join(hashes))
     else:
         notice("The allowlist is empty.")
     if output.wants_json():
-        say_json({"allowed": allowlist.hashes(store)})
+        say_json({"allowed": filter.hashes(store)})

@@ -4,7 +4,7 @@ import re
 
 import click
 
-from budmem.cli import given_text, output
+from budmem.cli import options, output
 from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.cli.output import say, say_json
 from budmem.entry import FIELDS, GUARD_FIELDS
@@ -46,7 +46,7 @@ def enrich_command(corpus: Corpus, piped: str | None, limit: int, as_json: bool)
       echo 'k3f6a2xq: adding a package; setting up a new laptop' | budmem enrich -
       echo 'k3f6a2xq: Forbid command: `pip install`' | budmem enrich -
     """
-    batch = _read_batch(given_text.read_value(piped, MAX_INPUT)) if piped else []
+    batch = _read_batch(options.read_value(piped, MAX_INPUT)) if piped else []
     saved = enrich.add_to(corpus, batch) if batch else []
     entries, total = enrich.lacking(corpus, 1 if batch else limit)
     without_cues = corpus.index.count_without_cues()

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from budmem.cli import add_results, asking, editor, output
-from budmem.cli.given_text import read_value
+from budmem.cli import add, asking, editor, output
+from budmem.cli.options import read_value
 from budmem.cli.output import notice, quote, say
 from budmem.entry import AddResult, shorten
 from budmem.operations import inbox
@@ -87,7 +87,7 @@ def _ask_about_draft(corpus: Corpus, draft: Draft, earlier: list[Draft]) -> Draf
         draft = replace(draft, text=text, **decision)
         return add_all(corpus, [*earlier, draft], dry_run=True)[-1]
 
-    result = add_results.settle(corpus.store, draft.text, attempt)
+    result = add.settle(corpus.store, draft.text, attempt)
     if result is None:
         return None
     if draft.force or draft.merge or draft.supersedes:  # the user has just decided on it
@@ -197,10 +197,10 @@ def _save(source: Corpus, target: Corpus, item: Item) -> list[AddResult]:
     def attempt(text: str, **decision: Any) -> AddResult:
         return inbox.accept(source, target, [replace(item, text=text)], **decision)[0]
 
-    result = add_results.settle(target.store, item.text, attempt)
+    result = add.settle(target.store, item.text, attempt)
     if result is None:
         return []
-    add_results.show(replace(result, text="") if result.entry else result, mark=asking.TICK)
+    add.show(replace(result, text="") if result.entry else result, mark=asking.TICK)
     return [result]
 
 
@@ -259,13 +259,13 @@ def _show_results(store: Store, results: Sequence[AddResult], written: bool) -> 
     accept = "flush --global --accept" if store.personal else "flush --accept"
     for result in results:
         if result.is_open:
-            flags = add_results.show_open(store, result.text, result)
+            flags = add.show_open(store, result.text, result)
             retry = f"{accept} {result.candidate}" if result.candidate else "add"
             say(f"Not added. Use `budmem {retry}` with {flags}.")
         else:
-            add_results.show(result, dry_run=not written)
+            add.show(result, dry_run=not written)
 
 
 def _result_json(result: AddResult) -> dict[str, Any]:
     error = {"error": str(result.error)} if result.error else {}
-    return {"text": result.text} | add_results.as_json(result) | error
+    return {"text": result.text} | add.as_json(result) | error

@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from budmem.cli import output
-from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     flag,
     global_option,
@@ -19,6 +18,7 @@ from budmem.cli.options import (
     needs,
     only_one,
     pass_corpus,
+    read_value,
     store_root,
 )
 from budmem.cli.output import an_id, count, dim, notice, quote, say, say_json

@@ -74,14 +74,14 @@ def _ask(result: "Imported") -> "Answer":
 
 
 def _show_question(result: "Imported") -> None:
-    from budmem.cli import add_results  # slow to import, and `export` loads this module too
+    from budmem.cli import add  # slow to import, and `export` loads this module too
 
     row = result.row
     output.say(output.styled(row.place, bold=True), "  ", output.styled(row.id, fg="yellow"))
     for old in result.superseded:
         output.say("Says that it supersedes ", output.place(old))
         output.quote(old.wording, 400)
-    add_results.show_beside(result.text, () if result.superseded else result.matches[:1])
+    add.show_beside(result.text, () if result.superseded else result.matches[:1])
     output.say()
 
 

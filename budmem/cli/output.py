@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from budmem.config import is_curated
 from budmem.entry import (
     CONTROLS,
     FIELDS,
@@ -31,7 +32,6 @@ from budmem.entry import (
     shorten,
     to_json,
 )
-from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.text.plurals import count as count
 

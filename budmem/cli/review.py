@@ -8,7 +8,6 @@ from itertools import groupby
 import click
 
 from budmem.cli import asking, editor, output
-from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     id_option,
     instructions_option,
@@ -16,6 +15,7 @@ from budmem.cli.options import (
     needs,
     only_one,
     pass_corpus,
+    read_value,
     repeated,
     supersedes_option,
 )

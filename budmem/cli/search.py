@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from budmem.cli import output
-from budmem.cli.given_text import read_value
 from budmem.cli.options import (
     detail_option,
     filter_options,
@@ -16,6 +15,7 @@ from budmem.cli.options import (
     needs,
     only_one,
     pass_corpus,
+    read_value,
 )
 from budmem.cli.output import bold, dim, indented, notice, place, say, say_json, styled
 from budmem.entry import MAX_QUERY, shorten, shown_fields, to_json

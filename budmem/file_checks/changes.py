@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from budmem.config import is_curated
 from budmem.entry import FIELDS, GUARD_FIELDS, Entry, Tie, fingerprint, is_guarding
-from budmem.file_checks.scanned_file import Scanned
-from budmem.filenames import is_curated
+from budmem.file_checks.damage import Scanned
 from budmem.findings import Finding
 from budmem.markdown import annotations
 from budmem.markdown.parse import parse

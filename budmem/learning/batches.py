@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, TypeVar
 
-from budmem.learning import prose
+from budmem.learning import learnings
 from budmem.text.notes import inert
 
 # Agents cut a command's output at 20,000 bytes or more. This leaves room for the instructions.
@@ -137,14 +137,14 @@ def has_prose(text: str) -> bool:
         return any(map(str.isalpha, text))
     return any(
         not is_pasted and any(map(str.isalpha, line))
-        for line, is_pasted in prose.pasted_lines(text)
+        for line, is_pasted in learnings.pasted_lines(text)
     )
 
 
 def without_pastes(text: str) -> str:
     """Return a turn with only the two ends of each long stretch of code or output."""
     stretches = []
-    for is_pasted, lines in groupby(prose.pasted_lines(text), key=lambda line: line[1]):
+    for is_pasted, lines in groupby(learnings.pasted_lines(text), key=lambda line: line[1]):
         stretch = "\n".join(line for line, _ in lines)
         stretches.append(
             _ends(stretch, _PASTE_ENDS) if is_pasted and len(stretch) > _LONG_PASTE else stretch

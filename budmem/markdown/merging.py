@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from budmem.config import is_curated
 from budmem.entry import BLANK, GUARD_FIELDS, Entry
-from budmem.filenames import is_curated
 from budmem.markdown import sections, splice
 from budmem.markdown.bullets import labels_empty_section
 from budmem.markdown.document import Document

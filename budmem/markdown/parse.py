@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from budmem.config import is_curated
 from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, normalise, shorten
 from budmem.errors import InvalidInputError
-from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.blocks import Block, read_front_matter, split_blocks
 from budmem.markdown.bullets import read_loose

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from budmem.config import is_curated
 from budmem.entry import (
     FIELDS,
     GENERAL,
@@ -14,7 +15,6 @@ from budmem.entry import (
     opens,
     shorten,
 )
-from budmem.filenames import is_curated
 from budmem.markdown import render, sections, splice, tables
 from budmem.markdown.bullets import Lead, labels_empty_section
 from budmem.markdown.document import Document, Heading

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from budmem.config import CURATED, is_curated
 from budmem.entry import FIELDS, Entry, has_own_title, opens
-from budmem.filenames import CURATED, is_curated
 from budmem.markdown.bullets import Lead, read_lead
 from budmem.markdown.fields import escape, spell_value
 from budmem.markdown.log_entries import VERBATIM

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from budmem.config import is_curated
 from budmem.entry import FIELDS, Entry
-from budmem.filenames import is_curated
 from budmem.markdown import render, tables
 from budmem.markdown.bullets import Lead, read_lead, rejoined
 from budmem.markdown.document import Document, Span

@@ -7,8 +7,7 @@ from functools import partial
 
 from budmem.config import FILE_NAME
 from budmem.entry import GUARD_FIELDS, shorten
-from budmem.file_checks.damage import Checker
-from budmem.file_checks.scanned_file import Scanned
+from budmem.file_checks.damage import Checker, Scanned
 from budmem.findings import Finding
 from budmem.guards import branches, raising, wording
 from budmem.guards.guard import Guard, bans_of

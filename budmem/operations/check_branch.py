@@ -10,15 +10,14 @@ from budmem.comparing import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, shorten
 from budmem.file_checks import changes
 from budmem.file_checks.changes import EntryChange
-from budmem.file_checks.damage import damage_in
-from budmem.file_checks.scanned_file import Scanned
+from budmem.file_checks.damage import Scanned, damage_in
 from budmem.findings import Finding, summary_of
 from budmem.operations import check
 from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.review import rule_changes
+from budmem.review import copies
 from budmem.review.dismissals import Dismissals
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives, snapshot
@@ -156,7 +155,7 @@ def _newly_detached(old: Files, new: Files, secrets: SecretFilter) -> Iterator[F
     before = {tie.annotation.id for tie in changes.ties(old.values()) if tie.fate != "followed"}
     for annotation, fate, rule in changes.ties(new.values()):
         if fate != "followed" and annotation.id not in before:
-            yield rule_changes.detached(
+            yield copies.detached(
                 Tie(secrets.hide_in(annotation), fate, rule and secrets.hide_in(rule))
             )
 

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from budmem.config import is_curated
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
-from budmem.filenames import is_curated
 from budmem.operations.outdated_warnings import warnings_for
 from budmem.recall import context
 from budmem.recall.context import Notes
@@ -115,7 +115,7 @@ def for_prompt(
 
     Pasted text counts only if the prompt also has words of the user's own.
     """
-    from budmem.learning.prose import own_words
+    from budmem.learning.learnings import own_words
     from budmem.recall.prompts import choice
 
     text = own_words(prompt) and own_words(prompt, pasted=True)

@@ -10,11 +10,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from budmem.config import is_curated
 from budmem.entry import Entry, derived_id, fingerprint
 from budmem.errors import GitError, StoreError
-from budmem.file_checks.damage import Checker, are_rival_versions, mixed_bullets, repeats
-from budmem.file_checks.scanned_file import Scanned
-from budmem.filenames import is_curated
+from budmem.file_checks.damage import Checker, Scanned, are_rival_versions, mixed_bullets, repeats
 from budmem.markdown import mixed_entries, sections, splice
 from budmem.markdown.document import Document
 from budmem.markdown.log_entries import has_own_fields, read_title

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 
+from budmem.config import is_curated
 from budmem.entry import Entry, fingerprint, is_guarding
-from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.operations.promote import IMPORTANT, worth_promoting
 from budmem.operations.repeats import unanswered
@@ -12,7 +12,7 @@ from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.review import copies, rule_changes
+from budmem.review import copies
 from budmem.review.dead_links import find_dead_links, is_link
 from budmem.review.dismissals import Dismissals
 from budmem.store.local import uses
@@ -59,8 +59,8 @@ def review_with_gaps(
         overlaps = find_overlaps(corpus, by_row, rules)
     found = [
         *_repeated(entries),
-        *map(rule_changes.detached, corpus.index.detached()),
-        *rule_changes.drifted_copies(corpus),
+        *map(copies.detached, corpus.index.detached()),
+        *copies.drifted_copies(corpus),
         *_unfinished_successions(entries, overlaps),
         *overlaps,
     ]

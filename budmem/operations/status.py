@@ -12,7 +12,7 @@ from budmem.recall import rule_copies
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index import queries
-from budmem.review import copies, rule_changes
+from budmem.review import copies
 from budmem.review.dismissals import Dismissals
 from budmem.store import Store, hashlist
 from budmem.store.git import driver_setup, team_logs
@@ -97,7 +97,7 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
     ties = corpus.index.detached()
     if ties:
         dismissed = Dismissals(corpus.store)
-        stopped = sum(not dismissed.cover(rule_changes.detached(tie)) for tie in ties)
+        stopped = sum(not dismissed.cover(copies.detached(tie)) for tie in ties)
         if stopped:
             yield (
                 f"The cues and guards of {count(stopped, 'rule')} have stopped, since the rule is"

@@ -15,15 +15,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from budmem.config import is_curated
 from budmem.entry import BLANK, LONG_LISTS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, StoreError
-from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.reconcile import memories_of
 from budmem.recall.index.suspects import screen_for
-from budmem.store import Store, archive, hashlist, location
+from budmem.store import Store, hashlist, location, writer
 from budmem.store.git.merge_driver import merge_texts
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.undo_log import RecordedChange, Step
@@ -73,7 +73,7 @@ class _Reversal:
     written: list[_Effect]  # what the step itself did to entries
     now: dict[str, str] = field(default_factory=dict)  # the texts of its files, by path
     later: dict[str, str] = field(default_factory=dict)  # the same after the undo
-    moves: list[archive.Move] = field(default_factory=list)
+    moves: list[writer.Move] = field(default_factory=list)
     effects: list[_Effect] = field(default_factory=list)
 
 
@@ -338,7 +338,7 @@ def _reverted(change: RecordedChange, now: str) -> str:
     return text
 
 
-def _move_back(store: Store, change: RecordedChange) -> list[archive.Move]:
+def _move_back(store: Store, change: RecordedChange) -> list[writer.Move]:
     """Return the move that puts an archived log back, or none if it is back already."""
     source, target = change.after, change.before or ""
     is_at_source, is_at_target = (os.path.lexists(store.root / path) for path in (source, target))
@@ -346,7 +346,7 @@ def _move_back(store: Store, change: RecordedChange) -> list[archive.Move]:
         raise StoreError(f"There is another {target} by now.")
     if not (is_at_source or is_at_target):
         raise StoreError(f"{source} has been moved or deleted since.")
-    return [archive.Move(location.log_date(target) or "", source, target)] if is_at_source else []
+    return [writer.Move(location.log_date(target) or "", source, target)] if is_at_source else []
 
 
 def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
@@ -379,7 +379,7 @@ def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> No
             if path in created:
                 store.delete_if_empty(path)
         if reversal.moves:
-            archive.move_all(store, reversal.moves)
+            writer.move_all(store, reversal.moves)
         reversal.holder.index.refresh()
         ids = [(old or new or BLANK).id for old, new in reversal.effects[: journal.MOST_IDS]]
         journal.record(store, "undo", ids=ids)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
+from budmem.config import is_curated
 from budmem.entry import Entry, file_of
-from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, rebuilding
 from budmem.recall.index import queries
 from budmem.store.location import IMPORTED

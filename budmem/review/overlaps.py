@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from budmem.comparing import Cosines, are_apart, can_read, differ_in_scope, named_services, relation
+from budmem.config import is_curated
 from budmem.entry import Entry, fingerprint, has_own_title
-from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus

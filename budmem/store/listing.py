@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem import config
+from budmem.config import is_curated
 from budmem.errors import GitError, StoreError
-from budmem.filenames import is_curated
 from budmem.store import disk
 from budmem.store.location import LOGS
 from budmem.store.store import Store

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem import config
+from budmem.config import is_curated
 from budmem.errors import InvalidInputError, NoStoreError
-from budmem.filenames import is_curated
 from budmem.text import dates
 
 if TYPE_CHECKING:

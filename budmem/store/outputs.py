@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from budmem import config
+from budmem.config import is_curated
 from budmem.errors import StoreError
-from budmem.filenames import is_curated
 from budmem.store import location, relatives
 from budmem.store.store import WORK_DIR, Store
 

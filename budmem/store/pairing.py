@@ -6,8 +6,8 @@ A merge pairs more than entries, and three versions of them: see `markdown/mergi
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from budmem.config import is_curated
 from budmem.entry import Entry, fingerprint
-from budmem.filenames import is_curated
 from budmem.markdown.document import Document
 from budmem.text.terms import stems
 

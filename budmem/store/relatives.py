@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from budmem import config
+from budmem.config import CURATED, is_curated
 from budmem.errors import BudmemError
-from budmem.filenames import CURATED, is_curated
 from budmem.store import listing, location
 from budmem.store.store import Store
 

@@ -10,8 +10,8 @@ from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from budmem.config import is_curated
 from budmem.errors import StoreError
-from budmem.filenames import is_curated
 from budmem.markdown import rule_file
 from budmem.markdown.rule_file import Scope
 from budmem.store import hashlist, listing, relatives

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from budmem import config
+from budmem.config import CURATED
 from budmem.errors import GitError, StoreError
-from budmem.filenames import CURATED
 from budmem.store import disk, location
 
 

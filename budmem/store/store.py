@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem import config
+from budmem.config import CURATED, is_curated
 from budmem.errors import StoreError
-from budmem.filenames import CURATED, is_curated
 from budmem.store import disk, location, sparse_checkout
 from budmem.text import globs
 

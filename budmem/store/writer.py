@@ -1,4 +1,4 @@
-"""Create a store's files, and change the entries in them.
+"""Create a store's files, change the entries in them, and move old logs to the archive.
 
 A change is spliced into the file's text, and the result is parsed. If any entry would not read
 back whole, nothing is written. The old and the new text are recorded for `undo` first.
@@ -8,7 +8,9 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import StoreError
@@ -17,9 +19,11 @@ from budmem.markdown.document import Document, Span
 from budmem.markdown.parse import parse
 from budmem.markdown.sections import SERVICES, TITLE
 from budmem.markdown.splice import Splice
+from budmem.store import disk, location, sparse_checkout
+from budmem.store.git.privacy import private_paths
 from budmem.store.listing import README
 from budmem.store.local import undo_log
-from budmem.store.location import log_date
+from budmem.store.location import ARCHIVE, LOGS, log_date
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -242,3 +246,74 @@ def create_store(store: Store, services: Sequence[str] = ()) -> list[str]:
 
 def _create(store: Store, path: str, text: str) -> bool:
     return not (store.root / path).exists() and store.rewrite(path, lambda old: old or text)
+
+
+_LONGEST_NAME = 255  # bytes, on most file systems
+
+
+@dataclass(frozen=True)
+class Move:
+    date: str
+    source: str
+    target: str
+
+
+class Plan(NamedTuple):
+    """The logs to move, and those that stay because git ignores only the source or the target."""
+
+    moves: list[Move]
+    would_be_committed: list[Move]
+    would_be_ignored: list[Move]
+
+
+def plan(store: Store, before: str) -> Plan:
+    candidates = _candidates(store, before)
+    private = private_paths(
+        store, (path for move in candidates for path in (move.source, move.target))
+    )
+    result = Plan([], [], [])
+    for move in candidates:
+        if (move.source in private) == (move.target in private):
+            result.moves.append(move)
+        elif move.source in private:
+            result.would_be_committed.append(move)
+        else:
+            result.would_be_ignored.append(move)
+    return result
+
+
+def _candidates(store: Store, before: str) -> list[Move]:
+    """Return the logs dated before a day, each with a free name in the archive."""
+    taken = {name.lower() for name in location.names_in(store.resolve(ARCHIVE))}
+    moves = []
+    for name in sorted(location.names_in(store.resolve(LOGS))):
+        source = store.root / LOGS / name
+        day = location.log_date(name)
+        if not day or day >= before or not source.is_file() or source.is_symlink():
+            continue
+        free, number = name, 1
+        while free.lower() in taken:
+            number += 1
+            free = f"{name[:-3]}~{number}{name[-3:]}"
+            if len(os.fsencode(free)) > _LONGEST_NAME:
+                free = f"{day}~{number}.md"
+        taken.add(free.lower())
+        moves.append(Move(day, f"{LOGS}/{name}", f"{ARCHIVE}/{free}"))
+    return sorted(moves, key=lambda move: move.date)
+
+
+def move_all(store: Store, moves: list[Move]) -> None:
+    """Rename whole files, so that git can follow them. Hold one lock for this and `plan`."""
+    for move in moves:
+        sparse_checkout.refuse_if_hidden(store.resolve(move.target))
+    for move in moves:
+        target = store.resolve(move.target)
+        try:
+            target.parent.mkdir(exist_ok=True)
+            disk.patiently(partial(os.rename, store.resolve(move.source), target))
+        except OSError as error:
+            raise StoreError(
+                f"{move.source} cannot be moved to {move.target}: {error.strerror}."
+            ) from None
+    for folder in (ARCHIVE, LOGS):
+        disk.sync_folder(store.resolve(folder))

@@ -24,9 +24,8 @@ from budmem.entry import (
 from budmem.errors import BudmemError, GuardedError, UnknownEntryError
 from budmem.operations import inbox
 from budmem.operations.add import add, answers_to, destination, destinations, question_from_project
-from budmem.operations.browse import View, browse, choose
+from budmem.operations.browse import View, browse, choose, log_copy
 from budmem.operations.edit import edit
-from budmem.operations.entry_details import log_copy
 from budmem.operations.promote import promote
 from budmem.operations.tally import NONE
 from budmem.recall.corpus import Corpus

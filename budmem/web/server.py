@@ -25,7 +25,7 @@ from starlette.routing import Route
 from budmem.agents.notices import Gatherer
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
 from budmem.store.local import undo_log
-from budmem.web import editor, reading, tending, trying
+from budmem.web import editor, reading, tending
 from budmem.web.form import MAX_FORM_BYTES, posted
 from budmem.web.gate import Gate
 from budmem.web.session import Session, Visit
@@ -55,8 +55,8 @@ _PAGES: Mapping[str, Handler] = {
     "GET /tend/{queue}": tending.findings,
     "POST /tend/{queue}": tending.answer_finding,
     "POST /undo": tending.take_back,
-    "GET /try": trying.trial,
-    "GET /replay": trying.replay,
+    "GET /try": reading.trial,
+    "GET /replay": reading.replay,
 }
 _STATUSES = {UnknownEntryError: 404, NoStoreError: 410, InvalidInputError: 400}
 

@@ -11,8 +11,7 @@ from starlette.responses import HTMLResponse, Response
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.findings import Finding
-from budmem.operations import forget as forgetting
-from budmem.operations import inbox, review_actions, status
+from budmem.operations import inbox, removing, review_actions, status
 from budmem.operations.undo import WriteEndsGuardError, restore, undo
 from budmem.review.dead_links import is_link
 from budmem.web import editor, form
@@ -70,7 +69,7 @@ def forget(visit: Visit) -> Response:
     entry = visit.entry()
     if visit["seen"] != form.seal(entry):
         return visit.redirect(visit.links.entry(entry, "forget"), _CHANGED, "error")
-    forgetting.forget(visit.corpus, [entry.id])
+    removing.forget(visit.corpus, [entry.id])
     return visit.redirect(visit.links.entries(), f"Forgot {lookup.name_of(entry)}.")
 
 

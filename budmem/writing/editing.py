@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from budmem.config import is_curated
 from budmem.entry import (
     BLANK,
     FIELDS,
@@ -26,7 +27,6 @@ from budmem.entry import (
     opens,
     shorten,
 )
-from budmem.filenames import is_curated
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries

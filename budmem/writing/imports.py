@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from budmem.comparing import NEAREST_SHOWN, close, nearest
+from budmem.config import is_curated
 from budmem.entry import (
     FIELDS,
     GATHERED_LISTS,
@@ -28,7 +29,6 @@ from budmem.entry import (
     shorten,
 )
 from budmem.errors import InvalidInputError, StoreError
-from budmem.filenames import is_curated
 from budmem.guards.weakening import lost_patterns
 from budmem.markdown import placement, sections
 from budmem.recall.corpus import Corpus, reconciled

@@ -26,9 +26,9 @@ from datetime import date
 from functools import partial
 from typing import Any
 
+from budmem.config import is_curated
 from budmem.entry import LONG_LISTS, SECTION_SEPARATOR, Entry, file_of, fingerprint, is_guarding
 from budmem.errors import InvalidInputError
-from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries

@@ -9,7 +9,7 @@ import pytest
 
 from budmem import Memory
 from budmem.bridges import mem0_client, mem0_sync
-from budmem.bridges.mem0_items import project_ids
+from budmem.bridges.mem0_sync import project_ids
 from budmem.entry import fingerprint
 from budmem.errors import InvalidInputError
 from budmem.store import Store

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from budmem import Memory
-from budmem.bridges import notes_background, notes_format, notes_refs, notes_sync
+from budmem.bridges import notes_background, notes_refs, notes_sync
 from budmem.errors import GitError
 from budmem.markdown.threeway import united
 from budmem.store import location
@@ -104,7 +104,7 @@ def test_every_block_is_well_formed_for_a_reader_that_splits_at_each_rule(projec
 def test_ours_go_before_a_block_whose_rule_would_hide_them(project, full):
     append(project, "decisions", BODYLESS, BLOCKER)
     sync(full)
-    first, *ours, last = notes_format.split(note(project, "decisions"))
+    first, *ours, last = notes_refs.split(note(project, "decisions"))
     assert (first, len(ours), last) == (BODYLESS, 3, BLOCKER)
 
 
@@ -338,7 +338,7 @@ def test_secrets_rules_and_personal_entries_stay_out_of_notes(project, corpus):
     with Memory(location.personal_root()) as personal:
         personal.add("I like terse answers.")
     sync(corpus)
-    (block,) = notes_format.split(note(project, "learnings"))
+    (block,) = notes_refs.split(note(project, "learnings"))
     assert TOKEN not in block and "Deploy with" in block and len(refs(project).splitlines()) == 1
 
 

@@ -5,7 +5,7 @@ from budmem import Memory
 from budmem.cli import branch_summary
 from budmem.errors import BudmemError
 from budmem.operations.check_branch import examine
-from budmem.secrets import allowlist
+from budmem.secrets import filter
 from budmem.store import Store
 from tests.secrets.samples import GITHUB, PRIVATE_KEY
 from tests.support import Project, corpus_of, log_entry, posix_only
@@ -160,7 +160,7 @@ def test_only_a_secret_that_the_change_brings_counts_and_none_is_shown(
 
 def test_a_change_cannot_allow_its_own_secret(project, memory, branch, no_model):
     branch({"MEMORY.md": "- Queues are durable\n"})
-    (allowed,) = allowlist.allow(Store(project.root), GITHUB)
+    (allowed,) = filter.allow(Store(project.root), GITHUB)
     assert (report(memory).findings, report(memory).allowed) == ([], [allowed])
     project.write(LOG, f"- The sample is {GITHUB}\n")
     assert "own allowlist" in report(memory).findings[0].message

@@ -2,7 +2,7 @@ import pytest
 
 from budmem.operations.check import check_files, check_staged
 from budmem.operations.fix import repair
-from budmem.secrets import allowlist
+from budmem.secrets import filter
 from budmem.store import Store
 from tests.secrets.samples import GITHUB, KEY_BODY, PRIVATE_KEY, noise
 from tests.support import corpus_of, log_entry, posix_only
@@ -124,7 +124,7 @@ def test_staged_looks_at_the_staged_bytes_and_the_staged_allowlist(project):
     project.write(LOG, f"- {GITHUB}\n")
     project.git("add", "-A")
     project.write(LOG, "```\n")
-    allowlist.allow(store, GITHUB)
+    filter.allow(store, GITHUB)
     assert places(check_staged(store)) == [("secret", LOG, 1)]
     project.git("add", "memory/.allowlist")
     assert check_staged(store) == []

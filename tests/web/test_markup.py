@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import CONTROLS, printable
-from budmem.web import markup
+from budmem.web import rendering
 
 PIECES = [
     *(
@@ -70,12 +70,16 @@ class Read(HTMLParser):
 @given(texts, texts)
 def test_no_text_becomes_live(text, other):
     shown = [
-        markup.markdown(text),
-        markup.inline(text, 30),
-        markup.sentence(text),
-        markup.lit(text, other),
+        rendering.markdown(text),
+        rendering.inline(text, 30),
+        rendering.sentence(text),
+        rendering.lit(text, other),
     ]
-    for each in (*shown, *markup.differences(text, other), markup.revised("text", text, other)):
+    for each in (
+        *shown,
+        *rendering.differences(text, other),
+        rendering.revised("text", text, other),
+    ):
         assert not CONTROLS.search(each)
         for tag, attributes in Read(str(each)).tags:
             assert tag in TAGS.split() and attributes.keys() <= {
@@ -91,7 +95,7 @@ def test_no_text_becomes_live(text, other):
 
 @given(texts, texts)
 def test_a_comparison_keeps_both_texts_whole(old, new):
-    assert [Read(str(each)).text for each in markup.differences(old, new)] == [
+    assert [Read(str(each)).text for each in rendering.differences(old, new)] == [
         printable(old),
         printable(new),
     ]
@@ -109,7 +113,7 @@ def test_a_comparison_keeps_both_texts_whole(old, new):
     ],
 )
 def test_a_row_has_the_words_without_their_markup(text, line):
-    assert markup.inline(text, 50) == line
+    assert rendering.inline(text, 50) == line
 
 
 @pytest.mark.parametrize(
@@ -121,11 +125,13 @@ def test_a_row_has_the_words_without_their_markup(text, line):
     ],
 )
 def test_names_outside_backticks_keep_their_characters(text):
-    assert Read(str(markup.markdown(text))).text.strip() == markup.inline(text) == text
+    assert Read(str(rendering.markdown(text))).text.strip() == rendering.inline(text) == text
 
 
 def test_a_web_link_is_live_and_an_image_is_only_a_link():
-    read = Read(str(markup.markdown("![chart](https://example.com/a.png) [notes](docs/notes.md)")))
+    read = Read(
+        str(rendering.markdown("![chart](https://example.com/a.png) [notes](docs/notes.md)"))
+    )
     assert [(tag, attributes.get("href")) for tag, attributes in read.tags[1:]] == [
         ("a", "https://example.com/a.png"),
         ("span", None),
@@ -134,5 +140,5 @@ def test_a_web_link_is_live_and_an_image_is_only_a_link():
 
 
 def test_texts_that_repeat_their_words_are_compared_line_by_line():
-    _, new = markup.differences("Same\n" + "a " * 500, "Same\n" + "a b " * 500)
+    _, new = rendering.differences("Same\n" + "a " * 500, "Same\n" + "a b " * 500)
     assert new.startswith("Same\n<ins>a b a b ") and new.count("<ins>") == 1

@@ -14,9 +14,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from budmem.config import is_curated
 from budmem.entry import GENERAL, ID_PATTERN, Entry, Tie
 from budmem.errors import StoreError, warn
-from budmem.filenames import is_curated
 from budmem.recall.index import database, known_rule_files
 from budmem.recall.index.filters import CURRENT, Filters
 from budmem.store import listing

@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from budmem.config import is_curated
 from budmem.entry import (
     FIELDS,
     GENERAL,
@@ -26,7 +27,6 @@ from budmem.entry import (
     shorten,
 )
 from budmem.errors import StoreError
-from budmem.filenames import is_curated
 from budmem.markdown import annotations, sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse

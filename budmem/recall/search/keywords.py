@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
+from budmem.config import is_curated
 from budmem.entry import DEFAULT_IMPORTANCE, Entry, Hit, normalise
-from budmem.filenames import is_curated
 from budmem.recall.index import word_index
 from budmem.recall.index.word_index import Selection, phrase
 from budmem.recall.search.query import Query

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from budmem.config import is_curated
 from budmem.errors import StoreError
-from budmem.filenames import is_curated
 from budmem.markdown import published
 from budmem.markdown.merging import merge
 from budmem.markdown.parse import parse

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
+from budmem.config import is_curated
 from budmem.errors import StoreError
-from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.markdown import splice
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from budmem.config import is_curated
 from budmem.errors import GitError
-from budmem.filenames import is_curated
 from budmem.store import listing, rule_files
 from budmem.store.git import diffs, git, runner
 from budmem.store.location import LOGS

@@ -1,26 +1,27 @@
-"""Archive old logs, and prune the entries that were retired a while ago."""
+"""Take entries out of the logs: archive old logs, prune retired entries, or forget an entry."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
+from budmem.config import is_curated
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
-from budmem.filenames import is_curated
 from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
+from budmem.recall import traces
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.store import Store, archive, writer
+from budmem.store import Store, writer
 from budmem.store.git import git
 from budmem.store.local import journal, undo_log
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import MAX_FILE_BYTES, decode
 from budmem.text import dates
-from budmem.writing import life_cycle
+from budmem.writing import life_cycle, lookup
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,11 @@ def cutoff(store: Store, days: int | None) -> str:
 @reconciled
 def archive_logs(
     corpus: Corpus, before: str, *, dry_run: bool = False
-) -> tuple[archive.Plan, list[Entry]]:
+) -> tuple[writer.Plan, list[Entry]]:
     """Move the logs whose names are dated before a day. Return the plan, and the logs' entries."""
     store = corpus.store
     with nullcontext() if dry_run or not store.exists else store.locked():
-        plan = archive.plan(store, before)
+        plan = writer.plan(store, before)
         entries = [
             entry for move in plan.moves for entry in queries.in_file(corpus.index, move.source)
         ]
@@ -55,7 +56,7 @@ def archive_logs(
                     for move in plan.moves
                 )
                 undo_log.record(store, changes)
-                archive.move_all(store, plan.moves)
+                writer.move_all(store, plan.moves)
     for staying, reason in (
         (
             plan.would_be_committed,
@@ -159,3 +160,43 @@ def _lines_by_id(document: Document) -> dict[str, list[str]]:
             line.rstrip() for line in document.lines[span.start : span.end] if line.strip()
         ]
     return dict(lines)
+
+
+log = logging.getLogger(__name__)
+
+
+@reconciled
+def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
+    """Remove entries from their logs and from MEMORY.md, for good.
+
+    The caller has asked the user.
+    """
+    entries = lookup.get_all(corpus, entry_ids)
+    for owner, own in lookup.by_owner(corpus, entries).items():
+        with (
+            journal.timed(owner.store, "forget", ids=[entry.id for entry in own]),
+            owner.store.locked(),
+        ):
+            owner.index.refresh()
+            found = traces.of(owner, own)
+            with undo_log.unrecorded():
+                life_cycle.remove(owner, own)
+            owner.index.refresh()
+            traces.wipe(corpus, owner, found)
+        for entry in own:
+            _tell_of_superseded(owner, entry)
+            for twin in queries.with_text(owner.index, entry.text):
+                log.warning("%s:%d still has the same text, as %s.", twin.path, twin.line, twin.id)
+    return entries
+
+
+def _tell_of_superseded(corpus: Corpus, forgotten: Entry) -> None:
+    for old_id in forgotten.supersedes:
+        for old in queries.with_id(corpus.index, old_id):
+            if old.superseded:
+                log.info(
+                    "%s stays superseded. `budmem restore %s` brings it back: %s",
+                    old.id,
+                    old.id,
+                    old.label,
+                )

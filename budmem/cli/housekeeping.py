@@ -1,5 +1,7 @@
-"""`budmem clean`: archive old logs, or delete retired entries."""
+"""The commands that tidy the logs and the index: `clean`, `index` and `watch`."""
 
+from contextlib import suppress
+from datetime import datetime
 from posixpath import commonpath, dirname
 from typing import Any
 
@@ -8,7 +10,8 @@ import click
 from budmem.cli import asking, output
 from budmem.cli.options import dry_run_option, flag, json_option, pass_corpus, yes_option
 from budmem.cli.output import count, say, say_json
-from budmem.operations import clean
+from budmem.operations import removing
+from budmem.operations.index import complete
 from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
 
@@ -45,7 +48,7 @@ def clean_command(
     """
     report: dict[str, Any] = {"archived": [], "not_archived": [], "promote": []}
     # A bad --days is refused before anything is pruned.
-    before = clean.cutoff(corpus.store, days)
+    before = removing.cutoff(corpus.store, days)
     if prune:
         _prune(corpus, report, yes, dry_run)
     if days is not None or not prune:
@@ -55,7 +58,7 @@ def clean_command(
 
 
 def _archive(corpus: Corpus, before: str, dry_run: bool) -> dict[str, Any]:
-    planned, entries = clean.archive_logs(corpus, before, dry_run=dry_run)
+    planned, entries = removing.archive_logs(corpus, before, dry_run=dry_run)
     worthy = worth_promoting(corpus, entries)[:_SUGGESTIONS]
     if worthy:
         say("Worth promoting (`budmem promote ID` works in the archive too):")
@@ -79,12 +82,12 @@ def _archive(corpus: Corpus, before: str, dry_run: bool) -> dict[str, Any]:
 
 def _prune(corpus: Corpus, report: dict[str, Any], yes: bool, dry_run: bool) -> None:
     """List what is due, ask, delete, and add the outcome to `report`."""
-    due = clean.due(corpus)
+    due = removing.due(corpus)
     report |= {"pruned": [], "prunable": due.restorable, "uncommitted": due.uncommitted}
     in_git = corpus.store.repo
     remedy = "Commit them first" if in_git else "This store is not in git, so use `budmem forget`"
     lists = {
-        f"Retired for {clean.GRACE_DAYS} days or more:": due.restorable,
+        f"Retired for {removing.GRACE_DAYS} days or more:": due.restorable,
         f"Kept, since git could not restore them. {remedy}:": due.uncommitted,
         "Kept, as the head of a table in which other rows stay:": due.heads,
     }
@@ -97,14 +100,14 @@ def _prune(corpus: Corpus, report: dict[str, Any], yes: bool, dry_run: bool) -> 
     if pruned and not (yes or dry_run or _agreed(report)):
         pruned = []
     if pruned and not dry_run:
-        pruned = clean.prune(corpus, [entry.id for entry in pruned])
+        pruned = removing.prune(corpus, [entry.id for entry in pruned])
     report["pruned"], total = pruned, count(len(pruned), "entry")
     if pruned:
         say(f"Would delete {total}." if dry_run else f"Deleted {total}, which git can restore.")
     elif any(lists.values()):
         say("Nothing was deleted.")
     else:
-        say(f"No log entry has been retired for {clean.GRACE_DAYS} days.")
+        say(f"No log entry has been retired for {removing.GRACE_DAYS} days.")
 
 
 def _agreed(report: dict[str, Any]) -> bool:
@@ -114,3 +117,58 @@ def _agreed(report: dict[str, Any]) -> bool:
         asking.undecided("Nothing was deleted. Run it again with --yes.")
     question = f"Delete {count(len(report['prunable']), 'entry')}?"
     return asking.confirm(question, yes="delete, and leave the words to git", no="delete nothing")
+
+
+@click.command
+@flag("--rebuild", help="Throw the index away first. Cached vectors are kept.")
+@json_option
+@pass_corpus
+def index(corpus: Corpus, rebuild: bool, as_json: bool) -> None:
+    """Fetch the model if need be, and have it read every entry.
+
+    Search finds an entry by meaning only once the model has read it. Other commands do a little of
+    that each time, so run this after a large import or pull. It can be interrupted, and goes on
+    from there next time.
+
+    \b
+    Example:
+      budmem index
+    """
+    with output.progress(lambda total: f"Embedding {count(total, 'entry')}") as advance:
+        indexed = complete(corpus, rebuild=rebuild, progress=advance)
+    if as_json:
+        say_json(indexed)
+    say(f"Indexed {count(indexed.entries, 'entry')}", "" if indexed.model else " by keywords only")
+
+
+@click.command
+@json_option
+@pass_corpus
+def watch_command(corpus: Corpus, as_json: bool) -> None:
+    """Reindex and check on each save, until Ctrl+C. No other command needs it.
+
+    A finding is printed when it first appears. With --json, each round is one line with all of
+    them.
+
+    \b
+    Example:
+      budmem watch
+    """
+    from budmem.operations.watch import Round, watch
+
+    shown: set[str] = set()
+
+    def show(done: Round) -> None:
+        nonlocal shown
+        if as_json:
+            say_json(vars(done) | {"changed": len(done.changed)})
+        changed = f"{count(len(done.changed), 'file')} changed" if done.changed else "Watching"
+        totals = f"{count(done.entries, 'entry')} indexed, {count(len(done.findings), 'finding')}"
+        say(output.dim(f"{datetime.now():%H:%M:%S}"), f"  {changed}: {totals}")
+        for finding in done.findings:
+            if finding.id not in shown:
+                say(output.finding_line(finding))
+        shown = {finding.id for finding in done.findings}
+
+    with suppress(KeyboardInterrupt):
+        watch(corpus, show)
