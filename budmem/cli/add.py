@@ -96,7 +96,7 @@ def add_command(
         tell_if_shared(corpus.store, file, [result])
     if as_json:
         replayed = output.replay_json(corpus.store, [result.entry])
-        output.say_json(as_json(result) | replayed)
+        output.say_json(result_json(result) | replayed)
     if result.entry is None:
         flags = show_open(corpus.store, text, result)
         asking.undecided(f"Not added. Run it again with {flags}.")
@@ -169,7 +169,7 @@ _VERBS = {
 }
 
 
-def as_json(result: AddResult) -> dict[str, Any]:
+def result_json(result: AddResult) -> dict[str, Any]:
     return {
         "status": result.status,
         "entry": result.entry,

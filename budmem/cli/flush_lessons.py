@@ -268,4 +268,4 @@ def _show_results(store: Store, results: Sequence[AddResult], written: bool) -> 
 
 def _result_json(result: AddResult) -> dict[str, Any]:
     error = {"error": str(result.error)} if result.error else {}
-    return {"text": result.text} | add.as_json(result) | error
+    return {"text": result.text} | add.result_json(result) | error
