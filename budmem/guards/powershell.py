@@ -4,6 +4,9 @@ The grammar knows the arguments of cmdlets, and stumbles over those of other pro
 `--format=%H`, `--` or `@types/node`. So the parser gets a masked script of the same length, in
 which every word of a command and every string is a run of x's. The tree of that script gives the
 places of the true words.
+
+The grammar also lacks some valid syntax, such as `$a ? 1 : 2`. So a tree with
+errors is used, provided that it has every command whose start was seen while masking.
 """
 
 import re
@@ -21,16 +24,18 @@ _STRING = (
     r"""@'[ \t]*\n(?P<literal>.*?)\n?(?:^'@|\Z)"""
     r"""|@"[ \t]*\n(?P<expanding>.*?)\n?(?:^"@|\Z)"""
     r"""|'(?P<single>(?:[^']|'')*+)'?"""
-    r"""|"(?P<double>(?:\$\([^()\n]*+\)|[^"`]|`.|"")*+)"?"""
+    r"""|"(?P<double>(?:\$\((?:[^()\n]|\([^()\n]*+\))*+\)|[^"`]|`.|"")*+)"?"""
     r"""|`(?P<escaped>[^\n])"""
 )
 _LAYOUT = (
-    r"(?P<blank>[ \t]+|`\n|<#.*?(?:#>|\Z)|#[^\n]*)"
+    # A statement goes on in the next line after a backtick or a comma, and before a pipe.
+    r"(?P<blank>[ \t]+|`\n|(?<=,)\n|\n(?=[ \t]*+\|)|<#.*?(?:#>|\Z)|#[^\n]*)"
     r"|(?P<separator>[;\n]|\|\|?|&&)"
     r"|(?P<open>[$@]?\(|@?\{)"
     r"|(?P<close>[)}])"
 )
-_WORD = rf"(?P<word>(?:{_STRING}|\$\{{[^{{}}]*+\}}|\{{\}}|>&\d|(?![$@]\()[^\s;|&(){{}}`])+)"
+_BRACES = r"\$\{[^{}]*+\}|[@^]\{\w+\}|\{\}"  # as in `${a b}`, `stash@{0}` and `-I{}`
+_WORD = rf"(?P<word>(?:{_STRING}|{_BRACES}|>&\d|(?![$@]\()[^\s;|&(){{}}`])+)"
 _KEYWORDS = (
     "if|elseif|else|switch|for|foreach|while|do|until|try|catch|finally|trap|function|filter|param"
     "|begin|process|end|class|enum|using|data|return|throw|exit|break|continue"
@@ -41,10 +46,11 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode(), re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 
-_IN_COMMAND = _compiled(rf"(?!\{{\}})(?:{_LAYOUT})|{_WORD}|.")
-# After an assignment, or one of these words, a command may start.
+# A member after an argument, as in `(ls).Count`, is blanked out.
+_IN_COMMAND = _compiled(rf"(?!\{{\}})(?:{_LAYOUT})|(?P<member>(?<=\))[.\[][\w.\[\]-]*)|{_WORD}|.")
+# After an assignment, or one of these words, a command may start. `??` is masked as one.
 _IN_EXPRESSION = _compiled(
-    rf"{_LAYOUT}|(?P<word>{_STRING})|(?P<assignment>=|(?:in|return)\b)"
+    rf"{_LAYOUT}|(?P<word>{_STRING})|(?P<assignment>=|\?\?=?|(?:in|return)\b)"
     r"|(?P<redirection>[\d*]?>(?:&\d)?)|\$\{[^{}]*+\}|[$-]?\w+|."
 )
 # A name that is no keyword, and no key of a hash table.
@@ -60,19 +66,26 @@ _QUOTED = re.compile(_STRING, re.DOTALL | re.MULTILINE)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _REDIRECTION = re.compile(r"([\d*]?)(>>?)(.*)", re.DOTALL)
 _TESTS_SUCCESS = re.compile(r"\$\?|\$lastexitcode\s+-eq\s+0", re.IGNORECASE)
+_TESTS_FAILURE = re.compile(r"(?:!|-not)\s*\$\?|\$lastexitcode(?:\s+-ne\s+0)?", re.IGNORECASE)
+_MOST_BYTES_WITH_ERRORS = 32 * 1024  # such a tree is flat, and slow to walk
 _RUN_LATER = ("function_statement", "script_block_expression", "class_statement", "trap_statement")
 _TRY_CLAUSES = ("try_statement", "finally_clause")
 
 
 def parse(text: str) -> Items:
     source = f"{text}\n".encode()
-    masked = _mask(source)
+    masked, starts = _mask(source)
     if not masked.strip():
         return []
     root = steps.tree_of(_parser(), masked)
-    if root.has_error:
+    is_open = any(masked.count(left) != masked.count(right) for left, right in (b"()", b"{}"))
+    if root.has_error and (is_open or len(masked) > _MOST_BYTES_WITH_ERRORS):
         raise UnreadableError
-    return _Outline(source).items(root)
+    outline = _Outline(source)
+    items = outline.items(root)
+    if root.has_error and not starts <= outline.starts:
+        raise UnreadableError
+    return items
 
 
 @cache
@@ -85,15 +98,16 @@ class _Outline:
 
     def __init__(self, source: bytes) -> None:
         self._source = source
+        self.starts: set[int] = set()  # the offsets of the commands that were outlined
 
     def items(self, node: Node) -> Items:
         if node.type == "statement_list":
             return self._statements(node)
         if node.type == "pipeline_chain":
             return self._pipe(node)
-        if node.type == "pipeline_chain_tail":
+        if node.type == "pipeline_chain_tail" and node.parent and not node.parent.is_error:
             return [self._text(node)]
-        if node.type == "flow_control_statement" and node.children[0].type == "exit":
+        if node.type == "flow_control_statement" and self._text(node).lower().startswith("exit"):
             return [Simple(tuple(self._text(node).lower().split()))]
         children = node.named_children
         if node.type in ("program", "pipeline"):
@@ -116,16 +130,29 @@ class _Outline:
             condition = (
                 child.child_by_field_name("condition") if child.type == "if_statement" else None
             )
-            if statements and condition and _TESTS_SUCCESS.fullmatch(self._text(condition).strip()):
+            test = self._text(condition).strip() if statements and condition else ""
+            if _TESTS_SUCCESS.fullmatch(test):
                 # Windows PowerShell has no `&&`, so it chains commands with `a; if ($?) { b }`.
                 statements.append([self._conditional(child, statements.pop())])
+            elif _TESTS_FAILURE.fullmatch(test):
+                statements.append([*statements.pop(), *self._on_failure(child)])
             elif child.type != "empty_statement":
                 statements.append(self.items(child))
             elif statements and self._text(child) == "&":
                 statements.append([Group([*statements.pop(), "&"])])
         return [item for statement in statements for item in (*statement, ";")]
 
+    def _on_failure(self, node: Node) -> Items:
+        """Read `if (!$?) { exit 1 }` as `|| exit 1`, which Windows PowerShell lacks."""
+        conditional = self._conditional(node, [])
+        match conditional:
+            case Conditional(_, [*before, Simple(("exit", *_)) as leaving, ";"], []):
+                return ["||", leaving._replace(substitutions=before)]
+        return [";", conditional]
+
     def _conditional(self, node: Node, tested: Items) -> Conditional:
+        if len(node.named_children) < 2:
+            raise UnreadableError
         condition, block, *others = node.named_children
         then = [item for child in block.named_children for item in self.items(child)]
         otherwise = [item for child in others for item in (*self.items(child), ";")]
@@ -146,6 +173,7 @@ class _Outline:
         return items
 
     def _command(self, node: Node) -> Simple:
+        self.starts.add(node.start_byte)
         parts, pipe = [], node.prev_sibling
         if pipe and self._text(pipe) != "|":  # it masks a redirection
             parts.append(pipe)
@@ -200,17 +228,20 @@ def _unquoted(found: re.Match[str]) -> str:
     return re.sub(r"`(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text)
 
 
-def _mask(source: bytes) -> bytes:
-    """Return the script as the parser gets it, with words and strings spelt as runs of x's."""
+def _mask(source: bytes) -> tuple[bytes, set[int]]:
+    """Return the script as the parser gets it, and the offsets at which its commands start."""
     parts: list[bytes] = []
+    starts = set()
     # As in PowerShell itself, the start of a statement decides how the rest of it is read.
     mode, outer_modes, position = "start", [], 0
     while position < len(source):
         if mode == "start" and _CALL.match(source, position):
+            starts.add(position)
             parts.append(source[position : position + 1])
             mode, position = "command", position + 1
             continue
         if mode == "start" and _COMMAND_NAME.match(source, position):
+            starts.add(position)
             mode = "command"
         token = (_IN_COMMAND if mode == "command" else _IN_EXPRESSION).match(source, position)
         assert token, "both patterns take any character"
@@ -226,19 +257,24 @@ def _mask(source: bytes) -> bytes:
             mode = outer_modes.pop() if outer_modes else "expression"
         elif mode == "start" and kind != "blank":
             mode = "expression"
-    return b"".join(parts)
+    return b"".join(parts), starts
 
 
 def _token(kind: str | None, text: bytes, mode: str) -> bytes:
-    if kind == "blank":
+    if kind in ("blank", "member"):
         return b" " * len(text)
     if text == b"&":  # it starts a job in the background, which the grammar lacks
         return b";"
+    if text.startswith(b"??"):
+        return b"=".ljust(len(text))
     if kind == "redirection":
         # A redirection after an expression is masked as a pipe, which may have any target.
         return b"|".ljust(len(text), b"x")
-    if kind != "word":
-        return text
+    return _masked_word(text, mode) if kind == "word" else text
+
+
+def _masked_word(text: bytes, mode: str) -> bytes:
+    """Return a run of x's, in which only the commands of `"$(...)"` are kept."""
     within = bytearray(b"x" * len(text))
     for string in _QUOTED_BYTES.finditer(text):
         group = "double" if string["double"] else "expanding"
@@ -246,7 +282,7 @@ def _token(kind: str | None, text: bytes, mode: str) -> bytes:
             continue
         for found in _SUBSTITUTION.finditer(text, *string.span(group)):
             if found[1] and found.end() < len(text):
-                within[found.start() : found.end()] = b"$(%s)" % _mask(found[1])
+                within[found.start() : found.end()] = b"$(%s)" % _mask(found[1])[0]
     if len(text) > 1 and (mode != "command" or b"$" in within):
         return b'"%s"' % within[1:-1]
     return bytes(within)

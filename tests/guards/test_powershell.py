@@ -32,8 +32,19 @@ RUNS_IT = [
     'cmd /c "cd /d web && git push --force"',
     "bash -c 'git push --force'",
     "@'\nit's prose\n'@ | Out-Null; git push --force",
+    "git stash show stash@{0}; git rev-parse HEAD^{tree}; git push --force",
+    "echo (ls).Count $a.Split(',')[0]; git push --force",
+    "ls | select Name,@{n='a';e={$_.b}}; git push --force",
+    "$x = $a ?? 'b'; $y ??= $x ? 1 : 2; git push --force",
+    "switch ($a) { 'x' { git push --force } default { 1 } }",
+    "a || $(git push --force)-x",
+    "$all.ForEach({ git push --force })",
+    "git status\n  | Out-String; git push --force",
+    """echo "$("it's" + (1))"; git push --force""",
+    "make; if ($LASTEXITCODE -ne 0) { echo no; git push --force }",
 ]
 DOES_NOT = [
+    "echo a,\n  git push --force",
     "gh pr create --body @'\nWe don't run `git push --force`;\ngit push --force\n"
     "$(git push --force)\n'@",
     'gh pr create --body @"\nNever "that":\ngit push --force\n"@',
@@ -112,7 +123,9 @@ def test_the_hook_sees_what_powershell_writes(agent, line, denied):
 
 
 @pytest.mark.parametrize(
-    "line", ["git push (", "(" * 5000 + "a" + ")" * 5000], ids=["open", "deep"]
+    "line",
+    ["git push (", "a &&\n {b", "(" * 5000 + "a" + ")" * 5000],
+    ids=["open", "open block", "deep"],
 )
 def test_what_cannot_be_parsed_is_said_to_be_unreadable(line):
     with pytest.raises(shell.UnreadableError):

@@ -52,6 +52,10 @@ def test_a_command_needs_those_whose_failure_would_stop_it(line, needed):
         ("a\nif ($LASTEXITCODE -eq 0) { z }", "a"),
         ("a; if ($?) { b } else { z }", ""),
         ("if (a) { z }", ""),
+        ("a; if ($LASTEXITCODE -ne 0) { exit $LASTEXITCODE }; z", "a"),
+        ("a; if (-not $?) { b; exit 1 }; z", "a"),
+        ("a; if (!$?) { b }; z", ""),
+        ("a; if (!$?) { z }", ""),
     ],
 )
 def test_so_it_is_in_powershell(line, needed):
