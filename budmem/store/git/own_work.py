@@ -23,7 +23,8 @@ MOST_FILES = 1000
 _MOST_BYTES = 8 * 1024 * 1024
 
 _MOST_REFLOG_ENTRIES = 1000
-_OWN_VERBS = ("commit", "commit (initial)", "commit (amend)")
+_MERGE_BY_HAND = "commit (merge)"  # after a conflict, or `git merge --no-commit`
+_OWN_VERBS = ("commit", "commit (initial)", "commit (amend)", _MERGE_BY_HAND)
 _UNFINISHED_MERGES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD")
 _CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
 
@@ -39,6 +40,7 @@ class _Move(NamedTuple):
 
     old: str
     new: str
+    is_merge: bool = False
 
 
 class _Past(NamedTuple):
@@ -64,6 +66,7 @@ def since(repo: Path, start: Checkpoint) -> Work:
     paths = _candidates(repo, start, now, own_commits)
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
     merges = _unfinished_merges(repo) if paths else []
+    merges += [f"{commit.new}^2" for commit in own_commits if commit.is_merge]
     pasts = _pasts(repo, list(contents), start, now, own_commits, other_moves, merges)
     for path in now.unmerged & contents.keys():
         pasts[path].brought.append(_conflict_markers(contents[path] or b""))
@@ -133,14 +136,17 @@ def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move
     entries, mark = checkpoints.reflog(repo, _MOST_REFLOG_ENTRIES), start.reflog_mark
     if mark:
         marked = (at for at in range(len(entries)) if entries[at : at + len(mark)] == mark)
-        entries = entries[: next(marked, 0)]
+        # `git gc` may have dropped a marked entry. Then the times decide, which are in seconds.
+        times = (int(entry.split("{")[1].split("}")[0]) for entry in entries)
+        later = sum(time >= int(start.time) for time in times)
+        entries = entries[: next(marked, later)]
     own, others = [], []
     last_own = previous = start.head
     for entry in reversed(entries):
         commit, _, verb = entry.split(" ", 2)
         if verb in _OWN_VERBS:
             others.append(_Move(last_own, previous))
-            own.append(_Move(previous, commit))
+            own.append(_Move(previous, commit, is_merge=verb == _MERGE_BY_HAND))
             last_own = commit
         previous = commit
     others.append(_Move(last_own, head))
@@ -193,7 +199,7 @@ def _pasts(
     sources = [*start.stashes, *merges]
     untracked_sources = [f"{stash}^3" for stash in start.stashes]
     own = [commit.new for commit in own_commits]
-    moved = [commit for move in other_moves for commit in move]
+    moved = [commit for move in other_moves for commit in (move.old, move.new)]
     blobs = _blob_ids(repo, {start.head, *moved, *sources, *untracked_sources, *own} - {""}, paths)
 
     # A renamed file has an old blob too, and `git mv` is somebody's own work.

@@ -75,6 +75,21 @@ STORIES = {
         f"! git merge -q other; {MINE}",
         ONLY_MINE,
     ),
+    "an edit in a merge that is then committed": (
+        f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}",
+        f"! git merge -q other; sed -i '/^[<=>]/d' a.py; {MINE}; {COMMIT}",
+        ONLY_MINE,
+    ),
+    "an earlier merge that is committed": (
+        f"{OTHER}; {MINE}; {COMMIT}; git merge -q --no-commit other",
+        COMMIT,
+        {},
+    ),
+    "a commit and an expiry of the reflog": (
+        "git commit -q --amend -m again",
+        f"{MINE}; {COMMIT}; git -c gc.reflogExpireUnreachable=now gc -q",
+        ONLY_MINE,
+    ),
     "an aborted merge": (
         f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}; ! git merge -q other",
         "git merge --abort",
