@@ -53,7 +53,7 @@ _RESUMES = "What was fetched is kept, and the next run goes on from there."
 _GITHUB = "github.com"
 # The order is gh's own: a fork's pull requests are upstream.
 _PREFERRED_REMOTES = ("upstream", "github", "origin")
-_HOST = r"(?P<host>[a-z0-9][a-z0-9.-]*)"
+_HOST = r"(?P<host>[a-z0-9][a-z0-9._-]*)"
 _NAME = r"(?P<name>\w[\w.-]*/(?!\.+$)[\w.-]+?)"
 _URL = re.compile(rf"(?ai)(?:[a-z+]+://)?(?:[^/@]+@)?{_HOST}(?::\d+/|[:/]/?){_NAME}(?:\.git)?/?")
 _GH_REPO = re.compile(rf"(?ai)(?:https://)?(?:{_HOST}/)?{_NAME}(?:\.git)?")
@@ -358,7 +358,8 @@ def find_repository(clone: Path | None) -> Repository:
 def _remotes(clone: Path) -> list[Repository]:
     """Return a clone's remotes: the choice of `gh repo set-default`, then the preferred names."""
     marked = git.settings(clone, r"^remote\..*\.gh-resolved$")
-    chosen = [key.partition(".")[2].rpartition(".")[0] for key, value in marked if value == "base"]
+    # gh stores "base" for the remote's own repository, and OWNER/REPO for one that has no remote.
+    chosen = {key.partition(".")[2].rpartition(".")[0]: value for key, value in marked}
     order = [*chosen, *_PREFERRED_REMOTES]
     names = git.remotes(clone)
     remotes = []
@@ -366,8 +367,17 @@ def _remotes(clone: Path) -> list[Repository]:
         url = git.remote_url(clone, name)
         found = _URL.fullmatch(url)
         if found and ":" in url:  # without a colon it is a folder
-            host = found["host"].lower()
-            remotes.append(
-                Repository(_GITHUB if host.endswith(f".{_GITHUB}") else host, found["name"])
-            )
+            host = found["host"] if url.startswith("http") else _behind_ssh_alias(found["host"])
+            host = _GITHUB if host.lower().endswith(f".{_GITHUB}") else host.lower()
+            default = _GH_REPO.fullmatch(chosen.get(name, ""))
+            remotes.append(Repository(host, (default or found)["name"]))
     return remotes
+
+
+def _behind_ssh_alias(host: str) -> str:
+    """Return the host that the user's SSH settings give for a name, as gh does. Nothing is sent."""
+    if host != _GITHUB and (ssh := disk.find_program("ssh")):
+        printed = subprocess.run([ssh, "-G", host], input=b"", capture_output=True).stdout
+        if found := re.search(rb"(?m)^hostname (\S+)", printed):
+            return os.fsdecode(found[1])
+    return host

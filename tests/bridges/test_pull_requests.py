@@ -1,6 +1,7 @@
 """`flush --reviews`, through the real gh."""
 
 import json
+import os
 import shutil
 import time
 
@@ -205,3 +206,17 @@ def test_the_repository_is_found_in_each_spelling_of_a_remote(project, monkeypat
     assert find_repository(project.root).name == "parent/api"
     project.git("config", "remote.origin.gh-resolved", "base")
     assert find_repository(project.root).name == "shop/api.js"
+    project.git("config", "remote.origin.gh-resolved", "first/api")
+    assert find_repository(project.root) == ("github.com", "first/api")
+
+
+@pytest.mark.skipif(not shutil.which("ssh") or os.name == "nt", reason="needs ssh and sh")
+def test_a_remote_may_use_an_alias_of_ssh(project, monkeypatch, tmp_path):
+    """ssh ignores HOME, so a wrapper gives the real ssh its settings."""
+    (tmp_path / "config").write_text("Host github_work\n  HostName ssh.github.com\n")
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\n{shutil.which("ssh")} -F "{tmp_path}/config" "$@"\n')
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("GH_REPO", raising=False)
+    project.git("remote", "add", "origin", "git@github_work:shop/api.git")
+    assert find_repository(project.root) == ("github.com", "shop/api")
