@@ -62,7 +62,7 @@ _SYNTAXES = {
     "python": Syntax("-m= -c= -W= -X=", hands_over=True),
     "ssh": Syntax("-b= -c= -D= -E= -F= -i= -J= -l= -L= -o= -O= -p= -R= -S= -W=", hands_over=True),
     "git": Syntax("-C/ --git-dir/ --work-tree= -c= --config-env= --namespace= -p|--paginate"),
-    "git add": Syntax("-f|--force -A|--all"),
+    "git add": Syntax("-f|--force -A|--all -u|--update"),
     "git branch": Syntax("-f|--force -d|--delete -m|--move -u|--set-upstream-to="),
     "git checkout": Syntax("-f|--force -b= -B= --orphan= -d|--detach -t|--track -p|--patch"),
     "git clean": Syntax("-f|--force -n|--dry-run -e|--exclude="),

@@ -150,23 +150,24 @@ def _covered(
 def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[FileChange]:
     """Return what is staged or the line will stage, or else everything that is uncommitted."""
     change = diffs.staged(repo)
-    adding = [
-        command
-        for command in earlier
-        if commands.matches("git add", command.words, command.dialect)
-    ]
-    patterns = [pattern for command in (*adding, commit) for pattern in _named_paths(repo, command)]
-    if adding and not patterns:  # as in `git add -A`
-        patterns = ["*"]
-    takes_tracked = commands.matches("git commit --all", commit.words, commit.dialect)
+    # The paths that the line stages. Only `git add` without `--update` takes untracked files.
+    of_tracked, of_untracked = list(_named_paths(repo, commit)), []
+    if commands.matches("git commit --all", commit.words, commit.dialect):
+        of_tracked.append("*")
+    for command in earlier:
+        if commands.matches("git add", command.words, command.dialect):
+            named = list(_named_paths(repo, command)) or ["*"]  # as in `git add -A`
+            of_tracked += named
+            if not commands.matches("git add --update", command.words, command.dialect):
+                of_untracked += named
     is_amending = "--amend" in commit.words
-    if patterns or takes_tracked or not (change or is_amending):
+    if of_tracked or not (change or is_amending):
         uncommitted = diffs.since(repo, timeout=checkpoints.GIT_SECONDS)
-        tracked = set()
-        if takes_tracked:
-            tracked = {file.path for file in uncommitted} - checkpoints.status(repo).untracked
+        untracked = checkpoints.status(repo).untracked
         added = [
-            file for file in uncommitted if file.path in tracked or _is_named(file.path, patterns)
+            file
+            for file in uncommitted
+            if _is_named(file.path, of_untracked if file.path in untracked else of_tracked)
         ]
         change = list({file.path: file for file in (*change, *added)}.values())
         if not (change or is_amending):

@@ -418,6 +418,9 @@ def test_a_watch_denies_once_for_each_commit(project):
         ("README.md", "cd src && git add . && git commit -m x", True),
         ("README.md", "git add -A && git commit -m x", False),
         ("README.md", "git -C src commit -m x app.py", True),
+        ("README.md", "git add -u && git commit -m x", True),
+        ("README.md", "git commit -m x .", True),
+        ("src", "git add -A && git commit -m x src docs", False),
     ],
 )
 def test_a_commit_covers_what_it_will_hold(project, staged, command, is_denied):
