@@ -91,6 +91,10 @@ def _has_succeeded(event: Event, payload: Any) -> bool | None:
     """A command that goes on in the background has its event when it starts."""
     if event.kind == "failure" or present(event.output, "interrupted", bool):
         return False
+    # Status 1 is no failure to Claude Code if the line ends in a program such as `grep`, although
+    # in `make test && grep x` the status may be that of the tests.
+    if text_at(event.output, "returnCodeInterpretation"):
+        return False
     in_background = present(payload.get("tool_input"), "run_in_background", bool)
     return None if in_background or text_at(event.output, "backgroundTaskId") else True
 

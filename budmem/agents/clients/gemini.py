@@ -44,8 +44,13 @@ _TOOLS = payloads.Tools(
     folder=("dir_path",),
     everywhere="allow_multiple",
 )
-_FAILED = r"(?m)^Exit Code: (?!0\b)"
-_CUT_SHORT = r"(?m)^(?:Signal: |Error: |Command was (?:automatically )?cancelled)"
+# A command's own output may have such lines too. Gemini CLI's come first or last in the result.
+_FIRST = r"\A(?:<untrusted_context.*\n)?"
+_LAST = (
+    r"(?:\n(?:Signal|Background PIDs|Process Group PGID): \w.*){0,3}(?:\n</untrusted_context>|\Z)"
+)
+_FAILED = rf"\nExit Code: (?!0\b)-?\d+{_LAST}"
+_CUT_SHORT = rf"{_FIRST}Command was (?:automatically )?cancelled|\nSignal: \w+{_LAST}"
 _INJECTED = (
     r"(?s)<(hook_context|session_context)>.*?(?:</\1>|\Z)|--- Content from referenced files ---.*"
 )
@@ -95,10 +100,8 @@ def read_event(payload: Any) -> Event | None:
     if event.command and event.kind == "after_tool":
         if present(event.output, "error", dict) or re.search(_CUT_SHORT, result):
             return event._replace(succeeded=False)
-        is_running = (
-            present(payload.get("tool_input"), "is_background", bool)
-            or "moved to background" in result
-        )
+        in_background = present(payload.get("tool_input"), "is_background", bool)
+        is_running = in_background or re.match(f"{_FIRST}Command moved to background", result)
         return event._replace(succeeded=None if is_running else True)
     prompt = _own_words(event.prompt)
     if event.transcript:

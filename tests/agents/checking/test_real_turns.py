@@ -118,3 +118,18 @@ def test_opencode_s_server_goes_on_with_the_same_model(home, project, monkeypatc
     run = client.run(project.root, "-c", session, script=script)
     assert (news(run, RAISED), len(run.requests), waiting(project)) == ([2], 4, [])
     assert "apply_patch" in run.offered  # the default model is not given this tool
+
+
+@pytest.mark.parametrize("kind", [Claude, Gemini])
+def test_only_the_exit_status_says_whether_the_tests_passed(kind, home, project):
+    """Claude Code excuses status 1 if the line ends in `grep`. A passing suite may log errors."""
+    client = prepared(kind, home, project)
+    project.write("app.py", "two = 2\n")
+    project.write("suite.sh", "cat suite.log; test -e mended.py\n")
+    project.write("suite.log", "Started\nError: expected\nExit Code: 3\nSignal: 15\nFinished\n")
+    commit = client.runs("git commit -qam Checked")
+    failing = client.runs("sh suite.sh && grep -c two app.py")
+    script = (failing, commit, client.runs("touch mended.py; sh suite.sh"), commit, says("Done."))
+    run = client.ask(project.root, "Carry onwards", *script, flags=ALLOWED.get(kind, ()))
+    assert news(run, DENIED) == [2]
+    assert project.git("log", "-1", "--format=%s") == "Checked\n"
