@@ -203,7 +203,9 @@ def test_the_cosine_is_scikit_learns(project, corpus):
     corpus.refresh()
     stored = [entry.wording for entry in corpus.index.entries(Filters())]
     new = "Python services log the request id to a database, and log twice"
-    matrix = TfidfVectorizer(analyzer=tfidf.analyze).fit_transform([new, *stored])
+    matrix = TfidfVectorizer(
+        analyzer=lambda text: list(tfidf.bag(text).counts.elements())
+    ).fit_transform([new, *stored])
     counts, bag = tfidf.counts(corpus), tfidf.bag(new)
     ours = [
         tfidf.cosine(counts.vector(bag, bag), counts.vector(tfidf.bag(text), bag))

@@ -36,11 +36,6 @@ def bag(text: str) -> Bag:
     return Bag(frozenset(stems), Counter(term for term in stems if term not in stop), spelt)
 
 
-def analyze(text: str) -> list[str]:
-    """The terms that TF-IDF counts. Give this to scikit-learn as its `analyzer`."""
-    return [term for term in terms.stems(text) if term not in _stop_terms()]
-
-
 def jaccard(first: Bag, second: Bag) -> float:
     return len(first.tokens & second.tokens) / (len(first.tokens | second.tokens) or 1)
 

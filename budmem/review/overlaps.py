@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction import DictVectorizer
 
 from budmem.comparing import Cosines, are_apart, can_read, differ_in_scope, named_services, relation
 from budmem.config import is_curated
@@ -21,7 +21,6 @@ from budmem.findings import Finding
 from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus
 from budmem.recall.model import Floats
-from budmem.recall.tfidf import analyze
 from budmem.store.location import log_date
 from budmem.text.sentences import is_name, typed_words
 from budmem.writing.lookup import name_and_place, name_of
@@ -104,7 +103,9 @@ def _sorted_pairs(
     shapes = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in texts]
     series = {shape for shape, size in Counter(shapes).items() if size >= _SHORTEST_SERIES}
     opposed, repeats, outstanding = [], [], []
-    for pair in _close_pairs([entry.wording for entry in texts], _vectors(corpus, by_row)):
+    counts = tfidf.counts(corpus)
+    weights = [counts.vector(tfidf.bag(entry.wording)) for entry in texts]
+    for pair in _close_pairs(weights, _vectors(corpus, by_row)):
         first, second, is_nearest = pair.first, pair.second, pair.rank == 0
         if (
             (pair.score < RELATED and not is_nearest)
@@ -221,15 +222,14 @@ def _has_own_name(entry: Entry, other: Entry) -> bool:
     return any(is_name(word, opens_sentence=entry.text.startswith(word)) for word in own)
 
 
-def _close_pairs(texts: Sequence[str], vectors: Floats) -> list[Pair]:
+def _close_pairs(weights: Sequence[Mapping[str, float]], vectors: Floats) -> list[Pair]:
     """Pair each text with its few nearest that score `CONFLICTING` or more, best first.
 
-    Each row of `vectors` has unit length, or is all zeros.
+    `weights` are the texts' TF-IDF vectors. Each row of `vectors` has unit length, or is all zeros.
     """
-    try:
-        terms = TfidfVectorizer(analyzer=analyze, dtype=np.float32).fit_transform(texts)
-    except ValueError:  # no text has a term
+    if not any(weights):
         return []
+    terms = DictVectorizer(dtype=np.float32).fit_transform(weights)
     embedded = np.linalg.norm(vectors, axis=1) > 0
 
     def scores(rows: slice, columns: slice) -> Floats:
@@ -241,7 +241,7 @@ def _close_pairs(texts: Sequence[str], vectors: Floats) -> list[Pair]:
             tile[unread] = _WORDS_ALONE + (1 - _WORDS_ALONE) * words[unread]
         return tile
 
-    best, partners = _best(len(texts), scores)
+    best, partners = _best(len(weights), scores)
     pairs: dict[tuple[int, int], Pair] = {}
     for rank, places in enumerate(np.argsort(-best, axis=1).T):
         for row, place in enumerate(places.tolist()):

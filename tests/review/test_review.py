@@ -2,6 +2,7 @@ import random
 
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.operations import repeats, review_actions
@@ -120,11 +121,12 @@ def test_tiles_find_the_same_neighbours_as_one_table(monkeypatch):
     vectors = np.random.default_rng(0).normal(size=(150, 8)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors[::7] = 0
-    whole = {pair[:2]: pair.score for pair in overlaps._close_pairs(texts, vectors)}
+    weights = [dict(enumerate(row)) for row in TfidfVectorizer().fit_transform(texts).toarray()]
+    whole = {pair[:2]: pair.score for pair in overlaps._close_pairs(weights, vectors)}
     monkeypatch.setattr(overlaps, "_TILE", 16)
     assert len(whole) > 50
     assert {
-        pair[:2]: pair.score for pair in overlaps._close_pairs(texts, vectors)
+        pair[:2]: pair.score for pair in overlaps._close_pairs(weights, vectors)
     } == pytest.approx(whole, abs=2e-4)
 
 
