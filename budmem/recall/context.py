@@ -31,12 +31,11 @@ _WHOSE = {
 BYTES_PER_TOKEN = 4
 _SMALLEST_NOTE_TOKENS = 4
 
-Level = Callable[[Entry], str]  # one way to spell a note
-
-
 _RULES_OPENING = "<budmem-notes>\nThe team's rules for agents, from the project's rule files."
 _OMISSION_TOKENS = 120  # reserved for the lines on what was left out
 _FILE_COUNT_TOKENS = 20  # the part of that reserve for the line that counts unnamed files
+
+Level = Callable[[Entry], str]  # one way to spell a note
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 
 
 class _Shared:
-    """What a corpus has opened. Its variants and its related corpora use the same object."""
+    """What a corpus has opened. Its variants, and the corpora read with it, share this."""
 
     def __init__(self) -> None:
         self.files: dict[tuple[Path, str], IndexFile] = {}
@@ -103,7 +103,7 @@ class Corpus:
 
     @property
     def problems(self) -> list[str]:
-        """Why some related stores could not be read."""
+        """Why some of the stores to read with this store were left out."""
         return self._related()[1]
 
     def _related(self) -> tuple[list[Store], list[str]]:

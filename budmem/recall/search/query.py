@@ -37,17 +37,17 @@ _DATE_WORTH = 0.17  # added to the score of an entry of that very day
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_HINT = rf"(?i)\d|day\b|\b(?:last|this|{'|'.join(_MONTHS)})"
+_DATE_HINT = rf"(?i)\d|day\b|\b(?:last|this|{'|'.join(_MONTHS)})"
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:(?:r?uary|ch|il|e|y|ust|t|(?:t?em|o)?ber)\b|\b\.?)"
 _DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"((?:19|20)\d\d)"
 
 
 # A word that is not part of a name from code. Names are meant as they are spelt.
-_CANDIDATE = re.compile(r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)")
+_CORRECTABLE = re.compile(r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)")
 _MAX_CORRECTIONS = 4  # each takes a few hundred look-ups
 _TWO_SLIPS_FROM = 8  # letters
-_SAMPLE = 5  # entries that are read to see how the store spells a word
+_SPELLING_SAMPLE = 5  # entries that are read to see how the store spells a word
 _NEIGHBOURHOOD = 200  # entries that are read for a word with two slips
 
 
@@ -115,7 +115,7 @@ def content_words(text: str) -> list[str]:
 
 def find_period(text: str) -> Period | None:
     """The days that a text names. Most texts name none, and skip compiling the patterns."""
-    if not re.search(_HINT, text):
+    if not re.search(_DATE_HINT, text):
         return None
     try:
         return _whole_date(text) or _with_month(text) or _relative(text) or _year(text)
@@ -183,14 +183,14 @@ def corrected(index: Index, text: str, is_word: Callable[[str], bool]) -> str:
     """Replace each word that neither the store nor `is_word` knows with the store's closest."""
     unknown = [
         word
-        for word in dict.fromkeys(map(str.lower, _CANDIDATE.findall(text)))
+        for word in dict.fromkeys(map(str.lower, _CORRECTABLE.findall(text)))
         if word not in STOP_WORDS and not is_word(word) and not word_index.frequency(index, word)
     ]
     better = {
         word: _one_slip(index, word, is_word) or _two_slips(index, word)
         for word in unknown[:_MAX_CORRECTIONS]
     }
-    return _CANDIDATE.sub(lambda found: better.get(found[0].lower()) or found[0], text)
+    return _CORRECTABLE.sub(lambda found: better.get(found[0].lower()) or found[0], text)
 
 
 def _one_slip(index: Index, word: str, is_word: Callable[[str], bool]) -> str | None:
@@ -199,7 +199,9 @@ def _one_slip(index: Index, word: str, is_word: Callable[[str], bool]) -> str | 
     )
     likely = index.column(query, json.dumps(sorted(_slips(word))))
     # The index holds stems, and many non-words have the stem of a word.
-    spelt = [slip for slip in likely if slip in _words_near(index, slip, _SAMPLE, spelling=slip)]
+    spelt = [
+        slip for slip in likely if slip in _words_near(index, slip, _SPELLING_SAMPLE, spelling=slip)
+    ]
     inflected = [slip for slip in likely if is_word(slip) or slip.endswith(("ing", "ed", "s"))]
     return _commonest(
         index, spelt or inflected or [slip for slip in likely if len(word) >= _TWO_SLIPS_FROM]
