@@ -38,7 +38,9 @@ _NAMES = {
 _FIELD = lazy_regex(
     r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)"
 )
-_MISSPELT_WATCH = lazy_regex(r"(?:watch|require) (?:file|path|edit|command|text|pattern|test)s?")
+_MISSPELT_WATCH = lazy_regex(
+    r"(?:watch|watches|requires?) (?:in|file|path|edit|change|command|text|pattern|test)s?"
+)
 _NEXT_FIELD = lazy_regex(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
 # What markdown would take for emphasis, an escape, a tag, a strike or a link.

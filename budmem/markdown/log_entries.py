@@ -220,7 +220,7 @@ def _read_content(
             or (basic_only and typed.name not in BASIC_FIELDS)
             or not _is_field(typed, lines, content, among_fields, basic_text)
         ):
-            _note_ignored_guard(document, lines, number, typed)
+            _note_ignored_field(document, lines, number, typed)
         elif _take_field(document, typed, content):
             last_field = typed.lines
             continue
@@ -259,12 +259,15 @@ def _is_field(
     return among_fields or basic_text().isdisjoint(typed.lines) or _is_above_quote(typed, lines)
 
 
-def _note_ignored_guard(
+def _note_ignored_field(
     document: Document, lines: Sequence[str], number: int, typed: _Labelled | None
 ) -> None:
-    """Report a labelled line that sets no field, if its author seems to have meant a guard."""
+    """Report a labelled line that sets no field, if its author seems to have meant one."""
     if typed and _is_meant_as_guard(typed, lines):
         document.note(number, _UNMARKED_GUARD)
+    elif typed and typed.name == "repeats" and _BOLD.match(lines[number]):
+        if re.match(r"`?\d+[-/.]\d+[-/.]\d", typed.raws[0]) and not _has_value(typed):
+            document.note(number, "Repeated is ignored. Write days as YYYY-MM-DD, with commas.")
     elif not typed and looks_like_guard(lines[number]):
         known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
         message = f"This field is ignored. A guard has {known}."
@@ -306,6 +309,10 @@ def _labelled_field(
             end = first + len(listed)
     elif name == "when":
         raws[0], end = _unwrapped(lines, raw, end)
+    elif name == "repeats":  # a long list may be wrapped after a comma
+        while raws[-1].endswith(",") and end < len(lines) and re.match(rf"\s*{MARK}", lines[end]):
+            raws.append(lines[end].strip())
+            end += 1
     elif name in GUARD_FIELDS:
         raws = _more_patterns(lines, name, raw, end)
         end = number + len(raws)
@@ -338,7 +345,8 @@ def _has_value(typed: _Labelled) -> bool:
     """Whether what follows a label can be that field's value, and is not empty or prose."""
     value = " ".join(typed.raws)
     if typed.name == "repeats":  # "Repeated: 2026-03-04 and twice since" is prose
-        return all(re.fullmatch(MARK, item.strip()) for item in value.split(","))
+        items = re.split("[,;]", value.removesuffix(","))
+        return all(re.fullmatch(MARK, item.strip()) for item in items)
     return bool(_CONFIRMATION.fullmatch(value) if typed.name == "confirmed" else value)
 
 

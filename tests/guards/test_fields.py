@@ -233,8 +233,9 @@ def test_an_unclear_watched_text_is_reported_and_does_not_leave_the_whole_file_w
         )
 
 
-def test_a_misspelt_watch_is_reported():
-    (problem,) = parse(log_entry(RULE, **{"watch files": "`src/**`"}), "x.md").problems
+@pytest.mark.parametrize("label", ["watch files", "watches in", "requires command"])
+def test_a_misspelt_watch_is_reported(label):
+    (problem,) = parse(log_entry(RULE, **{label: "`src/**`"}), "x.md").problems
     assert "Watch in" in problem.message
 
 

@@ -241,3 +241,15 @@ def test_a_day_typed_by_hand_counts_and_a_sentence_stays_text(project, corpus):
     )
     assert repeats.tally_repeats(corpus).months == {"2026-03": 1, "2026-04": 1}
     assert not stored(corpus, prose).repeats
+
+
+@pytest.mark.parametrize("typed", ["2026-03-04; 2026-04-01", "2026-03-04,\n2026-04-01,"])
+def test_days_count_however_their_list_is_typed(project, corpus, typed):
+    project.write_log(log_entry(UV, repeated=typed))
+    repeats.record(corpus, [stored(corpus).id])
+    assert len(stored(corpus).repeats) == 3
+
+
+def test_a_day_that_cannot_be_read_is_reported(project):
+    project.write_log(log_entry(UV, repeated="03/04/2026"))
+    assert "Repeated is ignored" in project.run("check", status=1).stdout
