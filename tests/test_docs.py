@@ -25,6 +25,12 @@ def test_the_command_reference_is_current():
     assert reference.PAGE.read_text("utf-8") == reference.render(), "Run `make docs`."
 
 
+def test_the_manual_stays_short():
+    manual = [page for page in PAGES if page != reference.PAGE]
+    assert len(manual) <= 10
+    assert sum(len(page.read_text("utf-8").split()) for page in manual) <= 15_000
+
+
 def test_every_help_has_an_example():
     assert [
         context.command_path
@@ -34,7 +40,9 @@ def test_every_help_has_an_example():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/configuration.md").read_text("utf-8")
+    page = "".join(
+        (ROOT / "docs" / name).read_text("utf-8") for name in ("reference.md", "agents.md")
+    )
     assert [key for key in Config._fields if f"`{key}`" not in page] == ["users_include"]
 
 
@@ -61,7 +69,7 @@ def test_the_readmes_first_command_starts_a_store(project, home):
 
 
 def test_the_api_example_runs(tmp_path):
-    (example,) = blocks("docs/api.md", "python")
+    (example,) = blocks("docs/reference.md", "python")
     subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
 
 

@@ -3,6 +3,7 @@
 A line of `...` in their output stands for any lines.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.agents.events import Session
+from tests.agents.test_history import claude
 from tests.support import Project, day, posix_only
 from tests.test_docs import ROOT, blocks
 
@@ -55,16 +58,22 @@ def follow(steps, folder, ids=None):
         assert re.fullmatch(pattern, printed), (command, printed)
 
 
-def test_the_readmes_example_runs_as_shown(project):
-    *before, after = steps("README.md")
-    project.write("Makefile", "migrate:\n\talembic upgrade head\n")
+def test_the_readmes_example_runs_as_shown(project, home):
+    project.write("src/orders.py", "")
     project.commit()
-    project.run("init")
-    follow(before, project.root, ids := {})
-    project.commit()
-    project.write("Makefile", project.read("Makefile").replace("migrate", "db-upgrade"))
-    project.commit()
-    follow([after], project.root, ids)
+    project.run("init", "--yes")
+    for name in ("first", "second"):
+        said = "why is there a print again? we log with structlog"
+        claude(Project(home), project.root, name, said)
+    follow(steps("README.md"), project.root, ids := {})
+    session = Session(project, "third")
+    session.prompt("Add refunds")
+    project.write("src/refunds.py", "def refund(order):\n    print(order)\n")
+    (shown,) = blocks("README.md", "text")
+    ((readmes_id, real_id),) = ids.items()
+    answer = project.run("hook", stdin=session.payload("Stop")).stdout
+    told = json.loads(answer)["hookSpecificOutput"]["additionalContext"]
+    assert shown.replace(readmes_id, real_id) in told
 
 
 def pip(*arguments):
