@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from budmem.learning.learnings import find_learnings
     from budmem.memory import Memory
 
-__version__ = "1.2.0"
+__version__ = "1.3.0"
 __all__ = [
     "AddResult",
     "BudmemError",

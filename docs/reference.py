@@ -22,6 +22,7 @@ of a regular expression. `--supersedes` may also be spelt `--supersede`.
 At a terminal, text is coloured and wrapped at words, and the first letters of an answer are enough.
 Piped output is plain and is not wrapped. `budmem completion` sets up the Tab key, which completes
 commands, options and ids. The variable `BUDMEM_STORE` stands for `--store`.
+[The reference](reference.md#json) has the keys of `--json`.
 
 | Exit status | Meaning |
 |---|---|

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from budmem import Memory
 from budmem.config import Config
 from docs import reference
 from tests.support import posix_only
@@ -59,6 +58,12 @@ def test_links_lead_to_files_and_headings(page):
         ], anchor
 
 
+def test_the_architecture_page_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    files = re.findall(r"`((?!tests/)[\w/]+\.py)`", page)
+    assert [file for file in files if not (ROOT / "budmem" / file).exists()] == []
+
+
 def test_the_readmes_first_command_starts_a_store(project, home):
     (start,) = blocks("README.md", "sh")
     first = start.splitlines()[0].partition("bin/budmem ")[2]
@@ -83,9 +88,3 @@ def test_the_shell_completes_commands_and_options(project, typed, offered):
         project.run(env={"_BUDMEM_COMPLETE": "bash_complete", **words}).stdout
         == f"plain,{offered}\n"
     )
-
-
-def test_the_repositorys_own_memory_links_to_files_that_exist():
-    with Memory(ROOT) as memory:
-        links = [link for entry in memory.entries() for link in entry.links]
-    assert links and [link for link in links if not (ROOT / link).exists()] == []

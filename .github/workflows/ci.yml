@@ -23,6 +23,17 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
 
+  memory:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0
+      - run: pipx install .
+      - run: budmem index
+      - run: budmem check --base "origin/$GITHUB_BASE_REF" --format github
+
   other-systems:
     strategy:
       fail-fast: false
