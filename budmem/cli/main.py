@@ -1,4 +1,4 @@
-"""The `budmem` command: its help screen, its table of commands, and the one error boundary.
+"""The `budmem` command: its table of commands, help screen and completion, and its errors.
 
 `--help` should feel instant, so this module imports the rest of budmem only when needed.
 """
@@ -29,7 +29,7 @@ _MODULES = {
     "import_export": "import export",
     "publish_sync": "publish sync",
     "install": "install uninstall doctor",
-    "completion": "completion",
+    "main": "completion",
     "servers": "ui mcp hook",
     "git_merges": "resolve merge-driver",
 }
@@ -64,6 +64,12 @@ _KNOWN_ELSEWHERE = {
     "inbox": "flush",
     "help": "--help",
     "version": "--version",
+}
+# For each shell: its start-up file, and the line there that switches completion on.
+_COMPLETION_LINES = {
+    "bash": ("~/.bashrc", 'eval "$(budmem completion bash)"'),
+    "zsh": ("~/.zshrc, after compinit", 'eval "$(budmem completion zsh)"'),
+    "fish": ("~/.config/fish/config.fish", "budmem completion fish | source"),
 }
 
 
@@ -132,6 +138,28 @@ def cli(ctx: click.Context, /, **_: object) -> None:
         from budmem.cli.status import status_command
 
         ctx.invoke(status_command)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(_COMPLETION_LINES), required=False)
+def completion(shell: str | None) -> None:
+    """Make the Tab key complete commands, options and ids.
+
+    With a shell's name, it prints that shell's script. Alone, it says which line to put in which
+    file. bash must be 4.4 or later.
+
+    \b
+    Example:
+      echo 'eval "$(budmem completion bash)"' >> ~/.bashrc
+    """
+    if shell:
+        from click.shell_completion import shell_complete
+
+        shell_complete(cli, {}, "budmem", "_BUDMEM_COMPLETE", f"{shell}_source")
+        return
+    click.echo("To complete commands, options and ids with Tab, add one line for your shell.")
+    for name, (file, line) in _COMPLETION_LINES.items():
+        click.echo(f"\nFor {name}, in {file}:\n  {line}")
 
 
 def run() -> None:
