@@ -1,6 +1,6 @@
-"""The one comparison of entries: which are nearest to a text, and how two of them relate.
+"""Find the entries nearest to a text, and classify how two entries relate.
 
-duplicate  The same fingerprint.
+duplicate  The same text, apart from case and whitespace.
 conflict   Nearly the same sentence, with a negation, a number or one name changed.
 similar    Most words shared, a text that only leaves words out, or a high cosine.
 near       Anything else. The agent judges these.
@@ -29,18 +29,23 @@ if TYPE_CHECKING:
 MAX_MATCHES = 5
 NEAREST_SHOWN = 3
 
-# Two texts are similar from any of these scores. Lower ones stop more new facts, as
-# `benchmarks/quality.py` shows.
+# Two texts count as similar if any one of these scores reaches its threshold. Lower thresholds
+# wrongly hold back more new facts as similar, as `benchmarks/quality.py` shows.
 JACCARD = 0.6
 TERMS_COSINE = 0.6
 MEANING_COSINE = 0.7
 
-_CANDIDATES = 6  # by words, and as many again by meaning
-OPENING = 1500  # characters of a text that the model reads, which bounds its time
+# The fewest candidate entries to fetch by keywords. As many again are fetched by embedding.
+_CANDIDATES = 6
+# Only this many characters from the start of a text are embedded, to bound the time it takes.
+OPENING = 1500
 
 
 class Cosines(NamedTuple):
-    """How alike two texts are by TF-IDF, and by the model if it can read both."""
+    """The cosine similarities of two texts, by TF-IDF (`terms`) and by embedding (`meaning`).
+
+    `meaning` is None if no model was used, or if the model cannot read one of the texts.
+    """
 
     terms: float
     meaning: float | None
@@ -60,10 +65,11 @@ def nearest(
     instructions: bool = True,
     stop_at_copy: bool = True,
 ) -> list[Match]:
-    """The entries nearest to a text, best first, however far. Superseded ones are left out.
+    """Return up to `limit` entries most similar to a text, best first, with no minimum score.
 
-    `pending` are entries that are about to be written. With `stop_at_copy`, an entry that has
-    the same text comes alone, and the model is not loaded.
+    Superseded entries are left out. `pending` are entries that are about to be written, and are
+    compared too. With `stop_at_copy`, if an entry has the same text, only that entry is returned
+    and the embedding model is not loaded.
     """
     new, filters = Entry(id="", title="", text=text), Filters(instructions=instructions)
     if stop_at_copy and (copy := same_text(corpus, text, pending, instructions=instructions)):
@@ -71,7 +77,9 @@ def nearest(
     text = _without_secrets(text)
     meaning = reader_of(corpus, text) if by_meaning else None
     if meaning:
-        meaning.catch_up()  # other processes' entries show after this
+        # Embed new entries before reading the index: this write can make entries that other
+        # processes have added visible.
+        meaning.catch_up()
     counts = tfidf.counts(corpus)
     counts.expect(pending)
     bag, wanted = tfidf.bag(text), max(limit, _CANDIDATES)
@@ -79,7 +87,7 @@ def nearest(
     by_row: dict[int, float | None] = dict.fromkeys(rows)
     if meaning:
         by_row |= _meaning_cosines(meaning, filters, text, rows, pending, wanted)
-    # The texts of a batch meet the same entries again and again.
+    # Cache the loaded entries, because the texts of one batch often have the same candidates.
     loaded = corpus.derived(_loaded_entries)
     loaded |= corpus.index.load(row for row in by_row if row >= 0 and row not in loaded)
     vector = counts.vector(bag, bag)
@@ -97,12 +105,15 @@ def nearest(
 
 
 def close(matches: Sequence[Match]) -> list[Match]:
-    """The matches that are too close for a new text to be saved without asking."""
+    """Return the matches that are so close that a new text must not be saved without asking."""
     return [match for match in matches if match.relation != "near"]
 
 
 def relation(corpus: Corpus, new: Entry, known: Entry, cosines: Cosines | None = None) -> Relation:
-    """How two entries relate. Passing their `cosines` avoids running the model."""
+    """Classify two entries as "duplicate", "conflict", "similar" or, failing those, "near".
+
+    Pass their `cosines` if they are known, to avoid running the embedding model.
+    """
     if fingerprint(new.text) == fingerprint(known.text):
         return "duplicate"
     text = _without_secrets(new.text)
@@ -121,9 +132,10 @@ def share_most_words(first: str, second: str) -> bool:
 def same_text(
     corpus: Corpus, text: str, pending: Sequence[Entry], *, instructions: bool
 ) -> Entry | None:
-    """An entry with this text, unless superseded.
+    """Return an entry with this text that is not superseded, or None if there is none.
 
-    A current entry is preferred, then a retired entry, a rule, and last a pending entry.
+    Among several, prefer a current entry, then a retired entry, then a rule of a rule file, and
+    last an entry in `pending`, which is not written yet.
     """
     stored = queries.first_with_text(corpus.index, text, Filters(instructions=instructions))
     if stored or not pending:
@@ -134,7 +146,10 @@ def same_text(
 
 
 def reader_of(corpus: Corpus, text: str) -> "Meaning | None":
-    """The store's model and vectors, unless there is no model or it cannot read the text."""
+    """Return the store's embedding model and vectors, for comparing `text` by meaning.
+
+    Return None if there is no model, or if it does not know the script that the text is in.
+    """
     meaning = corpus.meaning
     return meaning if meaning and can_read(meaning, text) else None
 
@@ -145,7 +160,7 @@ def can_read(meaning: "Meaning", text: str) -> bool:
 
 
 def _without_secrets(text: str) -> str:
-    """Drop redaction marks, which would make unrelated texts look alike."""
+    """Remove `[REDACTED:...]` placeholders, which would make unrelated texts look alike."""
     return without_redactions(text).strip() or text
 
 
@@ -157,12 +172,17 @@ def _meaning_cosines(
     pending: Sequence[Entry],
     limit: int,
 ) -> dict[int, float | None]:
-    """The cosines of `rows`, and of the rows nearest by meaning. Pending entry n has row ~n."""
+    """Return the cosine between the embeddings of `text` and of candidate entries, by index row.
+
+    The candidates are `rows`, plus the `limit` nearest stored entries and the `limit` nearest
+    `pending` entries. A pending entry has no row yet, so `pending[n]` gets the negative key `~n`.
+    """
     from budmem.recall.model import RECENT_TEXTS
 
     vector = meaning.vector(text[:OPENING])
     cosines = meaning.nearest(vector, filters, limit, also=[row for row in rows if row > 0])
-    # The model remembers the vectors of this many texts. Earlier ones are found by their words.
+    # Embed only the latest pending entries, few enough to fit in the cache of embeddings. Earlier
+    # pending entries can still be found by keywords.
     recent = range(len(pending))[-(RECENT_TEXTS - 64) :]
     vectors = [meaning.embed(pending[at].text[:OPENING]).pooled for at in recent]
     unwritten = {~at: float(each.dot(vector)) for at, each in zip(recent, vectors, strict=True)}
@@ -187,31 +207,37 @@ def _cosines(corpus: Corpus, first: Entry, second: Entry) -> Cosines:
 
 
 def _is_shortened(text: str, known: str) -> bool:
-    """Whether a text only leaves out words of a known one, and keeps at least a third of them."""
+    """Return whether `text` uses only words of `known`, and at least a third of them."""
     short, long = tfidf.bag(text).counts.keys(), tfidf.bag(known).counts.keys()
     return len(short) > 1 and short <= long and 3 * len(short) >= len(long)
 
 
 def _can_both_hold(corpus: Corpus, first: Entry, second: Entry) -> bool:
-    """Whether two entries are parallel cases: in one list, or for different services or files."""
+    """Return whether two entries that seem to conflict can both be true.
+
+    They can if they are items of the same list, or apply to different services or files.
+    """
     if differ_in_scope(first, second) or _in_one_list(first, second):
         return True
     return are_apart(named_services(corpus, first.text), named_services(corpus, second.text))
 
 
 def _in_one_list(first: Entry, second: Entry) -> bool:
-    """Whether two entries are items, rows or paragraphs under one heading of one document.
+    """Return whether two entries are items, rows or paragraphs under one heading of a document.
 
-    Their author wrote them side by side, so they are parallel cases and no contradiction. An
-    imported copy still counts as part of its rule file. Entries that were saved one by one and
-    then promoted to the same section do not count.
+    Their author wrote them side by side, so they describe different cases and do not contradict
+    each other. A copy made by `budmem import` still counts as part of its original file. Entries
+    that were saved separately and later promoted to one section of MEMORY.md do not count.
     """
     place = _place_in_document(first)
     return place is not None and place == _place_in_document(second)
 
 
 def _place_in_document(entry: Entry) -> tuple[str, str, str | None] | None:
-    """The store, file and section of an entry that was written as part of a document."""
+    """Return the store, file and section of an entry that was written as part of a document.
+
+    Return None for an entry that was saved on its own.
+    """
     if entry.is_rule:
         return entry.store, entry.path, entry.section
     if is_imported(entry) and not entry.time:
@@ -222,12 +248,15 @@ def _place_in_document(entry: Entry) -> tuple[str, str, str | None] | None:
 
 
 def known_services(corpus: Corpus) -> dict[str, str]:
-    """The spelling of each service but `general`, by its name in lower case."""
+    """Map the lower-case name of each service in the store to its spelling, omitting `general`."""
     return corpus.derived(_spellings)
 
 
 def named_services(corpus: Corpus, text: str) -> list[str]:
-    """The services that a text names, in its order. "billing-api" does not name `api`."""
+    """Return the known services that a text mentions, in order of first mention.
+
+    Only whole names match: "billing-api" does not mention the service `api`.
+    """
     known = known_services(corpus)
     if not known:
         return []
@@ -236,7 +265,7 @@ def named_services(corpus: Corpus, text: str) -> list[str]:
 
 
 def linked_services(corpus: Corpus, links: Sequence[str]) -> list[str]:
-    """The services whose paths or globs, in the settings, cover a link."""
+    """Return the services whose configured paths or globs match any of `links`."""
     paths = [split_link(link)[0].rstrip("/") for link in links]
     return [
         known_services(corpus).get(name.lower(), name)
@@ -246,7 +275,10 @@ def linked_services(corpus: Corpus, links: Sequence[str]) -> list[str]:
 
 
 def are_apart(mine: Collection[str], theirs: Collection[str]) -> bool:
-    """Whether two texts both have services but share none, so that both rules can hold."""
+    """Return whether two collections of service names are both non-empty and share no name.
+
+    Two rules for such different services do not contradict each other.
+    """
     return bool(mine and theirs) and set(mine).isdisjoint(theirs)
 
 

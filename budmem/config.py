@@ -1,4 +1,4 @@
-"""Settings, and the name of a store's curated file.
+"""Load the settings, and recognise the path of a store's MEMORY.md.
 
 Settings come from the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the
 environment.
@@ -47,15 +47,17 @@ class Config(NamedTuple):
     notes_push: bool = False
     mem0_user_id: str = "budmem"
     mem0_timeout: int = 30
-    users_include: tuple[
-        str, ...
-    ] = ()  # no setting: the part of `include` that may lie outside the repository
+    # Derived, and not a setting: the paths in `include` that come from the user's config file or
+    # the environment. Only these may point outside the repository.
+    users_include: tuple[str, ...] = ()
 
 
 _DEFAULTS = {
     key: value for key, value in Config(services={})._asdict().items() if key != "users_include"
 }
-_LISTS = ("include", "exclude", "wrappers")  # each source adds to these
+# For these settings, the values from the user's file, the store's file and the environment are
+# concatenated instead of overriding each other.
+_LISTS = ("include", "exclude", "wrappers")
 _MOST_WRAPPERS = 50
 _USER_ONLY = (
     "guards",
@@ -94,9 +96,9 @@ def data_dir() -> Path:
 
 
 def _user_folder(variable: str, on_linux: str) -> Path:
-    """Return budmem's folder in the place that the system has for a user's settings or data.
+    """Return budmem's folder within the operating system's folder for user settings or data.
 
-    platformdirs is asked only on Windows, because importing it adds a sixth to a hook's time.
+    platformdirs is used only on Windows, because importing it makes a hook a sixth slower.
     """
     if sys.platform == "win32":
         from platformdirs import user_data_path
@@ -127,8 +129,11 @@ def load(root: Path) -> Config:
 
 
 def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dict[str, Any]:
-    """A clone is untrusted: it may tighten the secret filter and switch hooks off, and never the
-    reverse.
+    """Return the `committed` settings of budmem.toml, without those that it may not set.
+
+    A cloned repository is untrusted. It may tighten the secret filter and switch hooks off, but may
+    not weaken the filter, switch on a hook that the user's own settings (`users`) switch off, or
+    set a user-only key.
     """
     kept = {}
     for key, value in committed.items():

@@ -1,4 +1,4 @@
-"""An entry, its limits, and the results that carry one."""
+"""The `Entry` class, its fields and limits, and the result types that refer to an entry."""
 
 import hashlib
 import os
@@ -13,9 +13,9 @@ from budmem.errors import BudmemError, UnknownEntryError
 CATEGORIES = ("correction", "pattern", "preference", "architecture", "convention")
 GENERAL = "general"
 DEFAULT_IMPORTANCE = 3
-TITLE_WIDTH = 60  # characters of a title that is taken from the text
+TITLE_WIDTH = 60  # the most characters in a title that is generated from an entry's text
 SECTION_SEPARATOR = " > "
-# The Source of an entry that another tool wrote to git notes or to Mem0 starts with one of these.
+# Prefixes of the Source field, for an entry that another tool wrote to git notes or to Mem0.
 NOTES_SOURCE = "git-notes:"
 MEM0_SOURCE = "mem0:"
 ID_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
@@ -31,8 +31,8 @@ MAX_REPEATS = 10_000
 _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
 _ORIGIN_MARKS = {"project": "", "instructions": "rule file"}
-# What would steer a terminal or reorder a line: controls other than tab and line feed, and
-# direction overrides.
+# Characters that could control a terminal or reorder a line of text: control characters other than
+# tab and line feed, Unicode line separators, bidirectional overrides and lone surrogates.
 CONTROLS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
@@ -40,7 +40,8 @@ CONTROLS = re.compile(
 Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
 State = Literal["current", "retired", "superseded", "detached"]
 Relation = Literal["duplicate", "similar", "conflict", "near"]
-# Only a batch has refused texts, and only an import has the last three statuses.
+# The outcome of adding a text. "refused" occurs only when several texts are added at once.
+# "forgotten", "skipped" and "differs" occur only when entries are imported.
 AddStatus = Literal[
     "added",
     "merged",
@@ -52,10 +53,12 @@ AddStatus = Literal[
     "skipped",
     "differs",
 ]
-Decision = Literal["keep both", "merge", "replace"]  # about a text that resembles an entry
+# What to do with a new text that is similar to a stored entry.
+Decision = Literal["keep both", "merge", "replace"]
 
 
-# How a field's value is spelt, checked and merged. A name is a short text, and a line a longer one.
+# The value type of an entry's field, which determines how it is formatted, validated and merged.
+# "name" is a short string, and "line" is a longer one.
 Shape = Literal[
     "category",
     "names",
@@ -75,22 +78,24 @@ LISTS = ("names", "paths", "ids", "cues", "patterns", "regexes")
 
 
 class Field(NamedTuple):
-    """An attribute of an entry that its markdown spells out.
+    """The description of one field of an entry, such as Tags, that is written in its markdown.
 
-    The parser, the renderer, the merge, the flags and the MCP tools are all driven by these.
+    The parser, the renderer, the merge, the command-line flags and the MCP tools are all driven by
+    these descriptions.
     """
 
     label: str
     shape: Shape
     aliases: tuple[str, ...] = ()  # other labels that people type
-    searched: bool = False  # its words find the entry
-    # The option of `add` and `edit`, with its metavar. A field that has one is in MCP too.
+    searched: bool = False  # whether search matches the words in this field
+    # The field's command-line option for `add` and `edit`, with its metavar, such as "--tag TAG". A
+    # field that has an option is also a parameter of the MCP tools.
     flag: str = ""
     help: str = ""
 
     @property
     def joint(self) -> str:
-        """What stands between the items of a list."""
+        """The separator between the items of a list field."""
         return "; " if self.shape == "cues" else ", "
 
     @property
@@ -104,7 +109,7 @@ def _field(default: object, label: str, shape: Shape, **more: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One memory.
+    """One saved memory, or one rule of a rule file.
 
     `path` is relative to its store, lines count from 1, and `date` and `time` are ISO text.
     """
@@ -261,13 +266,14 @@ class Entry:
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
-    # The day on which somebody found that the entry still holds, and a digest of each change to
-    # the code that they saw.
+    # The date on which somebody confirmed that the entry is still true, and a digest of each code
+    # change that they reviewed. `verify` does not report those changes again.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
-    # Each time that somebody had to say the entry again: see text/repeat_marks.py.
+    # One item for each time that a user had to repeat this lesson. text/repeats.py has the format.
     repeats: tuple[str, ...] = _field((), "Repeated", "names")
     stale: str | None = _field(None, "Stale", "day")
-    # The next two fields make an entry an annotation: see markdown/annotations.py.
+    # The next two fields are set only on an annotation, which is an entry that holds the cues and
+    # guards for a rule in a rule file. See markdown/annotations.py.
     annotates: str | None = _field(None, "Annotates", "line")
     lookalikes: tuple[str, ...] = _field((), "Lookalikes", "ids")
     promoted: bool = False
@@ -275,14 +281,16 @@ class Entry:
     log_path: str | None = None
     section: str | None = None
     origin: Origin = "project"
-    # The path to the entry's store from the opened one, unless it is the project's or personal.
+    # The path from the opened store to the store that holds this entry. It is empty for an entry of
+    # the opened store itself or of the personal store.
     store: str = ""
 
     @property
     def state(self) -> State:
-        """The entry's state. Agents get only a current entry, and only its guards hold."""
+        """The entry's state. Only a current entry is sent to agents and has its guards enforced."""
         if self.is_annotation and not self.stale:
-            # An annotation that has its rule is joined with it, so one that stands alone has none.
+            # An annotation (the cues and guards for a rule in a rule file) is merged into its rule
+            # on loading. If it is still a separate entry, its rule was not found.
             return "detached"
         if self.superseded:
             return "superseded"
@@ -290,7 +298,7 @@ class Entry:
 
     @property
     def is_rule(self) -> bool:
-        """Whether the entry stands in a rule file, such as AGENTS.md, which is never changed."""
+        """Whether the entry is in a rule file, such as AGENTS.md, which budmem never changes."""
         return self.origin == "instructions"
 
     @property
@@ -299,7 +307,7 @@ class Entry:
 
     @property
     def is_of_project(self) -> bool:
-        """Whether the project's store that the user opened holds it in its own files."""
+        """Whether the entry is in the opened project store, not a rule file or another store."""
         return self.origin == "project"
 
     @property
@@ -308,7 +316,11 @@ class Entry:
 
     @property
     def is_inherited(self) -> bool:
-        """Whether it is from a store above the opened store, which overrides it and leaves it."""
+        """Whether the entry comes from a store in a parent folder of the opened store.
+
+        Superseding such an entry overrides it for the opened store only, and does not change its
+        file.
+        """
         return self.origin == "inherited"
 
     @property
@@ -317,27 +329,27 @@ class Entry:
 
     @property
     def is_from_outside(self) -> bool:
-        """Whether the entry is personal or shared, and so not about this repository's code."""
+        """Whether the entry is from a personal or shared store, so not about this repository."""
         return self.origin in ("personal", "shared")
 
     @property
     def is_writable(self) -> bool:
-        """Whether budmem may change the entry's words."""
+        """Whether budmem may edit the entry. Rule files and shared stores are read-only."""
         return self.origin not in ("instructions", "shared")
 
     @property
     def is_annotation(self) -> bool:
-        """Whether the entry only holds cues and guards for a rule that stands in a rule file."""
+        """Whether the entry exists only to hold the cues and guards for a rule in a rule file."""
         return bool(self.annotates) and not self.is_rule
 
     @property
     def label(self) -> str:
-        """A one-line name: the title, unless that only repeats the headings above the entry."""
+        """A one-line name: the title, or the text if the title is just the section's heading."""
         return shorten(self.title if has_own_title(self) else self.text, _LABEL_WIDTH)
 
     @property
     def wording(self) -> str:
-        """The text, after the title where that adds words of its own."""
+        """ "title: text", or the text alone if the title repeats its start or the section."""
         return f"{self.title}: {self.text}" if heading_of(self) else self.text
 
 
@@ -346,22 +358,24 @@ _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.m
 FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
 GUARD_FIELDS = tuple(name for name, each in FIELDS.items() if each.shape in ("patterns", "regexes"))
 LONG_LISTS = ("when", *GUARD_FIELDS)  # the list fields whose items are phrases, not names
-GATHERED_LISTS = (*LONG_LISTS, "repeats")  # two copies of one entry have the items of both
+# The list fields for which merging two copies of an entry takes the union of their items.
+GATHERED_LISTS = (*LONG_LISTS, "repeats")
 
 
 @dataclass(frozen=True)
 class Hit:
-    """An entry that a search found. `parts` names what its score is made of."""
+    """An entry that a search found. `parts` has the components of its score, by name."""
 
     entry: Entry
     score: float
     parts: Mapping[str, float] = field(default_factory=dict, compare=False)
-    weak: bool = False  # no entry matched the query well, and this is only among the nearest
+    # True if no entry matched the query well, so that this hit is merely among the nearest.
+    weak: bool = False
 
 
 @dataclass(frozen=True)
 class Match:
-    """A stored entry that a new text repeats, resembles, contradicts, or is only `near`."""
+    """A stored entry that a new text was compared with, how the two relate, and their score."""
 
     entry: Entry
     relation: Relation
@@ -370,27 +384,30 @@ class Match:
 
 @dataclass(frozen=True)
 class AddResult:
-    """What became of a text. `entry` holds it now, and is None if the text was not stored."""
+    """The outcome of adding a text. `entry` is the entry that holds it, or None if not stored."""
 
     status: AddStatus
     entry: Entry | None = None
     matches: tuple[Match, ...] = ()
-    restored: bool = False  # `entry` was retired, and saying it again has made it current
-    nearest: tuple[Match, ...] = ()  # up to three, however far, for the caller to read
-    text: str = ""  # one of several texts, with its secrets hidden
+    restored: bool = False  # `entry` was retired, and adding its text again has restored it
+    # Up to three most similar entries, with no minimum score, for the caller to judge.
+    nearest: tuple[Match, ...] = ()
+    text: str = ""  # the submitted text with secrets hidden; set when adding several at once
     error: BudmemError | None = None  # why the text was refused
     candidate: str | None = None  # the text's id in the inbox, if it came from there
 
     @property
     def is_open(self) -> bool:
-        """Whether the text waits for a decision about its `matches`."""
+        """Whether the text was held back until somebody decides what to do about `matches`."""
         return self.status in ("similar", "conflict")
 
 
 class Tie(NamedTuple):
-    """An annotation, and whether its rule is still in its rule file.
+    """The result of looking in the rule files for the rule that an annotation belongs to.
 
-    Unless the fate is `followed`, `rule` is only the likeliest match.
+    An annotation is an entry that holds the cues and guards for such a rule. `fate` is "followed"
+    if the rule was found, "reversed" if its meaning may have been reversed, and "gone" if it was
+    not found. In the last two cases, `rule` is only the likeliest match, if there is any.
     """
 
     annotation: Entry
@@ -399,26 +416,29 @@ class Tie(NamedTuple):
 
     @property
     def is_only_history(self) -> bool:
-        """Whether the annotation has lost its rule, but held nothing except repeats."""
+        """Whether the annotation's rule is lost, and it holds only a record of repeats.
+
+        It then has no cues, guards or confirmations that would need attaching to another rule.
+        """
         has_more = any(getattr(self.annotation, name) for name in (*LONG_LISTS, "confirmed"))
         return self.fate != "followed" and bool(self.annotation.repeats) and not has_more
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """Something in a user's message that is worth keeping."""
+    """A possible lesson in a user's message, and whether to save it or only offer to save it."""
 
     text: str
     action: Literal["save", "offer"]
 
 
 def spell_category(name: str) -> str:
-    """Return a standard category in lower case, and any other name as it stands."""
+    """Return a standard category in lower case, and any other name unchanged."""
     return name.lower() if name.lower() in CATEGORIES else name
 
 
 def shown_fields(entry: Entry) -> dict[str, str]:
-    """Return the fields that are set as text by label, without the id and the date."""
+    """Map the label of each field that is set to its display text, omitting the id and date."""
     values = {
         name: value
         for name in FIELDS
@@ -434,7 +454,11 @@ def shown_fields(entry: Entry) -> dict[str, str]:
 
 
 def gathered_lists(logged: Entry, bullet: Entry) -> dict[str, Any]:
-    """Return the cues, guards and repeats of a promoted entry's two copies together."""
+    """Return the union of the cues, guards and repeats of a promoted entry's two copies.
+
+    `logged` is the copy in the daily log, and `bullet` the copy in MEMORY.md. The keys of the
+    result are field names.
+    """
     return {
         name: tuple(dict.fromkeys(getattr(logged, name) + getattr(bullet, name)))
         for name in GATHERED_LISTS
@@ -442,13 +466,16 @@ def gathered_lists(logged: Entry, bullet: Entry) -> dict[str, Any]:
 
 
 def code_span(text: str) -> str:
-    """Return one line as markdown code, in which no link, image, tag or mention is live."""
+    """Wrap a line in a markdown code span, so that no link, image, tag or mention is rendered."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text or text[:1] == text[-1:] == " " else f"`{text}`"
 
 
 def is_guarding(entry: Entry) -> bool:
-    """Whether an entry is current and has a guard. `Forbid in` alone is no guard."""
+    """Return whether an entry is current and has a guard.
+
+    `Forbid in` does not count, because it only limits where the other guards apply.
+    """
     has_guards = any(getattr(entry, name) for name in GUARD_FIELDS if name != "forbid_in")
     return has_guards and entry.state == "current"
 
@@ -470,17 +497,20 @@ def heading_of(entry: Entry) -> str:
 
 
 def cue_text(entry: Entry) -> str:
-    """Return an entry's cues as one text, within the limits, for the index and the model."""
+    """Join an entry's "Applies when" cues for indexing, truncated in number and in length."""
     return "; ".join(cue[:MAX_CUE] for cue in entry.when[:MAX_CUES])
 
 
 def file_of(entry: Entry) -> str:
-    """Return the path of an entry's file from the opened store, or from the personal store."""
+    """Return the path of an entry's file, relative to the opened store.
+
+    For a personal entry, the path is relative to the personal store.
+    """
     return f"{entry.store}/{entry.path}" if entry.store else entry.path
 
 
 def file_of_rule(annotation: Entry) -> str:
-    """The file that an annotation's rule was last seen in, from the store."""
+    """Return the store-relative path of the rule file that an annotation's `Annotates` names."""
     return (annotation.annotates or "").partition(SECTION_SEPARATOR)[0]
 
 
@@ -490,7 +520,10 @@ def store_of(entry: Entry) -> str:
 
 
 def marks(entry: Entry) -> list[str]:
-    """Return the words, such as `retired`, that set an entry apart from a current, local one."""
+    """Return the labels to show beside an entry for its origin and state, such as `retired`.
+
+    A current entry of the project's own store has none.
+    """
     found = [_ORIGIN_MARKS.get(entry.origin, entry.origin)]
     if entry.state in ("superseded", "detached"):
         found.append(entry.state)
@@ -504,7 +537,7 @@ def normalise(text: str) -> str:
 
 
 def opens(title: str, text: str) -> bool:
-    """Whether a title is no more than the first words of the text."""
+    """Return whether `text` starts with `title`, ignoring case, spacing and a final ellipsis."""
     return normalise(text[: 4 * MAX_TITLE]).startswith(normalise(title).rstrip(".…"))
 
 
@@ -531,7 +564,11 @@ def derived_id(*parts: str) -> str:
 
 
 def by_prefix(ids: Iterable[str], given: str, noun: str, advice: str) -> str:
-    """Return the id that is `given`, or the only one that starts so. `advice` ends an error."""
+    """Return the id that equals `given`, or else the only id that starts with it.
+
+    Raise `UnknownEntryError` if none or several match. If none does, the message calls the missing
+    thing `noun` and ends with `advice`.
+    """
     prefix = given.strip().lower()
     found = {each for each in ids if prefix and each.startswith(prefix)}
     if prefix in found:

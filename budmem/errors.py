@@ -16,11 +16,12 @@ UI_MODULES = ("jinja2", "markupsafe", "starlette", "uvicorn")
 class BudmemError(Exception):
     """The base of every failure that budmem expects.
 
-    The message is `problem` and then `advice`. A front end that has its own way on, such as a
-    question or a `doctor` fix, shows the problem alone.
+    The message is `problem` followed by `advice`. A front end that offers its own remedy, such as a
+    prompt or a fix suggested by `doctor`, shows only `problem`.
     """
 
-    field: str | None = None  # the field at fault, beside which a form shows the message
+    # The name of the entry field that caused the error. A web form shows the message beside it.
+    field: str | None = None
 
     def __init__(self, problem: str, advice: str = "") -> None:
         super().__init__(f"{problem} {advice}".strip())
@@ -28,7 +29,7 @@ class BudmemError(Exception):
 
 
 class InvalidInputError(BudmemError):
-    """Text, a field or a setting that budmem cannot take."""
+    """A text, a field or a setting is invalid."""
 
 
 class NoStoreError(BudmemError):
@@ -44,7 +45,7 @@ class GitError(BudmemError):
 
 
 class UnknownEntryError(BudmemError):
-    """An id or some words name no entry, or more than one."""
+    """An id or a phrase that should identify one entry matches none, or more than one."""
 
 
 class SecretError(BudmemError):
@@ -52,10 +53,10 @@ class SecretError(BudmemError):
 
 
 class GuardedError(BudmemError):
-    """The change would end a guard, and the user has not said so.
+    """The change would remove or weaken a guard, and the user has not agreed to that.
 
-    `problem` says which guard, for a front end that can ask. The message adds how else to get
-    consent.
+    `problem` names the guard, for a front end that can ask the user to confirm. The full message
+    adds how to give consent without a prompt.
     """
 
     def __init__(self, problem: str, advice: str = "") -> None:
@@ -65,7 +66,7 @@ class GuardedError(BudmemError):
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Name `field` as the one at fault in any expected failure of this block."""
+    """Set `error.field` to `field` on any `BudmemError` that is raised in the block."""
     try:
         yield
     except BudmemError as error:
@@ -74,7 +75,10 @@ def blaming(field: str) -> Iterator[None]:
 
 
 def install_command(*requirements: str) -> str:
-    """The command that adds packages to budmem's own environment, which is seldom on PATH."""
+    """Return the shell command that installs packages into budmem's own Python environment.
+
+    It names the interpreter by its full path, because that environment is seldom on PATH.
+    """
     from importlib.util import find_spec
 
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
@@ -85,7 +89,10 @@ def install_command(*requirements: str) -> str:
 
 
 def warn(source: str, message: str, *values: object) -> None:
-    """Log a warning, for the modules that every hook imports. `logging` is slow to import."""
+    """Log a warning, importing `logging` only when there is something to log.
+
+    Modules that every hook imports use this, because `logging` is slow to import.
+    """
     import logging
 
     logging.getLogger(source).warning(message, *values)

@@ -47,7 +47,7 @@ def clean_command(
       budmem clean --prune
     """
     report: dict[str, Any] = {"archived": [], "not_archived": [], "promote": []}
-    # A bad --days is refused before anything is pruned.
+    # Compute the cutoff first, so that an invalid --days fails before anything is deleted.
     before = removing.cutoff(corpus.store, days)
     if prune:
         _prune(corpus, report, yes, dry_run)
@@ -81,7 +81,10 @@ def _archive(corpus: Corpus, before: str, dry_run: bool) -> dict[str, Any]:
 
 
 def _prune(corpus: Corpus, report: dict[str, Any], yes: bool, dry_run: bool) -> None:
-    """List what is due, ask, delete, and add the outcome to `report`."""
+    """List the long-retired log entries, ask, and delete those that git can restore.
+
+    The outcome is added to `report`, which --json prints.
+    """
     due = removing.due(corpus)
     report |= {"pruned": [], "prunable": due.restorable, "uncommitted": due.uncommitted}
     in_git = corpus.store.repo

@@ -161,7 +161,8 @@ def export(corpus: Corpus, file: Path | None, include_private: bool, as_json: bo
     left_out = set() if include_private else private_ids(corpus)
     advice = "--include-private makes a backup."
     if left_out and not exported:
-        # An empty export would take the place of the last backup, and look like a success.
+        # Fail instead of writing an empty export, which would overwrite the last backup and look
+        # like a success.
         raise BudmemError(f"Git ignores every entry, so nothing was exported. {advice}")
     if left_out:
         output.notice(f"This lacks {output.count(len(left_out), 'private entry')}. {advice}")

@@ -1,4 +1,4 @@
-"""The answering flags of `import` and `sync`, and their report of what came in."""
+"""What `import` and `sync` share: the flags that settle conflicts, and the final report."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +38,11 @@ _OTHERS = {
 
 
 def decision_options(callback: options.Callback) -> Any:
-    """Add the answering flags to a command, and pass the callback `decide` in their place."""
+    """Add the flags that say what to do with an incoming entry that resembles a stored entry.
+
+    The command receives one argument, `decide`, instead of the flags. That function takes the
+    undecided entries and returns the answers, from the flags or else by asking the user.
+    """
 
     @options.flag(
         "--force",
@@ -74,7 +78,8 @@ def _ask(result: "Imported") -> "Answer":
 
 
 def _show_question(result: "Imported") -> None:
-    from budmem.cli import add  # slow to import, and `export` loads this module too
+    # Imported here because it is slow to import, and `export` loads this module without using it.
+    from budmem.cli import add
 
     row = result.row
     output.say(output.styled(row.place, bold=True), "  ", output.styled(row.id, fg="yellow"))
@@ -114,7 +119,8 @@ def _row_json(result: "Imported") -> dict[str, Any]:
 
 
 def report(results: Sequence["Imported"], *, dry_run: bool) -> None:
-    if dry_run or not asking.can_ask():  # otherwise the user has seen the questions
+    # Show the undecided entries, unless the user has already seen them in interactive prompts.
+    if dry_run or not asking.can_ask():
         for result in [each for each in results if each.is_open][:_MOST_SHOWN]:
             _show_question(result)
     notes = []

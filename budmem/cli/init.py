@@ -1,4 +1,4 @@
-"""budmem init"""
+"""The `init` command, which creates a store and offers the other set-up steps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -32,7 +32,8 @@ from budmem.store import Store
 from budmem.store.git import pre_commit_hook, team_logs
 
 _MOST_NAMED = 7
-# The heading of each kind of discovery, and what its command does.
+# For each kind of thing that `init` can find in a repository: the heading to list it under, and
+# what the command that is suggested for it does.
 _KINDS = {
     "rule files": ("rule files", "shares them with the agents that do not load them"),
     "transcripts": ("conversations", "hands them to your agent, which finds the lessons"),
@@ -44,8 +45,8 @@ _KINDS = {
 
 class _Offer(NamedTuple):
     question: str
-    effect: str  # of answering yes
-    take: Callable[[], str]  # does it, and says what was done
+    effect: str  # what answering yes will do, as shown to the user
+    take: Callable[[], str]  # performs the step, and returns a message on what was done
 
 
 @click.command("init")
@@ -140,7 +141,10 @@ def _ask(offer: _Offer) -> bool:
 
 
 def _take(offers: Sequence[_Offer]) -> list[str]:
-    """Take the offers, and return what was done. One that fails does not stop the others."""
+    """Run the accepted set-up steps, and return a message for each step that succeeded.
+
+    If a step fails, its error is printed and the remaining steps still run.
+    """
     done = []
     output.say()
     for offer in offers:
@@ -177,7 +181,11 @@ def _advise_on_logs(store: Store, *, team: bool) -> None:
 
 
 def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
-    """Say what is left to the user, what is true of this repository, and the one next step."""
+    """Print the closing summary of `init`.
+
+    It warns of anything that keeps the installed hooks from running, reports outdated entries and
+    unread conversations, and names the next step.
+    """
     store = corpus.store
     installed = install.installed_agents(store.base)
     for name in installed:

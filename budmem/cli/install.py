@@ -1,4 +1,4 @@
-"""budmem install, uninstall and doctor"""
+"""The commands that manage the set-up of agents: `install`, `uninstall` and `doctor`."""
 
 import shutil
 from collections.abc import Sequence
@@ -104,7 +104,8 @@ def uninstall_command(names: tuple[str, ...], user: bool, as_json: bool) -> None
       budmem uninstall
     """
     base, store = _project()
-    # The store is opened first, so that bad settings stop any change.
+    # Open the store before uninstalling, so that invalid settings raise an error before any file is
+    # changed.
     checked = None if user or names else Store(store or base)
     done = install.uninstall(InstallScope(base, user), names)
     unhooked = pre_commit_hook.uninstall(checked) if checked else None
@@ -141,7 +142,7 @@ def doctor_command(personal: bool, as_json: bool) -> None:
 
 
 def warn_of_obstacles(scope: InstallScope, name: str) -> None:
-    """Say what keeps an agent's installed hooks from running, here or for teammates."""
+    """Print whatever keeps an agent's installed hooks from running, here or for teammates."""
     setup = clients.named(name).SETUP
     obstacles = (
         None if setup.is_approved(scope) else setup.approval,
@@ -153,7 +154,11 @@ def warn_of_obstacles(scope: InstallScope, name: str) -> None:
 
 
 def _offer_pointer(base: Path) -> str | None:
-    """Return the rule file in which the user wants a pointer to MEMORY.md, if any."""
+    """Offer to add a reference to MEMORY.md to a rule file, and return its name if accepted.
+
+    Return None if no file needs the reference or the user declines. If the user cannot be asked,
+    print the command that adds it, and return None.
+    """
     name = install.file_for_pointer(base)
     if name and asking.can_ask():
         yes = "add a few lines, for the agents of teammates who lack budmem"
@@ -177,7 +182,10 @@ def _name_other_agents(base: Path) -> None:
 
 
 def _project() -> tuple[Path, Path | None]:
-    """Return the folder that an agent is started in, and its store if it has one."""
+    """Return the folder that agents start in, and the root of the project's store or None.
+
+    The folder is the root of the git repository, or the working folder outside a repository.
+    """
     try:
         store = store_root().resolve()
     except NoStoreError:
@@ -193,7 +201,11 @@ def _project() -> tuple[Path, Path | None]:
 def _report(
     done: Sequence[Edit], hooked: str | None, base: Path, as_json: bool, line: str, nothing: str
 ) -> None:
-    """Print `line` for each edit and then what became of the git hook, or else `nothing`."""
+    """Print the files that were edited, and what happened to the git hook.
+
+    `line` is the format string for each edit, and `hooked` is the message about the git hook. The
+    text `nothing` is printed if there is neither an edit nor such a message.
+    """
     changes = {
         (path.relative_to(base) if path.is_relative_to(base) else path).as_posix(): what
         for path, _, _, what in done

@@ -55,7 +55,8 @@ _MORE = {
     "Set-up": "install, uninstall, completion, index, watch",
     "Agents": "context, capture, hook, mcp",
 }
-# What other tools call our commands. These names are never run, and only lead to a suggestion.
+# Names that users may know from other tools, each with the budmem equivalent. They are not aliases:
+# typing one only prints a "Did you mean" suggestion.
 _KNOWN_ELSEWHERE = {
     "delete": "forget",
     "remove": "forget",
@@ -99,7 +100,7 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def get_help(self, ctx: click.Context) -> str:
-        """One screen of 24 lines of 80 columns."""
+        """Return the top-level help, laid out to fit a terminal of 24 lines and 80 columns."""
 
         def rows(table: dict[str, str]) -> str:
             return "\n".join(
@@ -120,7 +121,8 @@ class _Commands(click.Group):
     invoke_without_command=True,
     context_settings={
         "help_option_names": ["-h", "--help"],
-        "color": False if os.environ.get("NO_COLOR") else None,  # None is "at a terminal"
+        # With None, click uses colour only if the output is a terminal.
+        "color": False if os.environ.get("NO_COLOR") else None,
     },
 )
 @click.option("--store", type=click.Path(), envvar="BUDMEM_STORE", help="Use this folder's store.")
@@ -133,7 +135,8 @@ def cli(ctx: click.Context, /, **_: object) -> None:
     from budmem.store.local import undo_log
 
     ctx.with_resource(output.logs_as_notices())
-    ctx.with_resource(undo_log.step())  # `undo` takes back a command as a whole
+    # Record all writes of this command as one step, so that `budmem undo` reverts them together.
+    ctx.with_resource(undo_log.step())
     if ctx.invoked_subcommand is None:
         from budmem.cli.status import status_command
 
@@ -172,13 +175,14 @@ def run() -> None:
         from budmem.cli import output
 
         output.notice(_describe(error))
-        # Python would try again to write what a full disk has refused, and print a traceback.
+        # Redirect standard output to the null device. If the error was a full disk, Python would
+        # otherwise fail again when it flushes the output at exit, and print a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(error.exit_code if isinstance(error, click.ClickException) else 1)
 
 
 def _describe(error: Exception) -> str:
-    """Say what went wrong and what to do. An error that nobody expected is raised again."""
+    """Return the message to print for an expected error. Re-raise any other error."""
     import sqlite3
 
     from budmem.errors import BudmemError

@@ -1,4 +1,4 @@
-"""What several commands are given: shared options, the store, and text from a file or a pipe."""
+"""What commands share: common options, opening the store, and reading a file or a pipe."""
 
 import logging
 import os
@@ -35,9 +35,10 @@ global_option = flag("--global", "personal", help="Use your personal store, not 
 
 
 def instructions_option(*jobs: str) -> Callback:
-    """Add --instructions, which prints these files of `instructions/` and ends the command.
+    """Return an --instructions flag that prints `instructions/<job>.md` for each job and exits.
 
-    The steps of longer jobs are kept out of SKILL.md, because an agent loads that on every use.
+    These files hold the steps that an agent follows for a longer job. They are kept out of
+    SKILL.md, because an agent loads all of that file whenever it uses the skill.
     """
 
     def show(context: click.Context, _: click.Parameter, asked: bool) -> None:
@@ -56,13 +57,13 @@ def instructions_option(*jobs: str) -> Callback:
 
 
 def named_store() -> Path | None:
-    """Return the folder that `--store` or BUDMEM_STORE names."""
+    """Return the folder that `--store` or BUDMEM_STORE names, or None if neither is set."""
     named = click.get_current_context().find_root().params["store"]
     return None if named is None else Path(named).expanduser()
 
 
 def wants_personal() -> bool:
-    """Whether --global stands before the command's name or after it."""
+    """Return whether --global was passed, either before or after the subcommand's name."""
     ctx = click.get_current_context()
     return bool(ctx.params.get("personal") or ctx.find_root().params["personal"])
 
@@ -96,12 +97,17 @@ def pass_corpus(callback: Callback, *, create: bool = False, screens: bool = Tru
     return run
 
 
-pass_new_corpus = partial(pass_corpus, create=True)  # for the commands that may start a store
-pass_whole_corpus = partial(pass_corpus, screens=False)  # for those that copy entries elsewhere
+pass_new_corpus = partial(pass_corpus, create=True)  # for commands that may create the store
+# For commands that copy entries elsewhere, and so need their text with no secrets hidden.
+pass_whole_corpus = partial(pass_corpus, screens=False)
 
 
 def _given() -> list[str]:
-    """Return the options on the command line by their first names, and arguments by metavar."""
+    """Return the names of the parameters that the user passed on the command line.
+
+    An option is named by its first spelling, such as `--base`, and a positional argument by its
+    metavar, such as `QUERY`.
+    """
     ctx = click.get_current_context()
     return [
         each.opts[0] if isinstance(each, click.Option) else each.human_readable_name.strip("[]")
@@ -111,7 +117,10 @@ def _given() -> list[str]:
 
 
 def only_one(*groups: str) -> None:
-    """Refuse a call that has two options of one group, such as "--base --staged"."""
+    """Raise a usage error if mutually exclusive options were passed together.
+
+    Each group is a space-separated list of options that exclude each other: "--base --staged".
+    """
     for group in groups:
         clashing = [name for name in _given() if name in group.split()]
         if len(clashing) > 1:
@@ -119,7 +128,7 @@ def only_one(*groups: str) -> None:
 
 
 def needs(names: str, needed: str) -> None:
-    """Refuse a call that has any of the options in `names`, but lacks the option `needed`."""
+    """Raise a usage error if any option in `names` was passed without the option `needed`."""
     given = _given()
     for name in names.split():
         if name in given and needed not in given:
@@ -127,14 +136,19 @@ def needs(names: str, needed: str) -> None:
 
 
 def completing(source: "Callable[[Corpus, str], Iterable[tuple[str, str]]]") -> Callback:
-    """Make a Tab completer from a function that gives ids, each with a text, for a prefix."""
+    """Turn `source` into a click shell-completion callback for ids.
+
+    `source` takes the opened store and the prefix typed so far, and returns (id, description)
+    pairs. If the store cannot be read, nothing is completed.
+    """
 
     def complete(ctx: click.Context, _: click.Parameter, begun: str) -> list[object]:
         from click.shell_completion import CompletionItem
 
         from budmem.recall.corpus import opened
 
-        logging.disable()  # a warning would land in the middle of the line that is being typed
+        # Disable logging: a warning would be printed into the command line that the user is typing.
+        logging.disable()
         with suppress(BudmemError, OSError), ctx, opened(store_root(), screens=True) as corpus:
             found = dict(source(corpus, begun.lower()))
             return [
@@ -159,7 +173,7 @@ def _categories(ctx: click.Context, parameter: click.Parameter, begun: str) -> l
 
 
 def together(*options: Callback) -> Callback:
-    """Join decorators that add options into one."""
+    """Combine several option decorators into one decorator, keeping their order."""
 
     def decorate(callback: Callback) -> Callback:
         for option in reversed(options):
@@ -175,7 +189,8 @@ def _field_option(name: str, field: Field) -> Callback:
     if field.shape in LISTS:
         return option(
             multiple=True,
-            callback=lambda ctx, parameter, values: values or None,  # None stands for "not given"
+            # click passes () for an omitted option. Use None, as for the single-valued options.
+            callback=lambda ctx, parameter, values: values or None,
             help=f"{field.help} May be repeated.",
         )
     if field.shape == "importance":
@@ -228,26 +243,32 @@ class _TwoSpellings(click.Option):
         return names.replace(f", {self.opts[1]}", ""), text
 
 
-# Takes the name of the parameter, and the settings of `click.option`.
+# Defines --supersedes, also spelled --supersede. Call it with the name of the Python parameter and
+# any keyword arguments of `click.option`.
 supersedes_option = partial(id_option, "--supersedes", "--supersede", cls=_TwoSpellings)
 
 
 _MEGABYTE = 1024 * 1024
-# An entry's own limit of 100 KB applies only once its line ends and outer space are tidied.
+# The most bytes of input to read for an entry. This is well above an entry's limit of 100 KB,
+# because that limit applies only after line endings are normalised and outer whitespace is
+# stripped.
 _MAX_ENTRY = 2 * MAX_TEXT_BYTES + 1024
 
 
 def read_value(value: str, limit: int = _MAX_ENTRY, name: str = "100 KB") -> str:
     """Return the value of an option or argument, or all of standard input if the value is `-`.
 
-    `name` words a limit of under a megabyte, for the error.
+    Input of more than `limit` bytes is an error. `name` is how the error message spells that limit,
+    unless the limit is a megabyte or more and is shown in MB.
     """
     if value != "-":
         return value
     name = f"{limit // _MEGABYTE} MB" if limit >= _MEGABYTE else name
     text = _read(sys.stdin.buffer, "The input", limit, name)
     if sys.stdout.isatty() and not sys.stdin.isatty():
-        with suppress(OSError):  # the pipe is used up, so take answers from the terminal
+        # The pipe has been read to its end, so reopen standard input on the terminal for later
+        # prompts.
+        with suppress(OSError):
             sys.stdin = open("CONIN$" if os.name == "nt" else "/dev/tty", encoding="utf-8")  # noqa: SIM115
     return text
 

@@ -38,16 +38,18 @@ from budmem.text.plurals import count as count
 if TYPE_CHECKING:
     from budmem.store import Store
 
-# A command of ours in backticks counts as one word, so that it can be copied. No line may start
-# with ::, which GitHub Actions would obey.
+# Matches one word for line wrapping, with its trailing spaces. A budmem command in backticks counts
+# as one word, so that it can be copied. A line is never broken before `::`, because GitHub Actions
+# runs a line that starts with `::` as a workflow command.
 _WORD = re.compile(r"(?:`/?budmem [^`]{1,40}`|[^ ]| +(?=::))+ *| +")
-# What a wrapped line is indented by: the columns before its last, which two spaces set apart, and
-# then a bullet, a number or a label such as "Applies when: ".
+# Matches the prefix of a line that sets the hanging indent when the line is wrapped. The prefix is
+# everything up to the last double space (the column separator), followed by any bullet, list number
+# or label such as "Applies when: ".
 _COLUMNS = re.compile(r"(?:.*  (?:[A-Z][a-z]+ [a-z]+: )?)?(?:[-!✓] |\d+\. )?")
 
 
 class Styled(str):
-    """Text that is already safe to print, with our own colours in it."""
+    """Text with its control characters already escaped, which may hold budmem's colour codes."""
 
 
 def styled(text: str, **style: Any) -> Styled:
@@ -64,7 +66,8 @@ def join(*pieces: str) -> Styled:
 
 
 def wants_json() -> bool:
-    ctx = click.get_current_context(silent=True)  # a server's thread has none
+    # A thread of a server has no click context, so accept None instead of raising.
+    ctx = click.get_current_context(silent=True)
     return bool(ctx and ctx.params.get("as_json"))
 
 
@@ -83,7 +86,7 @@ def quote(text: str, width: int, margin: str = "  ") -> None:
 
 
 def say_some(lines: Sequence[str], most: int, rest: str = "more") -> None:
-    """Print the first lines, indented, and count the rest."""
+    """Print up to `most` lines, indented, and then how many were left out."""
     for text in lines[:most]:
         say("  ", text)
     if len(lines) > most:
@@ -97,7 +100,7 @@ def say_cues_and_guards(entry: Entry) -> None:
 
 
 def say_guards(holder: object) -> None:
-    """Print each field of the guards of an entry or a `Guard` on a line."""
+    """Print one line for each guard field that is set on `holder`, an `Entry` or a `Guard`."""
     for name in GUARD_FIELDS:
         if patterns := getattr(holder, name):
             say(dim(f"  {FIELDS[name].label}: "), ", ".join(map(code_span, patterns)))
@@ -108,7 +111,10 @@ def notice(*pieces: str) -> None:
 
 
 def notice_sentences(*sentences: object) -> None:
-    """Print one notice. Write a sentence that may not apply as `condition and "Sentence."`."""
+    """Join the sentences into one notice on standard error, skipping any that are falsy.
+
+    A caller can therefore pass an optional sentence as `condition and "Sentence."`.
+    """
     notice(" ".join(str(each) for each in sentences if each))
 
 
@@ -127,9 +133,10 @@ def _fitted(text: str, stream: TextIO) -> str:
 
 
 def wrapped(line: str, width: int) -> str:
-    """Break a line between words, and go on under its last column or after its bullet.
+    """Wrap a line between words to fit `width`, with a hanging indent.
 
-    A word that is wider than the terminal, such as a long path, stays whole so it can be copied.
+    Continuation lines are aligned with the last column of the line, or with the text after its
+    bullet. A word wider than `width`, such as a long path, stays whole so it can be copied.
     """
     from rich.cells import cell_len
 
@@ -152,7 +159,7 @@ def wrapped(line: str, width: int) -> str:
 
 
 def say_json(value: object) -> None:
-    """Print one line of JSON. Entries, findings and other dataclasses may stand in the value."""
+    """Print `value` as one line of JSON. It may contain entries, findings or other dataclasses."""
     text = json.dumps(value, ensure_ascii=False, default=_as_json)
     click.echo(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
 
@@ -165,9 +172,10 @@ def _as_json(value: Any) -> Any:
 def progress(
     label: Callable[[int], str], *, quiet: bool = False
 ) -> Iterator[Callable[[int, int], None]]:
-    """Yield a callback that takes the steps done and their total, which `label` describes.
+    """Show progress during the block, and yield the `callback(done, total)` that updates it.
 
-    A terminal gets a bar that vanishes at the end. A pipe gets the label, unless `quiet` is set.
+    `label(total)` returns the description to show. At a terminal this draws a progress bar that
+    vanishes at the end. Otherwise it prints only the description, or nothing if `quiet` is set.
     """
 
     def announce(done: int, total: int) -> None:
@@ -190,13 +198,16 @@ def progress(
 
 
 def without_workflow_commands(text: str) -> str:
-    """Break up what GitHub Actions would obey in a log: a leading `::`, and `##[` anywhere."""
+    """Insert spaces so that GitHub Actions cannot read the text as a workflow command.
+
+    In a log, it would act on `::` at the start of a line, and on `##[` anywhere.
+    """
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
 
 
 @contextmanager
 def logs_as_notices() -> Iterator[None]:
-    """Show what lower layers log during a command, each message once."""
+    """Print budmem's log messages to standard error during the block, each message once."""
     logger, handler = logging.getLogger("budmem"), _Notices()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -232,7 +243,7 @@ def timestamp(seconds: float) -> str:
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """Join up to `most` names with commas, and count the rest."""
+    """Join up to `most` names with commas, and add "and N more" if any were left out."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
@@ -242,7 +253,7 @@ def score_parts(hit: Hit) -> str:
 
 
 def file(entry: Entry) -> str:
-    """Name an entry's file for a sentence, which must say if it is in the personal store."""
+    """Return an entry's path for a message, after "your personal" if it is a personal entry."""
     return f"your personal {entry.path}" if entry.is_personal else file_of(entry)
 
 
@@ -251,7 +262,7 @@ def where(entry: Entry) -> str:
 
 
 def place(entry: Entry) -> Styled:
-    """Format an entry's `path:line`, its id, and its marks, such as [superseded]."""
+    """Format an entry's `path:line`, its id, and any status labels such as [superseded]."""
     path = styled(f"{file_of(entry)}:{entry.line}".replace("\n", "\\n"), fg="cyan")
     return join(path, "  ", an_id(entry.id), *(f"  [{mark}]" for mark in marks(entry)))
 
@@ -279,7 +290,10 @@ def indented(text: str, margin: str = "  ") -> str:
 
 
 def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, Any]:
-    """Return the JSON on how often the entries' guards would have fired, or {} without guards."""
+    """Return {"replay": [...]}, which says how often the entries' guards would have fired.
+
+    Return {} if none of the entries has a guard in force.
+    """
     guarding = [entry for entry in entries if entry and is_guarding(entry)]
     if not guarding:
         return {}

@@ -76,7 +76,8 @@ def publish_command(
 
 
 def _set_up_merging(store: Store) -> None:
-    # Cover every format, so that two branches add the same lines whichever formats they publish.
+    # List the files of every format, even unpublished ones. Two branches that publish different
+    # formats then add identical lines to .gitattributes.
     patterns = [form.path.format("budmem*") for form in FORMATS.values()]
     try:
         if driver_setup.cover_published(store, patterns):
@@ -205,7 +206,10 @@ def mem0(
 
 
 def _present(exchange: "Exchange[Any]", peer: str, more: dict[str, Any], closing: str) -> None:
-    """Print a sync's report. `more` has further keys for the JSON, and `closing` a last line."""
+    """Print the report of a sync with `peer`, and exit non-zero if entries await a decision.
+
+    `more` holds extra keys for the JSON output. `closing` is a last line for the text output.
+    """
     report, dry_run = exchange.report, exchange.dry_run
     changes = {change: report.changes[change] for change in ("sent", "updated", "removed")}
     if output.wants_json():
@@ -238,7 +242,7 @@ def _present(exchange: "Exchange[Any]", peer: str, more: dict[str, Any], closing
 
 
 def _advise(store: Store, report: "SyncReport") -> None:
-    """Name the entries that the sync left alone, with the reason and what to do."""
+    """Print the ids of the entries that the sync skipped, with the reason and what to do."""
     pull = " A teammate's edit comes with `git pull`, or with the merge of its branch."
     for ids, reason, advice in (
         (

@@ -30,8 +30,9 @@ from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
 from budmem.writing.lookup import name_of
 
-_LISTED = 20  # of each kind, unless kinds are named
-# How to answer each kind of finding without a terminal.
+# The most findings of each kind that `review` lists. With --kind it lists them all.
+_LISTED = 20
+# For each kind of finding, the hint that names the options which resolve it non-interactively.
 _HINTS = {
     "repeated": "`budmem edit ID` gives it a guard, such as --watch-text, "
     "and --dismiss ID waits for another repeat",
@@ -51,7 +52,8 @@ _HINTS = {
     "promote": "--promote ID puts the entry in MEMORY.md",
     "unused": "--retire ID retires the entry",
 }
-# What each answer does, at a terminal. What `fix` does depends on the kind of finding.
+# The description of each choice in the interactive menu. That of `fix` depends on the kind of
+# finding, and is in `_FIXES`.
 _EFFECTS = {
     "merge": "fold them into one entry",
     "supersede": "keep one, in place of the rest",
@@ -188,7 +190,8 @@ def _walk(corpus: Corpus, findings: Sequence[Finding]) -> None:
 
     def visit(finding: Finding) -> None:
         nonlocal skipped_kind
-        # An earlier answer may have changed the finding's entries.
+        # Refresh the finding, because the answer to an earlier finding may have changed its
+        # entries.
         (finding,) = review_actions.still_open(corpus, [finding]) or [finding]
         _show(finding)
         skipped_kind = finding.kind if _settle(corpus, finding) == "next kind" else None
@@ -213,12 +216,16 @@ def _show(finding: Finding) -> None:
         if is_guarding(entry):
             say("   It has guards, which may end if it is retired or superseded.")
     show_evidence(finding)
-    if finding.kind in ("repeated", "rule-copies"):  # their remedy is another command
+    # These kinds are fixed by another command and not from the menu, so print that command.
+    if finding.kind in ("repeated", "rule-copies"):
         say(_HINTS[finding.kind].partition(", and --dismiss")[0], ".")
 
 
 def _settle(corpus: Corpus, finding: Finding) -> str:
-    """Ask until an answer works, and return that answer."""
+    """Ask the user what to do about a finding, carry it out, and return the chosen answer.
+
+    If the action fails, print the error and ask again.
+    """
     names = review_actions.answers_for(finding)
     if not all(entry.is_rule for entry in finding.entries):
         names.append("edit")
@@ -250,11 +257,15 @@ def _carry_out(corpus: Corpus, answer: str, finding: Finding) -> None:
 
 
 def _with_chosen_first(finding: Finding, answer: str) -> Finding:
-    """Ask which of several entries to keep or to edit."""
+    """Ask which of a finding's entries to keep or edit, and return the finding with it first.
+
+    The finding is returned unchanged if it has only one entry or is being dismissed.
+    """
     entries = {
         str(number): entry
         for number, entry in enumerate(finding.entries, 1)
-        if answer not in ("merge", "edit") or not entry.is_rule  # a rule file is never written to
+        # budmem never writes to a rule file, so a rule cannot be edited or merged into.
+        if answer not in ("merge", "edit") or not entry.is_rule
     }
     if answer == "dismiss" or len(finding.entries) < 2:
         return finding
@@ -266,7 +277,10 @@ def _with_chosen_first(finding: Finding, answer: str) -> Finding:
 
 
 def _ask_target(finding: Finding) -> str | None:
-    """Ask for the new path or the rule of a fix. None stands for the finding's own suggestion."""
+    """Ask for the target of a fix: the rule for detached guards, or a dead link's new path.
+
+    Return None if the fix needs no target, or if the user accepts the default for a dead link.
+    """
     if finding.kind == "detached":
         return str(click.prompt("The id of the rule?", default=finding.target))
     if not finding.dead_path:

@@ -32,7 +32,8 @@ from budmem.recall.corpus import Corpus
 @click.option(
     "--mode",
     type=click.Choice(MODES),
-    metavar="[hybrid|keyword]",  # rrf ranks worse, so it is accepted but not offered
+    # The mode `rrf` is accepted too, but the help leaves it out because it ranks worse.
+    metavar="[hybrid|keyword]",
     default="hybrid",
     show_default=True,
     help="hybrid ranks by meaning and keywords. keyword needs no model, and is quicker.",

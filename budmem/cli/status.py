@@ -23,7 +23,8 @@ _LISTED = 5
 _MONTHS_OF_REPEATS = 6
 _BARS = 12
 _BAR_WIDTH = 24
-# The kinds of use, each with its key in JSON and its line.
+# The ways in which an entry can be used, each with its key in the JSON of `stats` and its label in
+# the text output.
 _USES = {
     "denials": ("denials", "Calls denied"),
     "raised": ("raised", "Rules raised by a change"),
@@ -100,7 +101,10 @@ def _unanswered_repeats(corpus: Corpus) -> int:
 
 
 def _show_needs(needs: list[str], advice: list[str]) -> None:
-    """Print what needs attention. Advice on the set-up is a notice, so goes to standard error."""
+    """Print the "Needs attention" section, unless it is empty.
+
+    `needs` go to standard output. `advice`, which is about the set-up, goes to standard error.
+    """
     if not needs and not advice:
         return
     tell, mark = say if needs else notice, output.styled("  ! ", fg="red")
@@ -191,7 +195,8 @@ def stats_command(corpus: Corpus, as_json: bool) -> None:
     _section("Use in this clone", [*uses, f"Never given in any way: {never}"])
     _bars("Categories", figures["categories"].items())
     _bars("Services", figures["services"].items())
-    months = figures["months"].items()  # the newest first, and then the undated
+    months = figures["months"].items()
+    # Sort the newest month first, and the row for undated entries last.
     _bars("Months", sorted(months, key=lambda row: (row[0][0].isdigit(), row[0]), reverse=True))
     most = counted.having("recalled")[:_LISTED]
     _section(
@@ -209,7 +214,7 @@ def stats_command(corpus: Corpus, as_json: bool) -> None:
 
 
 def _figures(counted: "Tally") -> dict[str, Any]:
-    """Return the figures of `stats`, by their keys in JSON."""
+    """Return the counts and lists that `stats` shows, keyed as in its JSON output."""
     states = {
         "entries": "current",
         "promoted": "promoted",

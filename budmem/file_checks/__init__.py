@@ -1,1 +1,1 @@
-"""Damage and secrets in files and in a branch."""
+"""Find damage and secrets in a store's files, and what a branch does to its entries."""

@@ -1,4 +1,4 @@
-"""What a branch does to entries: what became of each, and what it wrongly brings back."""
+"""Find how a branch changes entries, and which removed entries or guards it brings back."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -21,7 +21,8 @@ from budmem.store.store import Store
 Kind = Literal["added", "edited", "removed", "superseded", "promoted", "archived"]
 
 
-# An entry's id with one of its guard's fields and a pattern of it. With neither, the entry itself.
+# Identifies one guard pattern as (entry id, field name, pattern), or a whole entry as (entry id,
+# "", "").
 _Part = tuple[str, str, str]
 
 
@@ -30,7 +31,7 @@ class EntryChange:
     kind: Kind
     old: Entry | None
     new: Entry | None
-    fields: tuple[str, ...] = ()  # what an edit changed
+    fields: tuple[str, ...] = ()  # the names of the fields that an edit changed
 
     @property
     def entry(self) -> Entry:
@@ -41,9 +42,11 @@ class EntryChange:
 
 
 def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entry]:
-    """Return the files' entries as the index has them.
+    """Return the entries and rules of the files, combined in the way that the index does it.
 
-    An entry that another supersedes counts as superseded, unless `as_flagged`.
+    A promoted entry's two copies become one entry, and a rule gets the cues and guards of its
+    annotation. An entry named in another entry's `Supersedes` field is returned as superseded. With
+    `as_flagged`, only an entry that is itself marked in its file is superseded.
     """
     files = list(files)
     places = defaultdict(list)
@@ -65,7 +68,10 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
 
 
 def ties(files: Collection[Scanned]) -> list[Tie]:
-    """Tie each current annotation, which has cues and guards, to its rule in a rule file."""
+    """Match each current annotation to the rule, in a rule file, whose cues and guards it holds.
+
+    An annotation whose rule is lost is left out if it holds only a record of repeats.
+    """
     entries = _stored(files)
     in_force = [
         entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)
@@ -89,9 +95,10 @@ def _rules(files: Iterable[Scanned]) -> list[Entry]:
 
 
 def between(before: Collection[Scanned], after: Collection[Scanned]) -> list[EntryChange]:
-    """Return what became of each entry between two states of a store's files."""
+    """Return the changes to entries between two versions of a store's files."""
     changes = _compare(memories(before), memories(after), [*before, *after])
-    # A promoted entry has its bullet's wording, which hides an edit to its log entry.
+    # A promoted entry takes its text from its bullet in MEMORY.md, so the comparison above misses
+    # an edit to its copy in the log. Compare the log copies separately.
     reworded = {change.entry.id for change in changes if "text" in change.fields}
     old = _behind_bullets(before)
     for key, (bullet, logged) in _behind_bullets(after).items():
@@ -105,7 +112,10 @@ def between(before: Collection[Scanned], after: Collection[Scanned]) -> list[Ent
 
 
 def of_guards(before: Collection[Scanned], after: Collection[Scanned]) -> list[EntryChange]:
-    """Return the changes to guards. One is also removed if its entry is superseded or retired."""
+    """Return a change for each entry whose guard patterns differ between `before` and `after`.
+
+    The guards of an entry that was superseded or retired count as removed.
+    """
 
     def in_force(files: Collection[Scanned]) -> list[Entry]:
         guarding = filter(is_guarding, memories(files, as_flagged=True))
@@ -122,7 +132,10 @@ def of_guards(before: Collection[Scanned], after: Collection[Scanned]) -> list[E
 def _compare(
     before: Sequence[Entry], after: Sequence[Entry], files: Iterable[Scanned]
 ) -> list[EntryChange]:
-    """Return what became of each entry. `files` are those of both states."""
+    """Pair the entries of `before` and `after`, and return a change for each that differs.
+
+    `files` holds the files of both versions.
+    """
     logged = {fingerprint(entry.text): entry for entry in before if not entry.is_rule}
     changes = []
     for old, new in pair_entries(before, after, (file.document for file in files)):
@@ -136,7 +149,10 @@ def _compare(
 
 
 def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
-    """Map each log entry's id to its bullet and itself. Without a bullet, the entry is both."""
+    """Map each log entry's id to the pair (its promoted copy in MEMORY.md, the log entry).
+
+    If the entry has no copy in MEMORY.md, both items are the log entry.
+    """
     entries = _stored(files)
     bullets = {entry.id: entry for entry in entries if is_curated(entry.path)}
     return {
@@ -147,7 +163,11 @@ def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
 
 
 def _arrival(entry: Entry, same: Entry | None) -> EntryChange:
-    """Name a new entry's change. A bullet with the `same` text as a log entry is a promotion."""
+    """Classify an entry that is new as "promoted" or "added".
+
+    `same` is an earlier entry with the same text, if any. The new entry is a promotion if it is in
+    MEMORY.md and `same` is a log entry that is not superseded.
+    """
     if same and not same.superseded and is_curated(entry.path) and not is_curated(same.path):
         return EntryChange("promoted", same, entry)
     return EntryChange("added", None, entry)
@@ -178,10 +198,11 @@ def _is_archived(entry: Entry) -> bool:
 def comebacks(
     store: Store, ref: str, before: Snapshot, after: Snapshot, files: Mapping[str, Scanned]
 ) -> Iterator[Finding]:
-    """Report the entries and guards that a branch adds, and that its base has had and removed.
+    """Report the entries and guards that this branch adds although its base branch removed them.
 
-    A squash merge copies a branch's changes, so git takes them for new when the branch is merged
-    again. `before` is the merge base with `ref`, and `files` are those of `after`.
+    This happens after a squash merge: it copies the branch's changes, so git treats them as new
+    when the branch is merged again. `ref` is the base branch, `before` is the snapshot at the merge
+    base, and `files` are the scanned files of the snapshot `after`.
     """
     changed = [path for path, text in after.memory.items() if text != before.memory.get(path)]
     added = _parts_in((path, after.memory[path]) for path in changed)
@@ -196,7 +217,8 @@ def comebacks(
     back = added & removed
     if back:
         back -= _parts_in(tip.memory.items())
-    # The plain check judges the ids that the branch has put on, or taken off, the forgotten list.
+    # Skip ids that are on the list of forgotten entries at the merge base or on this branch. The
+    # ordinary `budmem check` deals with those.
     judged = before.forgotten | after.forgotten
     for file in (files[path] for path in changed):
         for entry in file.document.entries:

@@ -30,7 +30,9 @@ _ADVICE = (
     " allow it with `budmem check --allow -`."
 )
 _WITHHELD = "(not shown, since it holds a secret)"
-_LEAD_IN = 40  # characters before a secret that tell it from the file's others
+# Up to this many characters before a secret go into its finding's id, to distinguish it from other
+# secrets in the same file.
+_LEAD_IN = 40
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,10 @@ class Scanned:
     path: str
     text: str
     filter: SecretFilter
-    scope: Scope | None = None  # for a rule file
-    place: str = ""  # of its store, if that is a package of the one that is checked
+    scope: Scope | None = None  # set only if this is a rule file
+    # The path from the store being checked to this file's store, if the file belongs to a package's
+    # store below it. Otherwise it is empty.
+    place: str = ""
 
     @cached_property
     def document(self) -> Document:
@@ -51,7 +55,7 @@ class Scanned:
 
     @cached_property
     def leaks(self) -> list[Leak]:
-        """The secrets in the raw text, so comments, front matter and unknown fields count too."""
+        """The secrets in the raw text, including comments, front matter and unknown fields."""
         return self.filter.find(self.text)
 
     @cached_property
@@ -68,9 +72,10 @@ class Scanned:
     def finding(
         self, kind: str, line: int, message: str, ids: tuple[str, ...], *about: str
     ) -> Finding:
-        """Build a finding whose id outlasts archiving.
+        """Build a finding in this file, with an id that stays the same when the file is archived.
 
-        The id does not depend on `ids`, since one of those may be a hash of a text with a secret.
+        The id is derived from `kind`, the file's name and `about`. The entry `ids` are left out of
+        it, because an entry's id may be a hash of a text that contains a secret.
         """
         name = ARCHIVE_SUFFIX.sub("", self.shown_path.rpartition("/")[2])
         return Finding(
@@ -83,7 +88,7 @@ class Scanned:
         )
 
     def about(self, kind: str, entry: Entry, message: str) -> Finding:
-        """Build a finding on one entry. `{0}` in the message stands for the entry's id."""
+        """Build a finding on one entry. `{0}` in the message is replaced by the entry's id."""
         name = self.filter.hide(entry.id)
         return self.finding(kind, entry.line, message.format(name), (entry.id,), name)
 
@@ -119,7 +124,7 @@ class Scanned:
         )
 
     def values_on(self, first: int, last: int) -> dict[str, str]:
-        """The type of each secret that touches these lines, by its value."""
+        """Map each secret that overlaps the lines `first` to `last` to its type."""
         if not self.leaks:
             return {}
         start, end = self._starts[first - 1], self._starts[min(last, len(self._starts) - 1)]
@@ -128,7 +133,11 @@ class Scanned:
         return {self.text[leak.start : leak.end]: leak.type for leak in self.leaks[low:high]}
 
     def wording(self, entry: Entry) -> str:
-        """Return an entry's words without its secrets, even those that only its markup revealed."""
+        """Return an entry's title and text with its secrets redacted.
+
+        The secrets found in the entry's raw markdown are redacted too, since some are recognisable
+        only there. If one cannot be located in the parsed text, return a placeholder instead.
+        """
         text = entry.wording
         for value, type_ in self.values_on(entry.line, entry.end_line).items():
             if value not in text:
@@ -146,7 +155,7 @@ _FIX = "`budmem check --fix`"
 
 
 class Checker:
-    """Checks one snapshot after another, and scans again only the files that differ."""
+    """Checks successive snapshots of a store's files, rescanning only the files that changed."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -167,7 +176,10 @@ class Checker:
         return list(self._files.values())
 
     def check(self, files: Snapshot, only: Collection[str] | None = None) -> list[Finding]:
-        """Check a snapshot. Files outside `only` get just the checks that span several files."""
+        """Return the findings for a snapshot of the store, sorted by path and line.
+
+        `only` limits the per-file checks to those paths. Cross-file checks cover all files.
+        """
         findings = damage_in(self._store, self.scan(files), files.forgotten, only)
         secrets = SecretFilter(self._store, allowed=self._allowed)
         for path, reason in files.unreadable.items():
@@ -180,10 +192,15 @@ class Checker:
 def damage_in(
     store: Store, files: Sequence[Scanned], forgotten: set[str], only: Collection[str] | None = None
 ) -> list[Finding]:
-    """Check a store's memory files. Those outside `only` get just the checks that span files."""
+    """Return the findings for a store's memory files.
+
+    `only` limits the per-file checks to those paths. Cross-file checks cover all files.
+    """
     own = (each for file in files if only is None or file.path in only for each in _in_file(file))
     findings = [*own, *_repeated_ids(files)]
-    if any(_dangling(files, forgotten)):  # only then is it worth reading the stores above
+    # Read the ids of the parent stores only if a `Supersedes` field names an id that is unknown in
+    # this store.
+    if any(_dangling(files, forgotten)):
         findings += _dangling(files, forgotten | _ids_above(store))
     findings += _left_behind(files)
     for file, bullet, _ in mixed_bullets(files):
@@ -194,12 +211,16 @@ def damage_in(
 
 
 def _allowed_above(store: Store) -> set[str]:
-    """Return the root's allowed secrets, which also hold in a package checked from the root."""
+    """Return the hashes of allowed secrets from the store that the check was started in.
+
+    When a monorepo is checked from its root, the root's allowlist also applies to each package's
+    store. The set is empty if `store` is itself the starting store.
+    """
     return hashlist.read(store.seen_from, hashlist.ALLOWLIST) if store.seen_from else set()
 
 
 def _ids_above(store: Store) -> set[str]:
-    """Return the ids, present or forgotten, of the stores above a package."""
+    """Return the ids of all entries, present or forgotten, in the parent stores of `store`."""
     found: set[str] = set()
     for files in map(on_disk, relatives.above(store)):
         found |= files.forgotten | {
@@ -224,7 +245,11 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
 
 
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
-    """Report the guards that do nothing. An annotation read without its rule is "detached"."""
+    """Report the guards that have no effect, such as those with an invalid pattern.
+
+    "Detached" entries are checked as well as current ones. An entry that holds the guards for a
+    rule in a rule file always has that state here, because its file is parsed on its own.
+    """
     for span in file.document.spans:
         entry = span.entry
         if entry.state not in ("current", "detached"):
@@ -242,7 +267,7 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
 
 
 def _stray_markers(file: Scanned) -> Iterator[Problem]:
-    """Report the markers that remain of a git conflict after its first marker was deleted."""
+    """Report the git conflict markers that remain after the opening `<<<<<<<` was deleted."""
     lines = file.document.lines
     if file.document.conflicted or not any(map(_STRAY_MARKER.match, lines)):
         return
@@ -255,9 +280,9 @@ def _stray_markers(file: Scanned) -> Iterator[Problem]:
 
 
 def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
-    """Yield each entry that repeats an id, with the entry that keeps the id.
+    """Yield (entry with a duplicate id, entry that keeps that id) for each duplicate.
 
-    A bullet may share the id of its log entry.
+    A promoted entry has the same id in MEMORY.md and in its log, which is not a duplicate.
     """
     places: dict[str, list[Entry]] = defaultdict(list)
     for file in files:
@@ -276,9 +301,11 @@ def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
 
 
 def are_rival_versions(one: Entry, other: Entry) -> bool:
-    """Whether two entries with one id are one entry, before and after it or its guard was ended.
+    """Return whether two entries with the same id are an old and a new version of one entry.
 
-    Giving one of them a new id would keep alive what somebody has ended.
+    They are if they have the same timestamp or text, but differ in their guards or in being
+    current. Neither may then be given a new id, because that would keep in force an entry or a
+    guard that somebody has retired or removed.
     """
     same_moment = bool(one.time) and (one.date, one.time) == (other.date, other.time)
     if not same_moment and fingerprint(one.text) != fingerprint(other.text):
@@ -288,9 +315,11 @@ def are_rival_versions(one: Entry, other: Entry) -> bool:
 
 
 def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
-    """Sort entries that share an id, the one with the best claim to it first.
+    """Sort entries that share an id, so that the entry that should keep the id comes first.
 
-    That is the entry that its bullet, its log entry or a Supersedes means, or else the oldest.
+    Prefer an entry whose text is also in `others` (the copies with that id in MEMORY.md for log
+    entries, and the reverse). Next prefer a superseded entry, since a `Supersedes` field refers to
+    it, then a promoted entry, and then the oldest.
     """
     paired = {fingerprint(other.text) for other in others}
 
@@ -350,9 +379,10 @@ def _logged_by_id(files: Sequence[Scanned]) -> dict[str, Entry]:
 
 
 def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
-    """Report the bullets that are superseded only in their logs.
+    """Report the entries that are marked as superseded in their log but not in MEMORY.md.
 
-    Git merges file by file, so one side can supersede an entry while the other side promotes it.
+    This happens when one branch supersedes an entry and another promotes it, because git merges
+    each file separately.
     """
     logged = _logged_by_id(files)
     for file in (file for file in files if is_curated(file.path)):
@@ -364,9 +394,10 @@ def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
 
 
 def mixed_bullets(files: Sequence[Scanned]) -> Iterator[tuple[Scanned, Entry, Entry]]:
-    """Yield each bullet that has lost lines to another bullet or gained some, with its log entry.
+    """Yield (file, bullet, its log entry) for each bullet of MEMORY.md that a merge has garbled.
 
-    Where two branches add bullets that have lines in common, git keeps those lines only once.
+    When two branches add bullets that have lines in common, git keeps those lines only once. One
+    bullet then loses lines, and a later bullet may gain them.
     """
     logged = _logged_by_id(files)
     for file in (file for file in files if is_curated(file.path) and not file.document.conflicted):
@@ -390,9 +421,10 @@ def _lines(entry: Entry) -> set[str]:
 
 
 def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
-    """Report the forgotten entries that are back.
+    """Report the entries that were deleted with `budmem forget` but are in the files again.
 
-    After a squash merge or a cherry-pick, git takes a forgotten entry on another branch for new.
+    After a squash merge or a cherry-pick, git treats the copy on another branch as new, so a later
+    merge brings the entry back.
     """
     found = [
         (file, entry) for file in files for entry in file.document.entries if entry.id in forgotten
