@@ -41,12 +41,15 @@ from budmem.text import globs
 from budmem.text.lines import well_formed, without_bom
 
 SCHEMA_VERSION = 2
-IN_TEXT = "in text"  # in the `budmem` field, this says that the record is the text's last line
+# The value of an item's `budmem` metadata field when the packed record was too large for the
+# metadata, and is stored as the last line of the item's text instead.
+IN_TEXT = "in text"
 _TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
 _OUR_TYPE = "CTX"
 _ECLIPSE_ID = re.compile(rf"ECL-({'|'.join(_TYPES)})-(\d{{4,9}})")
 _SOURCE_TYPE = re.compile(rf"{MEM0_SOURCE}(?:ECL-)?({'|'.join(_TYPES)})\b")
-# The host and the path of a remote, without its scheme, login, port, `.git` and last slash.
+# Captures the host and the path of a git remote's URL, leaving out the scheme, user, port, `.git`
+# suffix and trailing slash.
 _REMOTE = re.compile(
     r"(?i)(?:[a-z+]+://(?:[^/]*@)?([\w.-]+)(?::\d*)?/|(?:[^/:]*@)?([\w.-]{2,}):(?!//))"
     r"/*(.+?)(?:\.git)?/*"
@@ -56,7 +59,7 @@ _SPELLINGS = ("https://{}/{}", "http://{}/{}", "git@{}:{}", "ssh://git@{}/{}")
 
 @dataclass
 class Mem0Item:
-    """An item as Mem0 lists it. `problem` says why it is no use, if its shape is wrong."""
+    """An item from Mem0's listing. If it is malformed, `problem` says what is wrong."""
 
     id: str
     text: str
@@ -95,12 +98,16 @@ class Mem0Item:
 
     @property
     def version(self) -> str:
-        """The schema's version. Some vector stores give 2 back as "2" or as 2.0."""
+        """The item's schema version as a string. Some vector stores return 2 as "2" or 2.0."""
         return str(self.metadata.get("schema_version") or 1).removesuffix(".0")
 
 
 def read(item: Mem0Item) -> Record:
-    """Return the record that budmem packed into an item, or make one from another tool's item."""
+    """Return the entry record for a Mem0 item.
+
+    An item that budmem wrote carries its record as JSON. For an item that another tool wrote, build
+    a record from the text and metadata.
+    """
     metadata = item.metadata
     kind = metadata.get("eclipse_type", _OUR_TYPE)
     if not item.text.strip():
@@ -128,7 +135,11 @@ def read(item: Mem0Item) -> Record:
 
 
 def upgraded(item: Mem0Item) -> dict[str, Any]:
-    """Return an item's metadata at version 2, saving the `updated_at` that a write resets."""
+    """Return an item's metadata, upgraded to schema version 2.
+
+    Writing the upgrade resets Mem0's `updated_at`, so that time is kept in `last_action_at` unless
+    the item already has one.
+    """
     old = item.metadata
     acted = old.get("last_action_at") or item.updated_at or item.created_at or records.timestamp()
     return old | {
@@ -140,12 +151,19 @@ def upgraded(item: Mem0Item) -> dict[str, Any]:
 
 
 def title_of(entry: Entry) -> str:
-    """Return a title that identifies an entry, never a heading that other entries share."""
+    """Return the entry's own title, or else a title derived from its text.
+
+    A section heading is not used, because other entries share it and the title must identify this
+    entry.
+    """
     return entry.title if has_own_title(entry) else derive_title(entry.text)
 
 
 def metadata_of(record: Record, old: dict[str, Any], packed: str) -> dict[str, Any]:
-    """Return the metadata for an entry's item, given the `old` metadata that the item has."""
+    """Return the metadata to store in Mem0 for a record, keeping other keys of the `old` metadata.
+
+    `packed` is the record serialised as JSON.
+    """
     title, status = title_of(records.entry_of(record)), old.get("status", "active")
     if record["superseded"]:
         status = "superseded"
@@ -163,7 +181,11 @@ def metadata_of(record: Record, old: dict[str, Any], packed: str) -> dict[str, A
 
 
 def type_of(record: Record) -> str:
-    """Return a record's kind if Mem0 has such a type, or else the type that it came with."""
+    """Return the Mem0 item type (`eclipse_type`) for a record.
+
+    That is the record's kind if it is a valid type, else the type named in its source if it was
+    imported from Mem0, else the default.
+    """
     kind = (record["kind"] or "").upper()
     if kind in _TYPES:
         return kind
@@ -172,10 +194,11 @@ def type_of(record: Record) -> str:
 
 
 def project_ids(store: Store, working_folder: Path) -> list[str]:
-    """Return the project's id, and then the other ids under which Mem0 may hold its items.
+    """Return the project's Mem0 id, followed by the other ids that its items may be stored under.
 
-    An id is a hash of origin's URL. Releases hashed the URL as each clone spelt it, and other
-    tools still do, so there is an id for this clone's spelling and for each usual one.
+    An id is a hash of origin's URL, and the first uses the normalised URL. Older budmem releases
+    and other tools hash the URL exactly as a clone has it, so ids are also returned for this
+    clone's URL and for each common way to write it.
     """
     names = [str(store.base)]
     if store.repo and (url := git.setting(store.repo, "remote.origin.url")):
@@ -185,13 +208,18 @@ def project_ids(store: Store, working_folder: Path) -> list[str]:
 
 
 def _spellings(url: str) -> list[str]:
-    """Return the URLs of a remote. The first is `https://host/path.git`, in lower case."""
+    """Return the common ways to write a git remote's URL, followed by `url` itself.
+
+    The first is the normalised form: `https://host/path.git`, in lower case.
+    """
     found = _REMOTE.fullmatch(url)
-    if not found:  # a folder
+    if not found:  # a local path has no other forms
         return [url]
     host = re.sub(r"^(?:www|ssh|altssh)\.(?=.*\.)", "", (found[1] or found[2]).lower())
     path = found[3]
-    if host == "dev.azure.com":  # its paths over SSH and over HTTPS differ by these parts
+    if host == "dev.azure.com":
+        # Azure's SSH paths start with `v3/` and its HTTPS paths contain `/_git/`. Strip both, so
+        # that the two URLs of a repository give the same path.
         path = path.removeprefix("v3/").replace("/_git/", "/")
     usual = [
         form.format(host, name) + ending
@@ -203,7 +231,10 @@ def _spellings(url: str) -> list[str]:
 
 
 def _workspace(store: Store, start: Path) -> str | None:
-    """Return the path from the git root of the nearest package of a pnpm or npm workspace."""
+    """Find the nearest pnpm or npm workspace package at or above the folder `start`.
+
+    Return its path relative to the git root, or None if there is no such package.
+    """
     folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(store.base)]
     for depth, package in enumerate(folders, 1):
         if not (package / "package.json").is_file():
@@ -234,10 +265,11 @@ def _workspace_patterns(store: Store, root: Path) -> list[str]:
     return [pattern for pattern in found if isinstance(pattern, str)]
 
 
-# Hosted Mem0 has refused metadata of more characters than this. The record then goes in the text.
+# Hosted Mem0 has refused metadata longer than this many characters. After such a refusal, the
+# request is retried with the packed record appended to the item's text instead.
 _METADATA_LIMIT = 2000
-# Mem0 answers 413 both for a full quota and for one request that is too large. Below this many
-# characters, it can only be the quota.
+# Mem0 returns HTTP 413 both for a full quota and for an oversized request. If the request had fewer
+# characters than this, a 413 is taken to mean that the quota is full.
 _LARGE_REQUEST = 10_000
 
 
@@ -247,7 +279,11 @@ class Mem0Exchange(Exchange[Mem0Item]):
     def run(
         self, projects: Sequence[str], config_file: Path | None = None, host: str | None = None
     ) -> SyncReport:
-        """Sync with the items of `projects`, and add to the first. Mem0's failures are warnings."""
+        """Sync the store with the Mem0 items of the project ids in `projects`.
+
+        New items are added under the first id. A Mem0 failure becomes a warning in the returned
+        report, and is not raised.
+        """
         try:
             self._client = Mem0(self.corpus.store, projects, config_file=config_file, host=host)
             with closing(self._client):
@@ -262,7 +298,8 @@ class Mem0Exchange(Exchange[Mem0Item]):
         self.start(self._listed, [f"{client.key} {project}" for project in client.projects])
         self._receipts: dict[str, Receipt] = {}
         self._texts = Counter(copy.handle.text.strip() for copy in self._listed)
-        self._highest = Counter[str]()  # the highest number in an eclipse_id, by its type
+        # For each item type, the highest number used so far in an id such as ECL-CTX-0001.
+        self._highest = Counter[str]()
         for copy in self._listed:
             if found := copy.handle.numbering:
                 self._highest[found[1]] = max(self._highest[found[1]], int(found[2]))
@@ -270,13 +307,16 @@ class Mem0Exchange(Exchange[Mem0Item]):
         for copy in self._listed:
             if not copy.problem and copy.handle.version != str(SCHEMA_VERSION):
                 self.write("upgraded", copy.handle.name, partial(self._upgrade, copy.handle))
-        # No entry is sent under the title of an item that belongs to no entry, and that stays.
+        # Collect the title fingerprints of the Mem0 items that belong to no local entry, except
+        # forgotten items that this sync may delete. An entry with one of those titles is not sent,
+        # so that it does not duplicate the item.
         unowned = self.strangers(own_entries(self.corpus))
         unowned += [copy for copy in self._listed if copy.problem]
         staying = (copy for copy in unowned if not (copy.complete and copy.id in self.forgotten))
         titles = {mark for copy in staying for mark in copy.handle.fingerprints}
         self.send(
-            # Some self-run backends cap a listing, or hide an error behind an empty listing.
+            # Trust an empty listing only from hosted Mem0. Some self-hosted backends truncate a
+            # listing, or return an empty one on an error.
             is_empty=client.hosted and not self._listed,
             withhold=lambda record: (
                 record["id"] in held or text_key(title_of(records.entry_of(record))) in titles
@@ -286,7 +326,10 @@ class Mem0Exchange(Exchange[Mem0Item]):
         self.finish()
 
     def _list(self) -> list[Copy[Mem0Item]]:
-        """List the project's items. The latest comes last, and so stands for its entry."""
+        """Return the project's Mem0 items, ordered by the time of their last change.
+
+        If an entry has several items, the sync takes the last in this list as the current copy.
+        """
         items = map(Mem0Item.of, self._client.items())
         return [
             Copy.read(f"Mem0 item {item.name}", item, read, "budmem" in item.metadata)
@@ -295,9 +338,10 @@ class Mem0Exchange(Exchange[Mem0Item]):
         ]
 
     def _take_in(self) -> set[str]:
-        """Import the unknown items, and return the ids of the entries that must not be sent.
+        """Import the Mem0 items that have no local entry, and return the entry ids not to send.
 
-        Those entries resemble an item that waits on a decision, or that was skipped.
+        An entry is not sent if it is similar to an item whose import was skipped, or still awaits
+        the user's decision.
         """
         entries = own_entries(self.corpus)
         twins = self._twins(entries)
@@ -312,7 +356,8 @@ class Mem0Exchange(Exchange[Mem0Item]):
                 matches = result.matches if result.is_open else suspects[copy_id]
                 held.update(match.entry.id for match in matches)
             elif result.status == "merged" and entry and entry.id not in self.copies and is_foreign:
-                # Another tool's item becomes the copy of the merged entry.
+                # Another tool's item was merged into a local entry that has no item yet. Treat it
+                # as that entry's item, and mark it outdated so that it gets updated.
                 self.copies[entry.id] = self.copies.pop(copy_id)
                 self.synced[entry.id] = OUTDATED
         for copy_id, twin in twins.items():
@@ -321,9 +366,10 @@ class Mem0Exchange(Exchange[Mem0Item]):
         return held
 
     def _twins(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
-        """Map the id of each unknown item to the entry that has its title.
+        """Match Mem0 items that have no local entry to the entries with the same title.
 
-        A pair is left out if budmem sent both, since those are two entries that share a title.
+        Return the entries by the item's record id. A pair is left out if budmem itself sent both to
+        Mem0, since they are then two distinct entries that share a title.
         """
         titles = {text_key(title_of(entry)): entry for entry in entries.values()}
         sent = {copy.id for copy in self._listed if copy.complete}
@@ -335,7 +381,12 @@ class Mem0Exchange(Exchange[Mem0Item]):
         }
 
     def _confirm(self) -> None:
-        """Take back the count of each add that Mem0 did not store, and warn of unlisted entries."""
+        """Check that Mem0 really stored the entries that this sync added.
+
+        An add that failed or stored nothing is removed from the report's "sent" list, and is
+        retried on the next run. With self-hosted Mem0, also warn about synced entries that are
+        missing from its listing.
+        """
         report, known = self.report, {copy.handle.id for copy in self._listed}
         self._client.settle(self._receipts)
         doubtful = [
@@ -372,14 +423,16 @@ class Mem0Exchange(Exchange[Mem0Item]):
 
     def add(self, record: Record) -> None:
         kind, text = type_of(record), record["text"]
-        self._highest[kind] += 1  # even if the write fails: it may have landed all the same
+        # Use up the number before the write, since a request that fails may still store the item.
+        self._highest[kind] += 1
         identity = {
             "project_id": self._client.projects[0],
             "eclipse_type": kind,
             "eclipse_id": f"ECL-{kind}-{self._highest[kind]:04}",
         }
         self._texts[text] += 1
-        # Hosted Mem0 would drop a text that it has, as when a superseded rule comes back.
+        # Hosted Mem0 ignores an add whose text it already has, as when a superseded rule is added
+        # again. Append the entry's id to make the text unique.
         if self._client.hosted and self._texts[text] > 1:
             text += f" ({record['id']})"
         self._receipts[record["id"]] = _store(self._client.add, text, record, identity)
@@ -395,7 +448,11 @@ class Mem0Exchange(Exchange[Mem0Item]):
 
 
 def _store(call: Callable[..., Any], text: str, record: Record, old: dict[str, Any]) -> Any:
-    """Add or update an item through `call`. `old` is the metadata that it has so far."""
+    """Add or update a Mem0 item with `call(text, metadata)`, and return the call's result.
+
+    `old` is the item's existing metadata. If Mem0 refuses oversized metadata, retry with the packed
+    record appended to the text instead.
+    """
     packed = records.pack(record, with_text=text != record["text"], as_ascii=False)
     metadata = metadata_of(record, old, packed)
     try:
@@ -410,7 +467,11 @@ def _store(call: Callable[..., Any], text: str, record: Record, old: dict[str, A
 
 @reconciled
 def _suspects(corpus: Corpus, copies: Sequence[Copy[Mem0Item]]) -> dict[str, tuple[Match, ...]]:
-    """For each item, return the entries that are close to its text or have nearly its title."""
+    """Return the local entries that each Mem0 item may duplicate, by the item's record id.
+
+    An entry is listed if its text is close to the item's without being an exact duplicate, or if
+    their titles share most words.
+    """
     find = partial(nearest, corpus, by_meaning=False, instructions=False)
     suspects = {}
     for copy in copies:

@@ -1,7 +1,7 @@
-"""Git notes as git-notes-memory keeps them: their blocks, and the refs that hold them.
+"""Read, write, merge and push git notes in the format of the git-notes-memory tool.
 
-A block is YAML front matter and a body. `git notes merge` works by line, and would mix up the
-blocks, so the merge is done here.
+A note is a series of blocks, and a block is one memory: YAML front matter and a body. `git notes
+merge` works by line and would mix up the blocks, so the merge is done here.
 """
 
 import logging
@@ -47,9 +47,10 @@ _RECORD_FIELD = re.compile(r"(?m)^budmem: '(.*)'\r?$")
 
 
 def split(note: str) -> list[str]:
-    """Split a note into blocks.
+    """Split a git note into blocks, each of which is YAML front matter and a body.
 
-    A `---` in a body starts no block, and any text before the first block is a block of its own.
+    A `---` line inside a body does not start a new block. Any text before the first front matter is
+    returned as a block of its own.
     """
     starts, closed = [0], -1
     for first, second in pairwise(_RULE.finditer(note)):
@@ -64,18 +65,30 @@ def split(note: str) -> list[str]:
 
 
 def _is_shredded(text: str) -> bool:
-    """Whether a merge by git-notes-memory has sorted the lines, putting `type` below `budmem`."""
+    """Return whether a block was scrambled by git-notes-memory's merge, which sorts a note's lines.
+
+    budmem writes `type:` above `budmem:`, so a `budmem:` line with no `type:` above it shows that
+    the lines were sorted.
+    """
     field = _RECORD_FIELD.search(text)
     return field is not None and not re.search(r"(?m)^type:", text[: field.start()])
 
 
 def fenced_off(block: str) -> str:
-    """Disarm each `---` in text that is not a block, or a reader would join it to the next."""
+    """Return a valid block unchanged. In any other text, replace each `---` line with `- - -`.
+
+    Otherwise a parser would take the `---` as the start of front matter, and join this text to the
+    block after it.
+    """
     return block if _parts(block)[0] and not _is_shredded(block) else _RULE.sub("- - -", block)
 
 
 def readable_end(blocks: list[str]) -> int:
-    """Return where to add a block: git-notes-memory misses all that follows `---` in a body."""
+    """Return the index at which to insert a new block so that git-notes-memory can read it.
+
+    That tool misses everything after an unpaired `---` line in a body. So this is the index of the
+    first block with such a line, or else the end of the list.
+    """
     return next(
         (number for number, block in enumerate(blocks) if len(_RULE.findall(block)) % 2),
         len(blocks),
@@ -83,19 +96,19 @@ def readable_end(blocks: list[str]) -> int:
 
 
 def is_ours(block: str) -> bool:
-    """Whether budmem wrote a block, so that it holds a whole record."""
+    """Return whether a note block was written by budmem and still holds a full entry record."""
     return bool(_RECORD_FIELD.search(_parts(block)[0])) and not _is_shredded(block)
 
 
 def _parts(block: str) -> tuple[str, str]:
-    """Return a block's front matter and its body."""
+    """Return a block's front matter and its body. The front matter is "" if the block has none."""
     before, *rest = _RULE.split(block, 2)
     return (rest[0], rest[1].strip()) if len(rest) == 2 and not before else ("", block)
 
 
 def _front_matter(source: str) -> dict[str, Any]:
     try:
-        # Every value stays text: a summary of "no" is not False.
+        # BaseLoader keeps every value as a string, so a summary of "no" does not become False.
         matter = yaml.load(source, yaml.BaseLoader) if len(source) <= _MAX_FRONT_MATTER else None
     except (yaml.YAMLError, RecursionError):
         matter = None
@@ -105,7 +118,10 @@ def _front_matter(source: str) -> dict[str, Any]:
 
 
 def read(block: str, namespace: str) -> Record:
-    """Return a block's record. It is empty if git-notes-memory has marked it as deleted."""
+    """Parse a note block into an entry record.
+
+    Return an empty record if git-notes-memory has marked the block as deleted.
+    """
     source, body = _parts(block)
     if _is_shredded(source or block):
         raise InvalidInputError(
@@ -140,16 +156,17 @@ def _text(value: object) -> str:
 
 
 def namespace_of(record: Record) -> str:
-    """Return the namespace that an entry came from, or else the one for its category."""
+    """Return the notes namespace that an entry was imported from, or else choose by category."""
     source = record["source"] or ""
     own = source.removeprefix(NOTES_SOURCE) if source.startswith(NOTES_SOURCE) else None
     return own if own in NAMESPACES else _HOMES.get(record["category"], "learnings")
 
 
 def render(record: Record, replacing: str | None = None) -> str:
-    """Return a block with the whole record in its `budmem` field.
+    """Render a record as a note block, with the full record as JSON in its `budmem` field.
 
-    Fields that only the block `replacing` has are kept.
+    `replacing` is the entry's previous block, if any. Its front matter fields that budmem does not
+    set are carried over.
     """
     entry = records.entry_of(record)
     old = _kept(replacing) if replacing else {}
@@ -163,7 +180,9 @@ def render(record: Record, replacing: str | None = None) -> str:
         "tags": list(entry.tags),
         "status": "archived" if entry.superseded else status,
     }
-    # git-notes-memory takes any `---` line for a block's edge, and git trims a note's whitespace.
+    # git-notes-memory treats any `---` line as a block delimiter, and git trims a note's
+    # whitespace, so normalise both in the body. If that changes the text, the exact text is stored
+    # in the packed record.
     lines = ("- - -" if line.strip() == "---" else line.rstrip() for line in entry.text.split("\n"))
     body = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
     packed = records.pack(record, with_text=body != entry.text).replace("'", r"\u0027")
@@ -172,7 +191,10 @@ def render(record: Record, replacing: str | None = None) -> str:
 
 
 def _kept(block: str) -> dict[str, Any]:
-    """Return the values of a block's front matter that are plain enough to be written again."""
+    """Return the front matter fields to carry over when a block is rewritten.
+
+    Only single-line strings and lists of them are kept, and never the `budmem` field.
+    """
     try:
         matter = _front_matter(_RECORD_FIELD.sub("", _parts(block)[0]))
     except InvalidInputError:
@@ -189,30 +211,34 @@ log = logging.getLogger(__name__)
 
 _LOCAL = "refs/notes/mem/"
 _PUSH_ATTEMPTS = 3
-_MAX_NOTE_BYTES = 1 << 30  # a first sync puts a whole store in one note
-# A note is named for its commit, and git may spread notes over folders such as `ab/`.
+_MAX_NOTE_BYTES = 1 << 30  # 1 GiB, since a first sync puts the whole store in one note
+# Matches a note's path in a notes tree: the hash of the commit that it annotates, which git may
+# split into folders such as `ab/`.
 _NOTE = re.compile(r"(?:[0-9a-f]{2}/?){20}|(?:[0-9a-f]{2}/?){32}")
 _NOTE_OR_FOLDER = re.compile(r"[0-9a-f]{2}|[0-9a-f]{40,64}")
 
-Notes = dict[str, list[str]]  # blocks, by the commit that they are attached to
+Notes = dict[str, list[str]]  # maps a commit's hash to the blocks of its note
 
 
 class Namespace(NamedTuple):
-    """The notes of one ref. Change `notes`, and then save them."""
+    """The notes under one notes ref. Change `notes` in place, then call `NoteRefs.save`."""
 
-    head: str  # the ref as it was read, or "" if there is none
-    parents: list[str]  # of the next commit
+    head: str  # the local ref's commit when it was read, or "" if the ref does not exist
+    parents: list[str]  # the parents for the next commit on this ref
     notes: Notes
-    stored: set[tuple[str, ...]]  # the first parent's notes, as `_contents` gives them
+    # A snapshot of the notes in the first parent, to detect whether `notes` has changed.
+    stored: set[tuple[str, ...]]
 
 
 class NoteRefs:
-    """A repository's notes, and those of one remote."""
+    """Loads, merges, saves and pushes a repository's notes refs, with at most one remote."""
 
     def __init__(self, store: Store, remote: str | None) -> None:
         self._store, self._repo, self._remote = store, store.base, remote or ""
-        self._tracking = f"refs/notes/{remote}/mem/"  # where git-notes-memory fetches to
-        # The blob of each note that was read, so that an unchanged note keeps its bytes.
+        # Fetch into the same remote-tracking refs that the git-notes-memory tool uses.
+        self._tracking = f"refs/notes/{remote}/mem/"
+        # Maps the blocks of each note read so far to its blob id, so that saving an unchanged note
+        # reuses the blob and keeps its exact bytes.
         self._blobs: dict[tuple[str, ...], str] = {}
 
     def _heads(self, prefix: str) -> dict[str, str]:
@@ -230,7 +256,10 @@ class NoteRefs:
         return self._heads(self._tracking) != before
 
     def load(self, *, with_local: bool = True) -> dict[str, Namespace]:
-        """Return every namespace, merged in memory with what was last fetched."""
+        """Return each namespace's local notes, merged in memory with those last fetched.
+
+        With `with_local=False`, return only the remote's notes.
+        """
         ours = self._heads(_LOCAL) if with_local else {}
         theirs = self._heads(self._tracking) if self._remote else {}
         return {name: self._merged(ours.get(name, ""), theirs.get(name, "")) for name in NAMESPACES}
@@ -268,7 +297,10 @@ class NoteRefs:
         return found
 
     def save(self, namespaces: Mapping[str, Namespace]) -> None:
-        """Move each ref whose notes have changed. This fails if another program moved it first."""
+        """Commit each namespace whose notes have changed, and update its local ref.
+
+        This fails if another process has moved the ref since it was loaded.
+        """
         for name, (head, parents, notes, stored) in namespaces.items():
             if len(parents) > 1 or _contents(notes) != stored:
                 parents = [self._commit(parents, notes)]
@@ -276,8 +308,9 @@ class NoteRefs:
                 git.move_ref(self._repo, _LOCAL + name, parents[0], head)
 
     def _commit(self, parents: list[str], notes: Notes) -> str:
-        """Return a new commit of some notes. No ref moves."""
-        # The tree is flat, since git-notes-memory finds no note in a folder. Other files stay.
+        """Write `notes` as a new commit and return its hash, without updating any ref."""
+        # Put every note at the top level of the tree, since git-notes-memory does not look in
+        # folders. Files in the parent's tree that are not notes are kept.
         before = git.top_level(self._repo, parents[0]) if parents else {}
         top = {name: about for name, about in before.items() if not _NOTE_OR_FOLDER.fullmatch(name)}
         for commit, blocks in notes.items():
@@ -288,7 +321,10 @@ class NoteRefs:
         return git.write_commit(self._repo, top, parents, "Notes synced by budmem")
 
     def push(self, private_ids: Collection[str], attempt: int = 1) -> list[str]:
-        """Push, and return the namespaces that went. After a teammate's push, merge and retry."""
+        """Push the notes to the remote, and return the names of the namespaces that were pushed.
+
+        If the push fails because a teammate pushed first, fetch, merge and retry.
+        """
         commits = self._commits_to_push(private_ids)
         if not commits:
             return []
@@ -303,7 +339,8 @@ class NoteRefs:
             return self.push(private_ids, attempt + 1)
         for name, commit in commits.items():
             git.move_ref(self._repo, self._tracking + name, commit)
-        # A commit made for this push is the base of the next merge, so the local notes follow it.
+        # If a filtered commit was pushed instead of the local ref, merge it into the local notes
+        # now, because it must be the base of the next merge.
         if self._unpushed_heads():
             self.save(self.load())
         return list(commits)
@@ -314,16 +351,18 @@ class NoteRefs:
         return {name: differing[name] for name in NAMESPACES if name in differing}
 
     def _commits_to_push(self, private_ids: Collection[str]) -> dict[str, str]:
-        """Return a commit for each namespace that has news for the remote.
+        """Return the commit to push for each namespace that has changes that the remote lacks.
 
-        The commit is the local ref, unless the unpushed history holds text that is private,
-        forgotten or since reworded. Then it is a new commit on top of the remote's, without that
-        text. Neither the local notes nor the remote lose anything.
+        Normally that is the local ref's commit. But if the unpushed history holds text that is
+        private, forgotten or since reworded, pushing it would publish that text. In that case, make
+        a new commit on top of the remote's, without that text. Nothing is removed from the local
+        notes or from the remote's.
         """
         heads = self._unpushed_heads()
         if not heads:
             return {}
-        # `ours` is merged with the remote's again, so that another process's fetch is not undone.
+        # Merge the local notes with the remote's again, in case another process has fetched since
+        # they were saved. Otherwise the new commit would revert the fetched changes.
         theirs, ours = self.load(with_local=False), self.load()
         objects = git.new_objects(self._repo, heads.values(), self._heads(self._tracking).values())
         history = self._blocks_in(blob for blob, path in objects.items() if _NOTE.fullmatch(path))
@@ -359,9 +398,10 @@ def _private_blocks(store: Store, blocks: set[str], private_ids: Collection[str]
 
 
 def _without(private: set[str], held: Collection[object], ours: Notes, pushed: Notes) -> Notes:
-    """Return our notes without the `private` blocks.
+    """Return the local notes `ours` without the `private` blocks.
 
-    An entry whose id is `held` keeps the block that was `pushed` before, or it would look deleted.
+    `held` has the ids of the entries whose local blocks are all private. For each of them, keep any
+    block that the remote already has in `pushed`, or the entry would look deleted.
     """
     notes = {
         commit: [each for each in blocks if each not in private] for commit, blocks in ours.items()
@@ -391,10 +431,10 @@ def _blocks(namespaces: Mapping[str, Namespace]) -> set[str]:
 
 
 def _contents(notes: Notes) -> set[tuple[str, ...]]:
-    """Return each note that has blocks, as its commit followed by those blocks."""
+    """Return the non-empty notes as a set of `(commit, *blocks)` tuples, for comparison."""
     return {(commit, *blocks) for commit, blocks in notes.items() if blocks}
 
 
 def _attached(notes: Notes) -> set[tuple[str, str]]:
-    """Return each block with the commit that it is attached to."""
+    """Return a `(commit, block)` pair for every block in the notes."""
     return {(commit, block) for commit, blocks in notes.items() for block in blocks}

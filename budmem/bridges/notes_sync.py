@@ -22,13 +22,16 @@ class _Block(NamedTuple):
 
 
 class NotesExchange(Exchange[_Block]):
-    """Changes the notes in memory, and saves each ref once."""
+    """A sync with git notes. It edits the notes in memory, and writes each ref once at the end."""
 
     name, source = "notes", NOTES_SOURCE
-    pushed: Sequence[str] = ()  # the namespaces that `run` has pushed
+    pushed: Sequence[str] = ()  # the notes namespaces that `run` pushed to the remote
 
     def run(self, remote: str | None = None, direction: str = "both") -> SyncReport:
-        """Sync with the local notes, and those of `remote`. `direction` may be "in" or "out"."""
+        """Sync the store with the local git notes, and with the notes of `remote` if one is given.
+
+        `direction` is "in" to only import from the notes, "out" to only write to them, or "both".
+        """
         store = self.corpus.store
         if store.personal:
             raise InvalidInputError(
@@ -41,7 +44,8 @@ class NotesExchange(Exchange[_Block]):
             refs.fetch()
         self._namespaces = refs.load()
         self._head = git.commit_of(store.repo)
-        # By namespace, how many blocks of HEAD's note must stay after the new blocks.
+        # For each namespace, the number of blocks at the end of HEAD's note that the
+        # git-notes-memory tool cannot read. New blocks are inserted before them.
         self._unread: dict[str, int] = {}
         copies = self._read()
         if direction != "in" and self._rescue(copies):
@@ -72,10 +76,10 @@ class NotesExchange(Exchange[_Block]):
         return [copy for copy in copies if copy.record or copy.problem]
 
     def _rescue(self, copies: Sequence[Copy[_Block]]) -> bool:
-        """Move budmem's blocks to HEAD from commits that an amend or a rebase left behind.
+        """Move budmem's note blocks to HEAD from commits that an amend or rebase made unreachable.
 
-        A prune would delete them there. A commit that the clone lacks does not count, since a
-        teammate may yet push it. Returns whether anything was moved.
+        Pruning would otherwise delete them. Blocks on a commit that this clone lacks are left
+        alone, since a teammate may still push that commit. Return whether any block moved.
         """
         ours = [copy for copy in copies if copy.complete] if self._head else []
         left = git.unreachable(self.corpus.store.base, {copy.handle.commit for copy in ours})
@@ -94,7 +98,11 @@ class NotesExchange(Exchange[_Block]):
         self._attach(notes_refs.namespace_of(record), notes_refs.render(record))
 
     def _attach(self, namespace: str, block: str) -> None:
-        """Put a block in HEAD's note, at the last place where git-notes-memory will read it."""
+        """Add a block (one entry's text) to the git note on HEAD.
+
+        It goes as late in the note as possible, but before any blocks that the git-notes-memory
+        tool fails to read.
+        """
         if not self._head:
             raise UnreachableError("Notes attach to a commit, and this branch has none yet.")
         blocks = self._note(namespace, self._head)
@@ -104,7 +112,7 @@ class NotesExchange(Exchange[_Block]):
         blocks.insert(len(blocks) - self._unread[namespace], block)
 
     def update(self, copies: Sequence[Copy[_Block]], record: Record) -> None:
-        """Put the new block in the place of the old, on each commit that it was attached to."""
+        """Replace an entry's old note block with the new `record`, on every commit that has it."""
         home, done = notes_refs.namespace_of(record), set[str]()
         for copy in copies:
             old, blocks = copy.handle, self._note(home, copy.handle.commit)

@@ -1,4 +1,4 @@
-"""Mend the published rule files that git has left in conflict."""
+"""Resolve git merge conflicts in the rule files that `budmem publish` generates."""
 
 import os
 from collections import defaultdict
@@ -32,8 +32,14 @@ _HAND_EDIT = (
 
 
 def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
-    """Publish each rule file that is in conflict anew from the merged memory, and stage it."""
-    corpus, store = corpus.unscreened, corpus.store  # `publish` must see a secret to leave it out
+    """Regenerate each published rule file that has a merge conflict, and stage it.
+
+    Nothing is regenerated unless `is_memory_settled`, meaning that the memory's own conflicts are
+    resolved. Return one finding for each file: its message is empty if the file was resolved, and
+    otherwise says what the user must do.
+    """
+    # Read entries without redaction: publishing must detect a secret to leave its entry out.
+    corpus, store = corpus.unscreened, corpus.store
     if store.repo is None:
         return []
     messages = {}
@@ -42,11 +48,14 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
             messages[name] = _mend(corpus, name, stages) if is_memory_settled else _WAITING
         except StoreError as error:
             messages[name] = str(error)
-    with suppress(StoreError):  # `status` says why the rules cannot be checked
+    # Ignore a failure to check the published rules here, since `budmem status` reports it.
+    with suppress(StoreError):
         if is_memory_settled and publishing.targets(store):
             for update in publishing.plan(corpus).updates:
                 if update.by_hand and take_apart(update.edit.old or ""):
-                    messages.setdefault(update.name, _MARKERS)  # the markers were committed
+                    # Git no longer lists the file as unmerged, but its conflict markers were
+                    # committed.
+                    messages.setdefault(update.name, _MARKERS)
     return [
         outcome(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message)
         for name, message in messages.items()
@@ -54,7 +63,10 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
 
 
 def _unmerged(repo: Path) -> dict[str, Stages]:
-    """The unmerged files that hold published rules, by their paths from the git root."""
+    """Return the unmerged files that contain rules published by budmem.
+
+    Each file's path from the git root maps to its text at each merge stage (base, ours, theirs).
+    """
     files: dict[str, Stages] = defaultdict(dict)
     for name, mode, blob, stage in git.in_index(repo):
         if stage and mode.startswith(git.REGULAR) and name.endswith((".md", ".mdc")):
@@ -68,7 +80,11 @@ def _unmerged(repo: Path) -> dict[str, Stages]:
 
 
 def _mend(corpus: Corpus, name: str, stages: Stages) -> str:
-    """Publish a file anew and stage it. If that is not safe, return what a person has to do."""
+    """Resolve a conflicted rule file by regenerating its published rules, and stage it.
+
+    Return "" on success. If that would be unsafe, change nothing and return instructions for the
+    user.
+    """
     store = corpus.store
     path = file_edits.confined(store.base / name, store.base)
     current = file_edits.read(path)
@@ -84,7 +100,8 @@ def _mend(corpus: Corpus, name: str, stages: Stages) -> str:
             base, ours, theirs, partial(merge_lines, option="--marker-size=7")
         )
     else:
-        # One side removed the file. If budmem owns the file, the memory decides whether it stays.
+        # One side deleted the file. If budmem generated the whole file, that is no conflict:
+        # publishing below decides whether the file should exist.
         text = "".join(sides)
         conflicts = not all(publishing.is_own_file(store, each) for each in sides)
     if conflicts:
@@ -92,7 +109,8 @@ def _mend(corpus: Corpus, name: str, stages: Stages) -> str:
     is_settled_by_hand = current and not take_apart(current) and current not in stages.values()
     if is_settled_by_hand or (current and resolve.has_new_lines(current, stages.values())):
         return EDITED
-    publishing.plan(corpus)  # if the memory cannot be published, raise before the file changes
+    # Plan once first, so that an error in publishing is raised before the file is changed.
+    publishing.plan(corpus)
     file_edits.apply([Edit(path, current, text or None, "the rules")])
     file_edits.apply(
         update.edit for update in publishing.plan(corpus).updates if update.edit.path == path

@@ -1,4 +1,4 @@
-"""Publish MEMORY.md to rule files, and tell when those are behind or were edited by hand."""
+"""Publish MEMORY.md to rule files, and detect those that are out of date or edited by hand."""
 
 import json
 import os
@@ -29,21 +29,23 @@ from budmem.text.lines import (
 )
 
 _HEADING = "Rules from this project's memory"
-_WARN_AT = 0.9  # of a format's size limit
+_WARN_AT = 0.9  # warn when a file passes this fraction of its format's size limit
 
-Rules = dict[Entry, tuple[str, ...]]  # each with its globs
+Rules = dict[Entry, tuple[str, ...]]  # maps each entry to the globs of the paths it applies to
 
 
 class Format(NamedTuple):
-    """A kind of rule file.
+    """A rule file format that budmem can publish to.
 
-    `head` makes the front matter for some globs. With `head`, budmem writes whole files, whose
-    names fill the gap in `path`. Without it, budmem writes a block in a shared file.
+    `head` returns the front matter lines that limit a file to the given globs. If a format has
+    `head`, budmem generates whole files, and each file's name replaces the `{}` in `path`.
+    Otherwise budmem maintains one block inside the file at `path`, which other text shares.
+    `past_limit` says what the agent does with a file larger than `limit`.
     """
 
     path: str
     head: Callable[[Sequence[str]], list[str]] | None = None
-    limit: int = 0  # in bytes
+    limit: int = 0  # in bytes, or 0 for no limit
     past_limit: str = ""
 
 
@@ -53,7 +55,11 @@ def _claude(paths: Sequence[str]) -> list[str]:
 
 
 def _cursor(paths: Sequence[str]) -> list[str]:
-    """Cursor's front matter is not YAML: Cursor splits the bare line at its commas."""
+    """Return the front matter lines that limit a Cursor rule to `paths`.
+
+    The globs are not quoted, because Cursor does not parse the line as YAML: it splits the raw text
+    at commas.
+    """
     return [f"globs: {','.join(paths)}", "alwaysApply: false"] if paths else ["alwaysApply: true"]
 
 
@@ -74,15 +80,17 @@ FORMATS = {
 
 
 class Update(NamedTuple):
-    """A rule file that is behind the memory."""
+    """The edit that brings one published rule file up to date with the memory."""
 
-    name: str  # from the git root
+    name: str  # the file's path from the git root
     edit: Edit
-    by_hand: list[str] | None  # if somebody has edited budmem's part, the lines that would be lost
+    # None unless the generated text was edited by hand. Then it lists the lines that this update
+    # would overwrite, and may be empty.
+    by_hand: list[str] | None
 
     @property
     def only_reorders(self) -> bool:
-        """Whether the file only has another order within a section, as a merge may leave it."""
+        """Whether the update only reorders rules within sections, as can happen after a merge."""
         _, old, new, _ = self.edit
         return bool(
             old and new and self.by_hand is None and published.differ_only_in_order(old, new)
@@ -115,7 +123,10 @@ def targets(store: Store) -> list[str]:
 
 
 def advice(corpus: Corpus) -> str | None:
-    """Return what `status` says if the published rules need attention."""
+    """Return the warning for `budmem status` about the published rule files.
+
+    They may be out of date, edited by hand or impossible to check. Return None if all is well.
+    """
     try:
         names = targets(corpus.store)
         updates = plan(corpus, names).behind if names else []
@@ -135,9 +146,9 @@ def advice(corpus: Corpus) -> str | None:
 
 @reconciled
 def plan(corpus: Corpus, names: Sequence[str] = ()) -> Publication:
-    """Work out the updates for the formats in `names`.
+    """Return the edits that would publish the memory to the formats in `names`. Nothing is written.
 
-    The default is the formats that were published before, or else AGENTS.md.
+    If `names` is empty, use the formats that were published before, or else AGENTS.md.
     """
     store = corpus.store
     rules, headings, warnings = _rules(corpus)
@@ -163,7 +174,11 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Publication:
 
 
 def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
-    """Refuse a rule file that links into a store, or would commit a private MEMORY.md."""
+    """Raise if writing one of the updates would be unsafe.
+
+    That is so if the rule file, or its symlink's target, belongs to a store or to git, or if git
+    ignores MEMORY.md but would commit the rule file that copies its text.
+    """
     from budmem.store.git.privacy import private_paths
     from budmem.store.outputs import refuse_if_reserved
 
@@ -197,7 +212,8 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[Heading], list[str]]:
     entries = [
         entry for entry in queries.in_file(corpus.index, store.curated) if entry.state == "current"
     ]
-    # A bullet goes without the title and the links of a private log entry.
+    # A MEMORY.md bullet can inherit a title and links from its daily log entry. If git ignores that
+    # log, leave them out, so that private text is not published.
     entries = without_private(corpus, entries, private_files(corpus) - {store.curated})
     entries = [entry for entry in entries if entry.path == store.curated]
     package = scope(store, [relatives.package_of(store)])
@@ -218,7 +234,10 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[Heading], list[str]]:
 
 
 def _block(store: Store, form: Format, rules: Rules, headings: list[Heading]) -> Iterator[Update]:
-    """Yield the update for the store's block in a file that has other text too."""
+    """Yield the update for a shared rule file such as AGENTS.md, changing only budmem's block.
+
+    The store's block is replaced if the file has one, and added otherwise.
+    """
     path, old = _read(store, form.path)
     (start, end), text = _markers(store), without_bom(old or "")
     lines, wanted = split_lines(text), _text(store, "", rules, headings, in_block=True)
@@ -242,9 +261,11 @@ def _block(store: Store, form: Format, rules: Rules, headings: list[Heading]) ->
 
 
 def _files(store: Store, form: Format, rules: Rules, headings: list[Heading]) -> Iterator[Update]:
-    """Yield an update for the file of each set of paths, and for each file to remove.
+    """Yield the updates for a format in which budmem generates whole files.
 
-    The file for all paths is always written, and shows that the format is in use.
+    Rules that apply to the same globs share one file, and files that are no longer needed are
+    removed. The file for rules that apply everywhere is written even if there are none, because its
+    presence shows that the format is in use.
     """
     assert form.head
     groups: dict[tuple[str, ...], Rules] = {(): {}}
@@ -265,7 +286,12 @@ def _files(store: Store, form: Format, rules: Rules, headings: list[Heading]) ->
 
 
 def _renewed(held: str, wanted: str, file_text: str) -> tuple[str, list[str] | None]:
-    """Return the text to put in place of `held`, and if that was edited by hand, the lines lost."""
+    """Return the text that should replace the published text `held`, and any hand edits lost.
+
+    The first value is `held` itself if it is up to date, or else `wanted` with the line endings of
+    `file_text`. The second is None unless `held` was edited by hand, and then lists the lines of
+    `held` that `wanted` lacks.
+    """
     old, new = published.plain_lines(held), published.plain_lines(wanted)
     is_intact = published.is_intact(held)
     if is_intact and old == new:
@@ -280,7 +306,11 @@ def _renewed(held: str, wanted: str, file_text: str) -> tuple[str, list[str] | N
 
 
 def _own_blocks(store: Store, lines: list[str]) -> list[tuple[int, int | None]]:
-    """Return the lines of the start and end markers of each block that the store has in a file."""
+    """Find the blocks that this store has published in a file's `lines`.
+
+    Return the line indexes of each block's opening and closing HTML comments. The second index is
+    None if the block is not closed.
+    """
     start = _markers(store)[0]
     return [(first, last) for marker, first, last in published.blocks(lines) if marker == start]
 
@@ -307,7 +337,10 @@ def _markers(store: Store) -> tuple[str, str]:
 
 
 def _notice(store: Store, *, in_block: bool) -> str:
-    """Return the start of the comment that says where a block or a whole file comes from."""
+    """Return the opening of the HTML comment that names the MEMORY.md a text was generated from.
+
+    The caller appends a checksum and closes the comment.
+    """
     path = Path(os.path.relpath(store.root / store.curated, store.base)).as_posix()
     source = re.sub(r"[^\w./-]", "_", path)
     opening = "<!-- budmem publish wrote this block" if in_block else published.OWN_FILE
@@ -315,14 +348,19 @@ def _notice(store: Store, *, in_block: bool) -> str:
 
 
 def _text(store: Store, head: str, rules: Rules, headings: list[Heading], *, in_block: bool) -> str:
-    """Lay the rules out as in MEMORY.md, so that git merges by line here what it merges there."""
+    """Render the rules as the markdown of a generated block or file.
+
+    The order and spacing follow MEMORY.md, so that changes which git merges cleanly there also
+    merge cleanly in the rule file.
+    """
     hashes = "##" if in_block else "#"
     heading = title = f"{hashes} {_HEADING}"
 
     def heading_of(section: str) -> str:
         return f"{hashes}# {published.bullet(section)[2:]}"
 
-    placed = [(0, published.anchor(title))]  # each item with its line in MEMORY.md
+    # Pairs of a line number in MEMORY.md and the item to render. The numbers set the output order.
+    placed = [(0, published.anchor(title))]
     for each in headings:
         if each.names:
             placed.append(
@@ -336,7 +374,8 @@ def _text(store: Store, head: str, rules: Rules, headings: list[Heading], *, in_
             anchors.add(anchor)
             placed.append((entry.line, anchor))
         text = published.bullet(entry.wording)
-        if paths and in_block:  # a whole file has its paths in its front matter
+        if paths and in_block:
+            # A block has no front matter to hold the globs, so list them under the rule.
             listed = published.bullet(", ".join(map(code_span, paths)))[2:]
             text += f"\n  {published.APPLIES_TO} {listed}."
         is_spaced = entry.line > previous_end + 1
@@ -351,14 +390,18 @@ def is_own_file(store: Store, text: str) -> bool:
 
 
 def is_edited_by_hand(store: Store, text: str) -> bool:
-    """Whether what a store published in a rule file has been changed there since."""
+    """Return whether the part of a rule file that this store generated was edited by hand."""
     lines = split_lines(text)
     parts = ["".join(lines[first + 1 : last]) for first, last in _own_blocks(store, lines)]
     return not all(map(published.is_intact, [text] if is_own_file(store, text) else parts))
 
 
 def with_blank_seal(store: Store, text: str) -> str:
-    """Zero a store's seal, so that it is the same on every branch and is published anew."""
+    """Replace the checksum in the header comment of this store's generated text with zeros.
+
+    The comment is then the same on every branch, so it cannot conflict in a merge. The checksum no
+    longer matches, so the next publish regenerates the text.
+    """
     notices = "|".join(
         map(re.escape, (_notice(store, in_block=True), _notice(store, in_block=False)))
     )
@@ -366,7 +409,10 @@ def with_blank_seal(store: Store, text: str) -> str:
 
 
 def _stem(store: Store) -> str:
-    """Return the name for a store's files and block, which no other store in the clone has."""
+    """Return the base name for a store's generated files and block.
+
+    It is derived from the store's path, so that several stores in one repository do not collide.
+    """
     return _slug(f"budmem {os.path.relpath(store.root, store.base)}")
 
 
@@ -375,7 +421,7 @@ def _slug(text: str) -> str:
 
 
 def scope(store: Store, links: Iterable[str]) -> tuple[str, ...]:
-    """Links as globs from the git root, with no braces."""
+    """Convert an entry's links to sorted globs from the git root, with `{a,b}` braces expanded."""
     return tuple(sorted({glob for link in links for glob in _globs(store, split_link(link)[0])}))
 
 
@@ -391,7 +437,8 @@ def _globs(store: Store, path: str) -> Iterator[str]:
         )
         yield path.rstrip("/") + ("/**" if is_folder else "")
         return
-    # As in a link, a glob with no slash matches at any depth, and a folder includes its files.
+    # Keep the meaning that the pattern has in an entry's link: with no slash it matches at any
+    # depth, and a folder also matches the files under it.
     for each in globs.spellings(path if "/" in path.rstrip("/") else f"**/{path}"):
         yield each.rstrip("/")
         if each.endswith("/") or not ("." in PurePosixPath(each).name or each.endswith("**")):
@@ -399,6 +446,11 @@ def _globs(store: Store, path: str) -> Iterator[str]:
 
 
 def portable(glob: str) -> str:
-    """Put a wildcard for each character that ends a glob, or is special, in some format."""
-    glob = re.sub(r"\[[^/\]]+\]", "*", glob)  # a set of characters, or the name of a route's folder
+    """Return a glob that is safe to write in every rule file format.
+
+    Each character that some format treats as a delimiter or as special syntax is replaced with a
+    wildcard.
+    """
+    # Brackets may be a character class or a literal folder name such as `[id]`. `*` matches both.
+    glob = re.sub(r"\[[^/\]]+\]", "*", glob)
     return CONTROLS.sub("?", re.sub(r"""[,"'`#:<{}()\[\]\t\n]|^[!@\s]""", "?", glob))

@@ -1,6 +1,7 @@
-"""Records: the form in which entries leave a store and come back.
+"""Convert entries to and from records, the JSON form used for export, import and sync.
 
-A record is a line of an export, or is packed into the `budmem` field of a note or a Mem0 item.
+A record is one line of an export, or is serialised into the `budmem` field of a git note or a Mem0
+item.
 """
 
 import hashlib
@@ -53,25 +54,27 @@ _BLANK = {
     for name, value in to_json(Entry(id="", title="", text="")).items()
     if name not in _LOCAL
 }
-# Null in these fields means none. If the key is missing, the field is derived as for a new entry.
+# On import, an explicit null in these fields means that the entry has no value. If the key is
+# missing instead, the value is derived as for a new entry.
 _NULLABLE = ("date", "time", "category")
 _NOT_FREE_TEXT = ("time", *(name for name, field in FIELDS.items() if not field.is_free_text))
 
 
 class NewerSchemaError(InvalidInputError):
-    """A record that a later budmem wrote."""
+    """Raised for a record whose schema version is newer than this budmem can read."""
 
 
 @dataclass(frozen=True)
 class Row:
     """A record that is being imported."""
 
-    place: str  # where the row is, for messages
+    place: str  # where the record came from, such as `file:line`, for messages
     record: Record
     problem: str | None = None  # why the record could not be read
     path: str | None = None
     line: int | None = None
-    # True if git ignores the row's file. A backup lists which of `path` and `log_path` it ignored.
+    # True if git ignores the file that the record was read from. For a record from a backup, this
+    # is instead a list of the entry's files (`path`, `log_path`) that git ignored.
     private: object = False
 
     @property
@@ -84,7 +87,7 @@ class Row:
 
     @property
     def supersedes(self) -> set[str]:
-        """The ids that the record names, whatever form its unchecked field has."""
+        """The ids in the record's `supersedes` field, which is unvalidated and of any type."""
         return set(re.findall(ID_PATTERN, str(self.record.get("supersedes", "")).lower()))
 
     @classmethod
@@ -101,8 +104,12 @@ class Row:
 
 @reconciled
 def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
-    """Return the store's own entries in the order of its files, after the secret filter."""
-    # Read secrets unhidden, so that the filter can give notice of each or block its entry.
+    """Return a record for each of the store's own entries, in file order, with secrets filtered.
+
+    Text from files that git ignores is left out unless `include_private` is set.
+    """
+    # Read the entries without redaction, so that the secret filter below sees each secret, and can
+    # report it or leave out its entry.
     corpus = corpus.unscreened
     private = set() if include_private else private_files(corpus)
     heads: dict[str, str] = {}
@@ -127,7 +134,10 @@ def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
 
 @reconciled
 def backup(corpus: Corpus) -> list[Record]:
-    """Return every entry's record, with a key `private` for the files that git ignores."""
+    """Return the records of all entries, including those in files that git ignores.
+
+    Such a record gets a `private` key that lists its ignored files.
+    """
     private = private_files(corpus)
     exported = export(corpus, include_private=True)
     for record in exported:
@@ -136,10 +146,13 @@ def backup(corpus: Corpus) -> list[Record]:
             record["private"] = ignored
         if not ignored or ignored == files:
             continue
-        # Either the bullet or its log is private. An import must keep its words out of the other.
+        # This entry is both a MEMORY.md bullet and a daily log entry, and git ignores only one of
+        # the two files. Adjust the record so that importing it cannot copy private text into the
+        # file that is committed.
         bullet = corpus.index.places(record["id"])[0]
         if bullet.path in private:
-            # An import writes a bullet's cues and guards in the log, so that must be private too.
+            # Importing moves a bullet's cues and guards into the log entry. If the private bullet
+            # has any, mark the log as private too.
             if any(getattr(bullet, name) for name in LONG_LISTS):
                 record["private"] = files
         elif bullet.title != record["title"]:
@@ -149,9 +162,11 @@ def backup(corpus: Corpus) -> list[Record]:
 
 
 def write_export(store: Store, file: Path, data: bytes, *, is_private: bool) -> None:
-    """Write an export, unless that would replace other content or commit private entries.
+    """Write an export to `file`.
 
-    A regular file is replaced in one step, so that a failure leaves the last export whole.
+    Raise if that would overwrite a file that is not an export, or put private entries where git
+    would commit them. A regular file is replaced atomically, so that a failure leaves the previous
+    export intact.
     """
     real = Path(os.path.realpath(file))
     refuse_if_reserved(store, file)
@@ -167,10 +182,11 @@ def write_export(store: Store, file: Path, data: bytes, *, is_private: bool) -> 
             " Name a file outside the repository, or one that git ignores."
         )
     if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        file.write_bytes(data)  # a device or a pipe; for a read-only file, this raises
+        # Write straight to a device or a pipe. For a read-only file this raises, as it should.
+        file.write_bytes(data)
         return
     sparse_checkout.refuse_if_hidden(real)
-    # The name is random, because no lock keeps two writers apart in this folder.
+    # Use a random temporary name, since no lock stops two exports writing to this folder at once.
     temporary = real.with_name(f".budmem-export-{os.urandom(4).hex()}")
     try:
         with temporary.open("xb") as stream:
@@ -190,7 +206,7 @@ def write_export(store: Store, file: Path, data: bytes, *, is_private: bool) -> 
 
 
 def _is_export(file: Path) -> bool:
-    """Whether a file is empty, or opens with a record."""
+    """Return whether a file is empty or its first line is an exported JSON record."""
     with file.open("rb") as stream, suppress(ValueError, RecursionError):
         line = stream.readline(MAX_FILE_BYTES)
         first = json.loads(line) if line else None
@@ -201,7 +217,7 @@ def _is_export(file: Path) -> bool:
 
 
 def files_of(record: Record) -> list[str]:
-    """The record's `path` and `log_path`, where they are paths that a store can have."""
+    """Return the record's `path` and `log_path`, omitting any that is not a memory file path."""
     paths = (str(record.get(name)) for name in ("path", "log_path"))
     return [
         path
@@ -211,7 +227,11 @@ def files_of(record: Record) -> list[str]:
 
 
 def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None = None) -> Record:
-    """Return an entry's record. `logged` is its log entry, if the entry is a promoted bullet."""
+    """Convert an entry to a record.
+
+    For a bullet promoted to MEMORY.md, `logged` is the original daily log entry, whose title and
+    text are included if they differ. For a table row, `table_head` is the table's header.
+    """
     fields = {name: value for name, value in to_json(entry).items() if name in _BLANK}
     if table_head:
         fields["table_head"] = table_head
@@ -221,14 +241,15 @@ def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None 
 
 
 def entry_of(record: Record) -> Entry:
-    """Return the entry of a record that came from `export`."""
+    """Convert a record that `export` produced back to an entry."""
     return from_json({name: record[name] for name in _BLANK})
 
 
 def read_record(value: object) -> Record:
-    """Return the known fields of a parsed JSON value, with an id.
+    """Convert a parsed JSON value to a record, dropping unknown fields and deriving a missing id.
 
-    Only the version, the text and the id are checked here. `writing.imports` checks the rest.
+    Only the schema version, the text and the id are validated here. `writing.imports` validates the
+    rest.
     """
     if not isinstance(value, dict):
         raise InvalidInputError("It is not a JSON object.")
@@ -260,7 +281,11 @@ def _number(value: object) -> object:
 
 
 def pack(record: Record, *, with_text: bool = False, as_ascii: bool = True) -> str:
-    """Return a record as a line of JSON without its defaults, to store beside its text."""
+    """Serialise a record as one line of JSON, omitting the fields that have their default values.
+
+    The entry's text is omitted too unless `with_text` is set, because a git note or Mem0 item
+    stores the text separately.
+    """
     kept = {
         name: value for name, value in record.items() if name not in _BLANK or value != _BLANK[name]
     }
@@ -280,9 +305,10 @@ def unpack(packed: object, text: str) -> Record:
 
 
 def digest(record: Mapping[str, Any]) -> str:
-    """Return a digest of a record that is the same whether or not defaults are spelled out."""
+    """Return a hash of a record, the same whether default values are present or omitted."""
     said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
-    # Leave out newer fields that are empty, so that digests from the first release still match.
+    # Leave out empty fields that were added after the first release, so that the hashes which that
+    # release saved still match.
     said = {
         name: value
         for name, value in said.items()
@@ -292,9 +318,9 @@ def digest(record: Mapping[str, Any]) -> str:
 
 
 def timestamp(record: Record | None = None) -> str:
-    """Return when an entry was written, or else the present time, in UTC.
+    """Return the record's date and time as a UTC ISO timestamp, or the current time if it has none.
 
-    An unknown time of day counts as noon, which falls on the same day in most time zones.
+    A date without a time is taken as noon, which falls on the same day in most time zones.
     """
     try:
         known = record and record["date"] and f"{record['date']}T{record['time'] or '12:00'}"

@@ -1,4 +1,4 @@
-"""Read what `import` is given: an export, a markdown file, a folder of them, or another store."""
+"""Read the input of `budmem import`: an export, a markdown file, a folder or another store."""
 
 import json
 import logging
@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 
 _MARKDOWN = (".md", ".markdown", ".mdc")
 _NOT_NOTES = ("node_modules", "venv", "site-packages")
-# A line of the index that Claude Code keeps beside its memory files.
+# Matches a line of Claude Code's own MEMORY.md index: a markdown link to one of its memory files,
+# and any text after it. The group is the linked file's name.
 _POINTER = re.compile(r"\[[^\]\n]*\]\((?:\./)?(?:[^)\n]*/)?([^)\n/]+)\)[^\n]*")
 
 Found = list[tuple[Path, Entry]]  # entries, each with the file that it was read from
@@ -52,7 +53,10 @@ def read_path(store: Store, path: Path, *, include_private: bool = False) -> lis
 
 
 def read_export(data: bytes, name: str) -> list[Row]:
-    """Return one row for each line that is not blank."""
+    """Parse a JSON Lines export into one row for each non-blank line.
+
+    An invalid line becomes a row with a `problem`. Raise if the data is not JSON Lines at all.
+    """
     if b"\0" in data[:200]:
         raise InvalidInputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     decoded = (line.decode("utf-8-sig", "surrogateescape").strip() for line in data.splitlines())
@@ -71,7 +75,8 @@ def read_export(data: bytes, name: str) -> list[Row]:
 
 def _read_line(name: str, number: int, line: str) -> Row:
     try:
-        value = json.loads(line.encode().decode())  # encoding fails on a byte that was not UTF-8
+        # `encode` raises if the line had invalid UTF-8 bytes, which were decoded as surrogates.
+        value = json.loads(line.encode().decode())
         record = read_record(value)
         return Row.in_file(name, number, record, private=value.get("private"))
     except NewerSchemaError as error:
@@ -89,10 +94,14 @@ def _read_line(name: str, number: int, line: str) -> Row:
 
 
 def _files_of_store(folder: Path) -> dict[Path, str]:
-    """Return the files of a store or of its memory/, each with its path in that store."""
+    """Map each memory file under `folder` to its path relative to the store that holds it.
+
+    `folder` is a store's root or its memory/ folder. For any other folder the result is empty.
+    """
     is_logs = folder.name == LOGS and location.is_store(folder.parent)
     root = folder.parent if is_logs else folder
-    # A MEMORY.md with no logs, settings or .git beside it is Claude Code's own memory index.
+    # A MEMORY.md with no logs, settings or .git beside it is Claude Code's own memory index, so
+    # such a folder is not treated as a store.
     has_store_files = any((root / name).exists() for name in (LOGS, FILE_NAME, ".git"))
     if not has_store_files or not location.is_store(root):
         return {}
@@ -101,7 +110,10 @@ def _files_of_store(folder: Path) -> dict[Path, str]:
 
 
 def _files_of_folder(folder: Path) -> dict[Path, str]:
-    """Return the markdown files below a folder, each with its home. No link is followed."""
+    """Map each markdown file below `folder` to the store file that its entries are imported into.
+
+    Symlinks are not followed.
+    """
     files = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_NOTES)
@@ -118,9 +130,9 @@ def _files_of_folder(folder: Path) -> dict[Path, str]:
 
 
 def _home_of(name: str) -> str:
-    """Return a file's home: the store's file that takes its entries.
+    """Return the path in the store that receives the entries imported from the file `name`.
 
-    A home is never named CLAUDE.md, which an agent would obey.
+    The result is never CLAUDE.md, since an agent would load such a file as instructions.
     """
     if is_curated(name):
         return CURATED
@@ -130,16 +142,19 @@ def _home_of(name: str) -> str:
 
 
 class _Reader:
-    """Reads the markdown files of one import, and the files that its rule files pull in.
+    """Reads the markdown files of one import, following `@path` references in rule files.
 
-    A file that git ignores is read only if git also ignores its home, or if the user `named` it.
+    A file that git ignores is skipped, so that its text does not get committed. It is still read if
+    git also ignores the store file that would receive its entries, if it is the path that the user
+    `named`, or with `include_private`.
     """
 
     def __init__(self, store: Store, named: Path, include_private: bool) -> None:
         self._store, self._named, self._include_private = store, named.resolve(), include_private
-        self._ignored: set[Path] = set()  # whether read or not
+        self._ignored: set[Path] = set()  # the source files that git ignores, even if they are read
         self._left_out: set[Path] = set()
-        self._scopes: dict[Path, Scope] = {}  # of the rule files that have been met
+        # The paths that each rule file applies to, for the rule files found so far.
+        self._scopes: dict[Path, Scope] = {}
 
     def rows(
         self,
@@ -148,7 +163,11 @@ class _Reader:
         has_rule_files: bool = True,
         indexed: Collection[str] = (),
     ) -> list[Row]:
-        """Read files as rows, skipping MEMORY.md's lines that only point to a file in `indexed`."""
+        """Parse markdown files into rows to import, with an error row for each unreadable file.
+
+        `files` maps each source file to the store file that receives its entries. A MEMORY.md line
+        that is only a link to a file named in `indexed` is skipped, as an index line.
+        """
         self._left_out = self._unwanted(files)
         pending = [path for path in files if path not in self._left_out]
         unreadable, notes, rules, heads = [], Found(), Found(), dict[str, str]()
@@ -190,7 +209,11 @@ class _Reader:
         return [*unreadable, *self._as_rows([*notes, *self._once(rules)], heads)]
 
     def _unwanted(self, homes: Mapping[Path, str]) -> set[Path]:
-        """Return the files that git ignores, and whose homes it would commit."""
+        """Return the source files to skip: git ignores them, but their text would be committed.
+
+        `homes` maps each source file to the store file that would receive its entries. The file
+        that the user named is never skipped.
+        """
         if self._include_private:
             return set()
         files = {str(file.absolute()): file for file in homes if file.resolve() != self._named}
@@ -201,7 +224,10 @@ class _Reader:
 
     @cached_property
     def _in_place(self) -> dict[Path, Scope]:
-        """The scope of each rule file of the store's own repository that may be read."""
+        """Map each rule file in the store's own repository to the paths that it applies to.
+
+        Files that git ignores are left out if importing them would commit their text.
+        """
         store = self._store
         found = rule_files.on_disk(store)
         homes = {(store.root / path).resolve(): _home_of(Path(path).name) for path in found}
@@ -210,7 +236,10 @@ class _Reader:
         return {(store.root / path).resolve(): scope for path, scope in found.items()}
 
     def _scopes_from(self, file: Path, text: str) -> dict[Path, Scope]:
-        """Return the scopes of a rule file and of all that it imports. Other files have none."""
+        """Map a rule file, and each file that it includes with `@path`, to the paths it applies to.
+
+        The result is empty if `file` is not a rule file.
+        """
         top, name = _top_and_name(file)
         scope = self._in_place.get(file.resolve()) or rule_files.scope_of(name)
         is_among_rules = file.suffix.lower() == ".mdc" or file.parent.name == "rules"
@@ -244,7 +273,11 @@ class _Reader:
         }
 
     def _once(self, rules: Found) -> Iterator[tuple[Path, Entry]]:
-        """Yield each wording of a rule once, for the paths of all the files that have it."""
+        """Yield the rules without duplicates, combining the links of all rules with the same text.
+
+        Copies in the repository's other rule files count too, so the rule that is yielded applies
+        to every path that any copy applies to.
+        """
         everywhere = [entry for _, entry in rules]
         if rules:
             for file, scope in self._in_place.items():
@@ -256,14 +289,15 @@ class _Reader:
         for path, entry in rules:
             if same := links_by_text.pop(fingerprint(entry.text), None):
                 links = tuple(dict.fromkeys(link for each in same for link in each))
-                # A rule without links holds everywhere, and so does one with too many.
+                # No links means that a rule applies everywhere. So drop the links if any copy has
+                # none, or if there are more than an entry can hold.
                 yield (
                     path,
                     replace(entry, links=links if all(same) and len(links) <= MAX_LIST else ()),
                 )
 
     def _as_rows(self, found: Found, heads: Mapping[str, str]) -> Iterable[Row]:
-        """Yield a row for each entry. A bullet and its log entry make a single row."""
+        """Yield a row for each entry. A MEMORY.md bullet and its daily log entry share one row."""
         logs = {entry.id: entry for _, entry in reversed(found) if not is_curated(entry.path)}
         bullets = {entry.id: entry for _, entry in reversed(found) if is_curated(entry.path)}
         for path, entry in found:
@@ -271,7 +305,8 @@ class _Reader:
                 continue  # the bullet's row includes this log entry
             logged = logs.get(entry.id) if bullets.get(entry.id) is entry else None
             whole = entry
-            if logged:  # the bullet keeps its own words, since the log may be private
+            if logged:
+                # Combine the two, but keep the bullet's title and text: the log may be private.
                 whole = replace(memories_of([entry, logged])[0], title=entry.title, text=entry.text)
             record = read_record(record_of(whole, logged, heads.get(entry.id)))
             is_private = path.absolute() in self._ignored
@@ -293,14 +328,21 @@ def _points_to(entry: Entry, names: Collection[str]) -> bool:
 
 
 def _top_and_name(file: Path) -> tuple[Path, str]:
-    """Return a file's git root, or else its folder, and the file's path from there."""
+    """Return the git root above a file, and the file's path relative to that root.
+
+    Outside a repository, the file's own folder serves as the root.
+    """
     folder = file.absolute().parent.resolve()
     top = location.find_repo(folder) or folder
     return top, (folder / file.name).relative_to(top).as_posix()
 
 
 def _tell_of_losses(home: Store, path: str, text: str, known: Collection[Path]) -> None:
-    """Name a rule file's imports that are not among the `known`, and its excepting globs."""
+    """Log the parts of a rule file that importing it cannot preserve.
+
+    Those are `@path` references to files that are not in `known` and so are not read, and negated
+    globs (`!pattern`), which an entry's links cannot express.
+    """
     for name in rule_file.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         real = rule_files.follow_on_disk(home, target)

@@ -1,1 +1,1 @@
-"""The command line: one module a verb. Only this layer prints or prompts."""
+"""The command line, with a module for each verb. Only this layer prints or prompts."""

@@ -1,4 +1,4 @@
-"""The commands that save one thing, `add` and `capture`, and how an add is shown and decided."""
+"""The `add` and `capture` commands, and the code that shows and resolves the result of an add."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -28,7 +28,8 @@ from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 
-MAX_EVENT = 2 * 1024 * 1024  # room for the longest event with every character as an escape
+# The input limit of `capture`. It fits the longest event even if every character is JSON-escaped.
+MAX_EVENT = 2 * 1024 * 1024
 
 
 @click.command
@@ -155,7 +156,8 @@ def capture_command(corpus: Corpus) -> None:
 _SHOWN_WIDTH = 400
 _NEAREST_WIDTH = 240
 _MOST_SHOWN = 3
-# Each decision, with the flag that makes it, and what it does to the matching entry.
+# The choices for a new text that is similar to an entry. Each has a hint that names its
+# command-line flag, and a description for the interactive prompt. `{}` is the entry's id.
 _DECISIONS = {
     "merge": ("--merge {} to join them", "fold the new text into {}"),
     "keep both": ("--force to keep both", "save the new text beside {}"),
@@ -180,13 +182,15 @@ def result_json(result: AddResult) -> dict[str, Any]:
 
 
 def show(result: AddResult, *, dry_run: bool = False, mark: str = "") -> None:
-    """Say where a text went, with the cues and guards that it has, or why it was refused."""
+    """Print the result of an add: where the entry is, with its cues and guards, or the error."""
     if result.error:
         output.notice(f"Error: {shorten(result.text, 40)!r} was not added. {result.error}")
         return
     assert result.entry
     say(mark, _describe(result, result.entry, dry_run))
-    if result.text:  # it is one of several
+    if result.text:
+        # `text` is set only when several texts were added at once. Show which one this result is
+        # for.
         quote(result.text, 200)
     if result.status != "duplicate":
         output.say_cues_and_guards(result.entry)
@@ -217,7 +221,7 @@ def _place(match: Match) -> Styled | str:
 
 
 def show_beside(text: str, matches: Sequence[Match]) -> None:
-    """Print the entries that a new text matches, and then the text."""
+    """Print the existing entries that a new text matches, followed by the new text."""
     for match in matches[:_MOST_SHOWN]:
         say(_VERBS[match.relation], _place(match))
         quote(match.entry.wording, _SHOWN_WIDTH)
@@ -226,7 +230,10 @@ def show_beside(text: str, matches: Sequence[Match]) -> None:
 
 
 def show_open(store: Store, text: str, result: AddResult) -> str:
-    """Show a text that needs a decision beside its matches. Returns the flags that decide."""
+    """Print a new text that was not added, next to the similar or conflicting entries.
+
+    Return a phrase that lists the command-line flags with which the user can resolve that.
+    """
     near = [match for match in result.nearest if match.relation == "near"]
     show_beside(SecretFilter(store).hide(text), [*result.matches, *near])
     entry = result.matches[0].entry
@@ -238,9 +245,10 @@ def show_open(store: Store, text: str, result: AddResult) -> str:
 
 
 def settle(store: Store, text: str, attempt: Callable[..., AddResult]) -> AddResult | None:
-    """Try to add a text, and ask until it needs no decision. Returns None if the user skips it.
+    """Try to add a text, and prompt the user while it is similar to or conflicts with an entry.
 
-    `attempt` takes the text, and the options of `add` that stand for the user's decision.
+    `attempt(text, **options)` tries the add, with the options that carry out the user's answer,
+    such as `merge` or `force`. Return the final result, or None if the user skips the text.
     """
     result = attempt(text)
     while result.is_open:

@@ -1,4 +1,4 @@
-"""Questions at a terminal: one alone, or a counted walk through several that can be taken back."""
+"""Terminal prompts: single questions, and a numbered series of questions with undo and quit."""
 
 import re
 import sys
@@ -28,11 +28,11 @@ _UNDO = {"undo": "take back your last answer, and ask that again"}
 
 @dataclass
 class _Visit:
-    """A walk's stop at one item."""
+    """The state of `walk` while it asks the user about one item."""
 
     position: int
-    moves: Mapping[str, str]  # the answers that the walk adds to each question
-    step: str = ""  # of the undo log
+    moves: Mapping[str, str]  # the extra answers for each question: `quit`, and maybe `undo`
+    step: str = ""  # the id of the undo log step that groups the writes for this item
     has_asked: bool = False
 
 
@@ -48,13 +48,17 @@ def can_ask() -> bool:
 
 
 def undecided(message: str) -> NoReturn:
-    """End a command that needs an answer, and has nobody to ask."""
+    """Print `message` and exit with status 3: a decision is needed, but nobody can be asked."""
     output.notice(message)
     raise click.exceptions.Exit(UNDECIDED)
 
 
 def choose(question: str, answers: Mapping[str, str], default: str) -> str:
-    """List the answers with what each does, and return the one whose first letters are typed."""
+    """Ask a multiple-choice question, and return the chosen key of `answers`.
+
+    `answers` maps each answer to a description of its effect. The user may type any unique prefix.
+    Inside `walk`, the extra answers `undo` and `quit` raise `_Move`.
+    """
     visit = _visit.get() or _Visit(0, {})
     visit.has_asked, moves = True, visit.moves
     offered = {**answers, **moves}
@@ -84,7 +88,10 @@ def confirm(question: str, *, yes: str, no: str, default: bool = False) -> bool:
 
 
 def consent_to_end_guard(problem: str, without_terminal: str) -> None:
-    """Return only if the user agrees to end a guard. Nobody else may decide that."""
+    """Ask the user to confirm a change that removes a guard, and exit unless they agree.
+
+    Only the user may allow that, so with no terminal this prints `without_terminal` and exits.
+    """
     if not can_ask():
         undecided(without_terminal)
     output.say(problem)
@@ -94,7 +101,7 @@ def consent_to_end_guard(problem: str, without_terminal: str) -> None:
 
 
 def done(*pieces: str) -> None:
-    """Confirm what an answer has done."""
+    """Print a tick mark and a message that says what the user's answer did."""
     output.say(TICK, *pieces)
 
 
@@ -105,12 +112,13 @@ def walk(
     *,
     is_open: Callable[[Item], bool] = lambda item: True,
 ) -> list[Result]:
-    """Count through the items, as "2 of 9", and return what `visit` made of each.
+    """Call `visit` on each item under a counter such as "2 of 9", and return the results.
 
-    `visit` shows an item, asks about it and confirms the outcome. Each of its questions also offers
-    `undo` and `quit`, and after `quit` the list is shorter than `items`. What a visit writes to the
-    memory is one step of `budmem undo`. Give `corpus` if visits write, so that the answer `undo`
-    takes that step back. An item is passed over if it is not open when its turn comes.
+    `visit` shows an item, asks about it and reports the outcome. Each of its questions also offers
+    `quit`, which returns the results so far, and `undo`, which goes back to the previous item asked
+    about. The writes of one visit form one step of `budmem undo`. Pass `corpus` if visits write to
+    the memory, so that answering `undo` reverts those writes. An item is skipped if `is_open`
+    returns False when it is reached.
     """
     from budmem.store.local import undo_log
 
@@ -143,7 +151,10 @@ def walk(
 
 
 def _take_back(corpus: "Corpus | None", step: str) -> bool:
-    """Undo what one visit wrote, if anything. Returns False if that is no longer possible."""
+    """Revert the writes recorded under the undo log's `step`, if there are any.
+
+    If that is no longer possible, print why and return False.
+    """
     from budmem.errors import BudmemError
     from budmem.operations.undo import is_recorded, undo
 

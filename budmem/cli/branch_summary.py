@@ -1,4 +1,4 @@
-"""What a branch does to memory, as markdown for a job summary or as JSON."""
+"""Summarise how a branch changes the memory, as markdown for a CI job summary or as JSON."""
 
 from collections import Counter
 from typing import Any, get_args
@@ -10,7 +10,7 @@ from budmem.findings import Finding, summary_of
 from budmem.operations.check_branch import MERGE_DAMAGE, BranchReport, keeping_both
 from budmem.store.hashlist import DISMISSED
 
-# GitHub drops a job summary that is over 1 MiB.
+# The most items listed in each section, because GitHub drops a job summary larger than 1 MiB.
 _MOST_LISTED = 100
 _SECTIONS = {
     "Contradictions": ["conflict"],
@@ -131,7 +131,7 @@ def _contradiction(one: Entry, other: Entry) -> str:
 
 
 def _was(change: EntryChange) -> str | None:
-    """Return an entry's earlier text, if that has changed."""
+    """Return the entry's text before the change, or None unless its text or title was edited."""
     return change.old.text if change.old and {"text", "title"} & set(change.fields) else None
 
 

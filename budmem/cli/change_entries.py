@@ -253,7 +253,8 @@ def undo_command(
             str(error),
             f"Nothing was changed. {error} Only the user can decide that, and --yes says so.",
         )
-        # Name the write, since another write may have been made while the user was asked.
+        # Retry with the write's id, because a newer write may have been made during the prompt, and
+        # would otherwise be undone instead.
         write = undo(corpus, error.write_id, by_user=True)
     if as_json:
         say_json({"written": not dry_run, "undone": _as_json(write), "dropped": write.dropped})

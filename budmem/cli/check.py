@@ -1,4 +1,4 @@
-"""`budmem check`: look for secrets and damage, and report as text, JSON or GitHub's marks."""
+"""`budmem check`: find secrets and damage, and report them as text, JSON or GitHub annotations."""
 
 import os
 import posixpath
@@ -16,8 +16,11 @@ from budmem.errors import NoStoreError
 from budmem.findings import Finding
 from budmem.store.store import MAX_FILE_BYTES, Store
 
-_FROM_GIT_ROOT = ("guard", "raised")  # the paths of other findings start at the store
-# How a workflow command spells what would otherwise end its message, or one of its properties.
+# The kinds of finding whose paths are relative to the git root. Other findings' paths are relative
+# to the store.
+_FROM_GIT_ROOT = ("guard", "raised")
+# Escape tables for GitHub Actions workflow commands: the characters that would otherwise end a
+# command's message, or one of its properties.
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
@@ -105,7 +108,10 @@ def check_command(
 def _check(
     store: Store, fix: bool, staged: bool, text: str | None, for_github: bool
 ) -> list[Finding]:
-    """Report on the files, what is staged or a text. Returns the findings that fail the check."""
+    """Check the memory files, the staged changes or `text`, and print the findings.
+
+    Return the findings that make the check fail.
+    """
     from budmem.operations import check
 
     fixed, breaches = _fix(store) if fix else [], []
@@ -174,7 +180,11 @@ def _check_branch(store: Store, ref: str, for_github: bool) -> list[Finding]:
 
 
 def _mark(store: Store, **levels: Sequence[Finding]) -> None:
-    """Print a workflow command for each finding, at the first level that has it."""
+    """Print each finding as a GitHub Actions annotation.
+
+    Each keyword is an annotation level, such as `error`. A finding listed under several levels is
+    printed only at the first.
+    """
     home = store.root.relative_to(store.base).as_posix()
     marked: set[Finding] = set()
     for level, findings in levels.items():
@@ -188,7 +198,10 @@ def _mark(store: Store, **levels: Sequence[Finding]) -> None:
 
 
 def _each_rule_first(findings: Sequence[Finding]) -> list[Finding]:
-    """Put each rule's first finding before any second, since GitHub shows ten marks a level."""
+    """Order findings round-robin by rule: every rule's first finding, then every second, and so on.
+
+    GitHub shows only ten annotations for each level, so one rule's findings could hide the rest.
+    """
     seen: Counter[tuple[str, ...]] = Counter()
     turns = {}
     for finding in findings:

@@ -34,13 +34,17 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 
 def open_entry(corpus: Corpus, entry_id: str) -> Entry | None:
     """Open the editor, and return the entry as the user left it, or None if they removed it."""
-    from budmem.operations.edit import edit_by_hand  # `add` seldom needs it
+    # Imported here to keep `budmem add` fast: it loads this module, but seldom opens an entry.
+    from budmem.operations.edit import edit_by_hand
 
     return edit_by_hand(corpus, entry_id, partial(_open, _editor()))
 
 
 def edit_text(text: str) -> str:
-    """Let the user change a text that is not saved yet. An emptied file leaves it as it was."""
+    """Open an unsaved text in the user's editor, and return the edited text.
+
+    If the user leaves the file empty, return the original text.
+    """
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "entry.md")
         file.write_text(f"{text}\n", "utf-8")
@@ -49,15 +53,16 @@ def edit_text(text: str) -> str:
 
 
 def join_wordings(corpus: Corpus, merged: Entry, *, was_asked: bool = False) -> None:
-    """Have the user write one wording for a merged entry, or else print how to do that.
+    """After a merge, let the user rewrite the entry's combined texts as one, or print how to do so.
 
-    The entry has all the texts by now, so an editor that fails or is closed loses nothing. The
-    editor opens only if the user `was_asked` and chose to merge: a script or an agent may have a
-    terminal too.
+    The entry is already saved with all the texts, so nothing is lost if the editor fails or is
+    closed. The editor opens only if `was_asked`, meaning that the user chose to merge at a prompt.
+    A terminal alone is not enough, since a script or an agent may have one too.
     """
-    if "\n\n" not in merged.text:  # the texts were the same
+    if "\n\n" not in merged.text:  # the merged texts were identical, so there is nothing to join
         return
-    if was_asked and _chosen_editor():  # nobody should land in vi unasked
+    # Require $VISUAL or $EDITOR, so that the user is not dropped into vi unexpectedly.
+    if was_asked and _chosen_editor():
         output.notice(f"{merged.id} now has both wordings. Make them one in the editor.")
         try:
             open_entry(corpus, merged.id)

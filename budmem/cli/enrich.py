@@ -1,4 +1,4 @@
-"""`budmem enrich`: list what lacks cues, or save cues and guards from standard input."""
+"""`budmem enrich`: list entries that lack cues, or save cues and guards from standard input."""
 
 import re
 
@@ -16,7 +16,8 @@ from budmem.text.lines import split_lines
 
 MAX_INPUT = 1024 * 1024
 _SHOWN_WIDTH = 600
-# A line `ID: text`. The id may have a bullet, bold, backticks or brackets, as in a chat or a note.
+# Matches an input line `ID: text`. The id may follow a list bullet, or be wrapped in bold,
+# backticks or brackets, as when the line is copied from a chat or a note.
 _LINE = re.compile(
     r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?: ?:\**|(?<=\]) )(.*)"
 )
@@ -50,7 +51,8 @@ def enrich_command(corpus: Corpus, piped: str | None, limit: int, as_json: bool)
     saved = enrich.add_to(corpus, batch) if batch else []
     entries, total = enrich.lacking(corpus, 1 if batch else limit)
     without_cues = corpus.index.count_without_cues()
-    rules_left = total - without_cues  # rules of rule files that have neither cues nor guards
+    # The rest of `total` are rules in rule files, such as CLAUDE.md, with neither cues nor guards.
+    rules_left = total - without_cues
     kinds = {"cues" if "when" in fields else "guards" for _, fields in batch}
     if as_json:
         replayed = output.replay_json(corpus.store, saved) if "guards" in kinds else {}

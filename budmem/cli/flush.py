@@ -1,4 +1,4 @@
-"""`budmem flush`: its options, and which job they ask for."""
+"""`budmem flush`: define its options, and dispatch to the job that they select."""
 
 import os
 import select
@@ -160,8 +160,11 @@ def _check_usage(run: Run) -> None:
 
 
 def _has_input() -> bool:
-    """Tell whether standard input has text now, without waiting on an open, empty pipe."""
-    with suppress(OSError):  # Windows cannot tell
+    """Return whether standard input has non-blank text ready, without blocking on an empty pipe.
+
+    The text that is read is discarded.
+    """
+    with suppress(OSError):  # `select` fails on a pipe on Windows, so assume no input there
         if not sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]:
             return bool(os.read(sys.stdin.fileno(), flush_lessons.MAX_INPUT).strip())
     return False
@@ -176,7 +179,11 @@ def _offer_transcript(run: Run) -> list[Item]:
 
 @contextmanager
 def _inbox_owner(target: Corpus) -> Iterator[Corpus]:
-    """Open the store whose inbox is meant, which is the project's even with --global."""
+    """Yield the corpus whose inbox `flush` should read.
+
+    That is normally `target`. With --global, `target` is the personal store, but the inbox is still
+    that of the current project, if there is one.
+    """
     root = (named_store() or location.find_store(Path.cwd())) if target.store.personal else None
     if root is None or root.resolve() == target.store.root:
         yield target

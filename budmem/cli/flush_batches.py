@@ -1,4 +1,4 @@
-"""Hand an agent batches to read for lessons: `budmem flush --history` and `--reviews`."""
+"""`budmem flush --history` and `--reviews`: print batches for an agent to find lessons in."""
 
 from math import ceil
 from typing import Any
@@ -56,7 +56,10 @@ _COMMENTS = {
 
 
 def go_on(run: Run) -> None:
-    """Finish the last batch, and print the next if --history or --reviews asks for it."""
+    """Record the agent's results for the previous batch, then print the next batch to read.
+
+    The next batch is printed only with --history or --reviews.
+    """
     if run.source.store.personal and (run.history or run.reviews):
         what = "Conversations" if run.history else "Review comments"
         raise InvalidInputError(f"{what} belong to a project. Run this in one that has a store.")
@@ -71,9 +74,10 @@ def go_on(run: Run) -> None:
 
 
 def _finish(run: Run) -> dict[str, Any]:
-    """Carry out --hold, --repeat and --done, and return their JSON.
+    """Carry out --hold, --repeat and --done, and return their results for the JSON output.
 
-    The lessons are stored first, so that a batch whose lessons are refused stays unread.
+    The lessons go into the inbox first, so that the batch is not marked as read if they are
+    rejected.
     """
     finished: dict[str, Any] = {}
     if run.hold:
@@ -83,7 +87,9 @@ def _finish(run: Run) -> dict[str, Any]:
             "Would put" if run.dry_run else "Put", f" {count(len(held), 'lesson')} in the inbox."
         )
     if run.repeat:
-        if run.done is not None:  # a wrong cursor stops the call before any repeat is counted
+        if run.done is not None:
+            # Validate the cursor with a dry run, so that a bad one fails before any repeat is
+            # recorded.
             _mark_read(run, dry_run=True)
         recorded = repeats.record(run.source, run.repeat, dry_run=run.dry_run)
         finished["repeated"] = [each.as_json() for each in recorded]
@@ -109,7 +115,7 @@ def _piped_lessons() -> list[inbox.Lesson]:
 
 
 def _mark_read(run: Run, *, dry_run: bool) -> int:
-    """Mark the batch of --done as read, and return how many items it had."""
+    """Mark the batch whose cursor was passed to --done as read, and return its number of items."""
     if run.done.startswith(review_comments.CURSOR_LETTER):
         total = review_comments.mark_read(run.source.store, run.done, dry_run=dry_run)
     else:
@@ -144,7 +150,8 @@ def _hand_over_turns(run: Run) -> None:
             too_long and f"Skipped {count(too_long, 'line')} of over 4 MB.",
             offered and f"Found {count(len(offered), 'candidate')} for the inbox.",
         )
-    if batch is None:  # nobody is there to read, so only the inbox's lessons can be saved
+    if batch is None:
+        # With --yes no agent is there to read a batch, so only process the lessons in the inbox.
         by_id = {item.id: item for item in (*inbox.waiting(corpus), *offered)}
         flush_lessons.answer_all(run, list(by_id.values()))
         return
@@ -182,7 +189,8 @@ def _hand_over_comments(run: Run) -> None:
             left_out.outsiders and f"--everyone adds {left_out.outsiders:,} from outside the team.",
             left_out.bots and f"--bots adds {left_out.bots:,} from bots.",
         )
-    # The options that ask for the next batch of the same selection.
+    # Rebuild the command-line options, so that the command printed for the next batch uses the same
+    # filters.
     flags = {f"--since {since}": since != usual, "--everyone": run.everyone, "--bots": run.bots}
     again = " ".join(["--reviews", *filter(flags.get, flags)])
     finished |= {"repository": str(repository), "left_out": left_out._asdict()}
@@ -190,13 +198,21 @@ def _hand_over_comments(run: Run) -> None:
 
 
 def _show_page(done: int, pages: int) -> None:
-    """Print lines and not a bar, since an agent runs this more often than a person."""
+    """Report progress in fetching pages of comments.
+
+    This prints plain lines instead of a progress bar, since an agent runs it more often than a
+    person does.
+    """
     if pages > 1 and (done in (1, pages) or done % 10 == 0):
         notice(f"Fetched page {done:,} of {pages:,}.")
 
 
 def _show(run: Run, batch: Batch, flags: str, source: dict[str, str], more: dict[str, Any]) -> None:
-    """Print a batch, with the agent's job before the first. `more` has further keys for JSON."""
+    """Print a batch of quotes, preceded by the agent's instructions if it is the first batch.
+
+    `flags` are the options that fetch the next batch, `source` fills the placeholders in the
+    instructions, and `more` has extra keys for the JSON output.
+    """
     job = _JOB.format(flags=flags, **source) if batch.quotes and not run.done else ""
     if run.as_json:
         output.say_json(({"instructions": job} if job else {}) | batch.as_json() | more)

@@ -31,12 +31,13 @@ _NOT_NOW = {"no": "drop it, and do not offer it again", "later": "leave it in th
 
 
 class Run(SimpleNamespace):
-    """One call of `flush`. Each of the command's options is an attribute too."""
+    """The state of one `budmem flush` call. Each command-line option is also an attribute."""
 
-    source: Corpus  # has the inbox
-    target: Corpus  # takes what is added
+    source: Corpus  # the store whose inbox is read
+    target: Corpus  # the store that new entries are written to
     fields: dict[str, Any]  # the cues and guards for the accepted lesson
-    repeated: Sequence[Recorded] = ()  # the repeats that this call has recorded
+    # The repeats recorded by this call: entries that somebody had to tell an agent again.
+    repeated: Sequence[Recorded] = ()
 
     @property
     def asks(self) -> bool:
@@ -67,11 +68,11 @@ def add_piped(run: Run, drafts: list[Draft]) -> None:
 
 
 def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
-    """Ask about each draft, and return those to add. Nothing is written yet."""
+    """Ask the user about each draft, and return the drafts to add. Nothing is written yet."""
     chosen: list[Draft | None] = []  # the answer for each draft so far
 
     def visit(number: int) -> Draft | None:
-        del chosen[number:]  # these were taken back with `undo`
+        del chosen[number:]  # after an `undo`, discard the answers from this draft on
         chosen.append(_ask_about_draft(corpus, drafts[number], list(filter(None, chosen))))
         asking.done("Noted. Nothing is written before the end." if chosen[-1] else "Left out.")
         return chosen[-1]
@@ -80,7 +81,11 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
 
 
 def _ask_about_draft(corpus: Corpus, draft: Draft, earlier: list[Draft]) -> Draft | None:
-    """Return a draft as the user wants it added after the `earlier` ones, or None."""
+    """Ask the user about one draft, and return it with their changes, or None if they reject it.
+
+    It is compared with the store and with the `earlier` drafts, which are accepted but not yet
+    written.
+    """
 
     def attempt(text: str, **decision: Any) -> AddResult:
         nonlocal draft
@@ -90,10 +95,13 @@ def _ask_about_draft(corpus: Corpus, draft: Draft, earlier: list[Draft]) -> Draf
     result = add.settle(corpus.store, draft.text, attempt)
     if result is None:
         return None
-    if draft.force or draft.merge or draft.supersedes:  # the user has just decided on it
+    if draft.force or draft.merge or draft.supersedes:
+        # The user has just chosen how to resolve a match, so do not ask again whether to add it.
         return draft
     quote(result.text, _SHOWN_WIDTH)
-    if result.status != "added" or not result.entry:  # the report will say why it is not added
+    if result.status != "added" or not result.entry:
+        # A duplicate or refused draft needs no question. Keep it, so that the final report says why
+        # it was not added.
         return draft
     labels = f"{result.entry.category}/{', '.join(result.entry.services)}"
     answer = asking.choose(
@@ -105,11 +113,15 @@ def _ask_about_draft(corpus: Corpus, draft: Draft, earlier: list[Draft]) -> Draf
 
 
 def answer_by_id(run: Run, items: list[Item], decision: dict[str, Any]) -> None:
-    """Carry out --accept and --decline. `decision` has --force, --merge or --supersedes."""
+    """Accept and decline the inbox items named by --accept and --decline, then report and exit.
+
+    `decision` holds the value of --force, --merge or --supersedes, if one was given.
+    """
     accepted, declined = inbox.pick(items, run.accept), inbox.pick(items, run.decline)
     if any(item in declined for item in accepted):
         raise click.UsageError("A lesson cannot be both accepted and declined.")
-    # With a decision, a repeat is saved like any other lesson.
+    # Accepting an item that repeats an existing entry normally only records the repeat. With
+    # --force, --merge or --supersedes, it is saved like any other lesson instead.
     repeats = [item for item in accepted if inbox.is_repeat(item) and not decision]
     if repeats and run.fields:
         raise click.UsageError(
@@ -139,7 +151,11 @@ def answer_by_id(run: Run, items: list[Item], decision: dict[str, Any]) -> None:
 
 
 def answer_all(run: Run, items: list[Item]) -> None:
-    """Ask about each item of the inbox, or take what --yes covers and list the rest."""
+    """Go through the inbox items, then report and exit.
+
+    At a terminal, ask about each item. Otherwise list them, except that --yes accepts the items
+    that need no individual answer.
+    """
     taken: list[Item] = []
     left: list[Item] = []
     if run.asks:
@@ -164,7 +180,10 @@ def answer_all(run: Run, items: list[Item]) -> None:
 
 
 def _ask(run: Run, item: Item) -> list[AddResult]:
-    """Ask about one item. The answer takes effect at once, so leaving halfway loses none."""
+    """Ask the user about one inbox item, and return the result of saving it, or [] if not saved.
+
+    The answer is applied at once, so that quitting partway through the inbox loses no answers.
+    """
     _show(item)
     if inbox.is_repeat(item):
         question, answers = "Record it?", {"yes": "count it as a repeat of the saved entry"}
@@ -192,7 +211,10 @@ def _ask(run: Run, item: Item) -> list[AddResult]:
 
 
 def _save(source: Corpus, target: Corpus, item: Item) -> list[AddResult]:
-    """Save an item, asking if it needs a decision, and print the result. A skip has none."""
+    """Save an inbox item, prompting if it is similar to or conflicts with an entry.
+
+    Print the result and return it in a list, which is empty if the user skips the item.
+    """
 
     def attempt(text: str, **decision: Any) -> AddResult:
         return inbox.accept(source, target, [replace(item, text=text)], **decision)[0]
@@ -225,7 +247,11 @@ def _report(
     left: Sequence[Item] = (),
     are_shown: bool = False,
 ) -> int:
-    """Print the results, unless they `are_shown` already, and what is left. Returns the status."""
+    """Print the results and the items `left` in the inbox, and return the exit status.
+
+    `are_shown` means that the results were already printed. The status is 1 if a lesson was
+    refused, 3 if one still needs a decision, and otherwise 0.
+    """
     store, new = run.target.store, added(results)
     worthy = worth_promoting(run.target, new)[:_SUGGESTIONS] if written and new else []
     if run.as_json:

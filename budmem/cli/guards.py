@@ -1,4 +1,4 @@
-"""The commands about guards: `guards` lists and tries them, `audit` applies, and `allow` lifts."""
+"""Commands for guards: `guards` lists and tests them, `audit` applies them, `allow` lifts them."""
 
 import re
 from collections.abc import Sequence
@@ -105,7 +105,10 @@ def guards_command(
 
 
 def _guarding_stores() -> list[Store]:
-    """Return the stores whose guards hold here. Personal guards need no project store."""
+    """Return the stores whose guards apply in the working directory.
+
+    If there is no project store and none was named explicitly, fall back to the personal store.
+    """
     problems: list[str] = []
     try:
         stores = guards.stores_from(store_root(), problems)
