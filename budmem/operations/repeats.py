@@ -1,7 +1,7 @@
-"""Record that somebody had to say an entry again, and count how often that happens.
+"""Record that somebody had to repeat an entry to an agent, and count how often that happens.
 
-A repeat's mark has a digest of the guard that the entry had then. So counting needs no git history,
-and every clone gets the same figures.
+Each recorded repeat holds a digest of the guard that the entry had at the time. So counting needs
+no git history, and every clone gets the same figures.
 """
 
 import json
@@ -27,7 +27,7 @@ _MOST_REPEATED = 5
 
 class Recorded(NamedTuple):
     entry: Entry
-    days: list[str]  # of its new repeats; none if their links had been counted already
+    days: list[str]  # the date of each new repeat; empty if all were recorded before
 
     def describe(self, *, dry_run: bool = False) -> str:
         name = lookup.name_of(self.entry)
@@ -45,11 +45,11 @@ class Recorded(NamedTuple):
 
 
 def _read_said(given: str) -> tuple[str, str, str]:
-    """Read `ID`, `ID@DAY` or `ID@DAY@LINK`, as an id, a day and a link."""
+    """Parse `ID`, `ID@DAY` or `ID@DAY@LINK` into (id, day, link). The day defaults to today."""
     entry_id, _, rest = given.partition("@")
     spelled_day, _, link = rest.partition("@")
     day = dates.parse_day(spelled_day) if spelled_day else date.today()
-    # Allow tomorrow, which it may already be in the speaker's time zone.
+    # Allow tomorrow's date, since the speaker may be in a time zone that is ahead of ours.
     if day > date.today() + timedelta(days=1):
         raise InvalidInputError(f"{day} is in the future. Give the day on which it was said.")
     return entry_id, day.isoformat(), link.strip()
@@ -57,8 +57,12 @@ def _read_said(given: str) -> tuple[str, str, str]:
 
 @reconciled
 def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> list[Recorded]:
-    """Add a repeat for each `ID`, `ID@DAY` or `ID@DAY@LINK`. One refusal stops them all."""
-    from budmem.writing import editing, life_cycle  # `status` only counts, and need not wait
+    """Record that somebody had to repeat an entry, for each `ID`, `ID@DAY` or `ID@DAY@LINK`.
+
+    If any argument is rejected, nothing is written.
+    """
+    # Imported here so that `budmem status`, which only counts repeats, does not load them.
+    from budmem.writing import editing, life_cycle
 
     sayings = [_read_said(each) for each in given]
     entries = [lookup.get(corpus, entry_id) for entry_id, _, _ in sayings]
@@ -67,7 +71,8 @@ def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> li
         for entry, (_, day, link) in zip(entries, sayings, strict=True):
             if entry.state != "current":
                 raise life_cycle.not_current(corpus, entry)
-            # The same link gives every teammate the same tag, so it counts once.
+            # Derive the tag from the link, so that a repeat counts once even if several teammates
+            # record it.
             tag = (derived_id(entry.id, link) if link else new_id())[:CODE_LENGTH]
             if all(tag != known.tag for known in (*read_marks(entry.repeats), *added[entry])):
                 then = _as_it_was(corpus.holder_of(entry).store, entry, day)
@@ -96,22 +101,31 @@ def _guard_digest(entry: Entry) -> str:
 
 
 def unanswered(entry: Entry) -> list[Repeat]:
-    """Return the repeats that the entry's present guard, or its lack of one, did not prevent."""
+    """Return the repeats that were recorded while the entry had the same guard as it has now.
+
+    For an entry with no guard, these are the repeats that were recorded while it had none.
+    """
     guard = _guard_digest(entry)
     return [repeat for repeat in read_marks(entry.repeats) if repeat.guard == guard]
 
 
 def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
-    """Return the entry with the guard that it had when `day` began. Today has the present guard."""
+    """Return the entry with the guard that it had at the start of `day`, going by git history.
+
+    For today or later, return the entry unchanged. If the entry did not exist yet, return it with
+    no guard.
+    """
     from budmem.store.git.revisions import revisions
 
     today = date.today().isoformat()
     if day >= today:
         return entry
-    # The fields of a promoted entry stand in its log, and those of a rule in its annotation.
+    # Read the history of the file that stores the guard fields. That is `log_path` if it is set:
+    # the daily log for a promoted entry, or the annotations file for a rule.
     holder = replace(entry, path=entry.log_path or entry.path, log_path=None)
     written_on = entry.date or today
-    with suppress(GitError):  # outside a repository, the entry's date is all that is known
+    # Outside a repository there is no history, so only the entry's date is used.
+    with suppress(GitError):
         for revision in revisions(store, holder):
             changed_on = revision.commit.day or today
             if revision.came_into:
@@ -127,7 +141,7 @@ def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
 
 
 class RepeatCount(NamedTuple):
-    """A current entry's repeats, split by whether the entry had a guard at the time."""
+    """How often somebody had to repeat a current entry, before and after it got a guard."""
 
     entry: Entry
     before_guard: int
@@ -143,12 +157,14 @@ class RepeatCount(NamedTuple):
 
 
 class RepeatTally(NamedTuple):
-    """The figures on repeats that `status`, `stats` and the web page show first."""
+    """Statistics on how often people had to repeat entries, for `status`, `stats` and the web."""
 
-    total: int  # with the repeats of entries that have ended since
-    months: dict[str, int]  # the earliest first
+    total: int  # includes the repeats of entries that are now retired or superseded
+    months: dict[str, int]  # the number of repeats in each month, the earliest month first
     most_repeated: list[RepeatCount]
-    guarded: int  # the repeated entries that have a guard now, which the next two figures are about
+    # The number of repeated entries that now have a guard. The next two fields count the repeats of
+    # those entries only.
+    guarded: int
     before_guard: int
     after_guard: int
 
@@ -172,9 +188,10 @@ class RepeatTally(NamedTuple):
 
 @reconciled
 def tally_repeats(corpus: Corpus) -> RepeatTally:
-    """Count the repeats of one store's entries, and of the rules that it annotates."""
+    """Count how often people had to repeat the store's entries and its rule files' rules."""
     entries = queries.repeated(corpus.index)
-    # A successor may hold the marks of the entry that it replaced, so count each mark once.
+    # An entry may hold copies of the repeats of an entry that it superseded, so use a set to count
+    # each repeat once.
     marks = {
         (repeat.day, repeat.tag or entry.id)
         for entry in entries

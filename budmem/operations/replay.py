@@ -19,28 +19,29 @@ from budmem.store.git import diffs, git
 
 COMMITS = 200
 _EXAMPLES = 3
-_MOST_REPORTED = 10  # guards of one batch, with their examples
+_MOST_REPORTED = 10  # the most guards that one report describes in full, with examples
 _SECONDS = 30
-_MOST_LATE = 2  # commits on which a guard may run out of time before it is given up
+_MOST_LATE = 2  # stop replaying a guard once it has timed out on this many commits
 
-# What this process has replayed, by repository, last commit and guard. A front end that reports
-# as JSON asks again for what the operation has already logged.
+# A cache of finished replays, keyed by repository, HEAD commit and guard. It saves a second replay
+# when a front end needs, for its JSON output, a result that was just logged as text.
 _known: dict[tuple[Path, str, str], "Replay"] = {}
-# The commits that were last read, by repository and last commit. Reading takes nine tenths of a
-# replay's time, and the page replays a guard at each change of its form.
+# A cache of the most recently read commits, keyed by repository and HEAD commit. Reading them takes
+# 90% of a replay's time, and the web page replays a guard each time its form changes.
 _history: dict[tuple[Path, str], list[diffs.Commit]] = {}
 _MOST_KEPT_LINES = 300_000
 
 
 @dataclass
 class Replay:
-    """What one guard would have done. Its examples have passed the secret filter."""
+    """The result of trying one guard on past commits. Secrets in its examples are redacted."""
 
     guard: Guard
-    commits: int = 0  # on which it was tried
-    fired: list[str] = field(default_factory=list)  # the commits on which it would have fired
-    late: int = 0  # commits on which it ran out of time
-    examples: list[tuple[str, Raised]] = field(default_factory=list)  # with the commit's id
+    commits: int = 0  # the number of commits that the guard was tried on
+    fired: list[str] = field(default_factory=list)  # the ids of the commits that the guard fired on
+    late: int = 0  # the number of commits on which the guard timed out
+    # Each is a commit id, and the place in that commit where the guard fired.
+    examples: list[tuple[str, Raised]] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
@@ -77,7 +78,7 @@ class Replay:
 
 
 def together(replays: Sequence[Replay]) -> str:
-    """Say how noisy some guards would be as a set.
+    """Return a sentence on how often these guards, taken together, would have fired.
 
     Guards that require a command are left out, because history does not show which commands ran.
     """
@@ -121,7 +122,11 @@ def _noisiest_first(replays: Iterable[Replay]) -> list[Replay]:
 
 
 def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None) -> list[Replay]:
-    """Replay every guard that a change can raise, or one entry's, the noisiest first."""
+    """Try the saved guards on recent commits, and return the results, most often fired first.
+
+    `entry_id` limits this to one entry's guard. Guards that only forbid commands are skipped, since
+    a commit does not show commands.
+    """
     repo = _repo(stores[0], folder)
     if repo is None:
         raise GitError("Replay needs a git repository, and this folder is in none.")
@@ -134,24 +139,30 @@ def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None
 
 
 def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
-    """Replay in one pass the guards of entries that were just saved, or offered in a dry run."""
+    """Try on recent commits the guards of entries that were just saved, or shown in a dry run.
+
+    Return an empty list if no guard applies to file changes, or if there is no history to read.
+    """
     entries = [entry for entry in entries if judges_changes(Guard.of(vars(entry)))]
     repo = _repo(store, Path.cwd())
     if not entries or repo is None:
         return []
     try:
         return _replay(repo, _guards_of(store, entries), SecretFilter(store))
-    except GitError:  # the guard is saved all the same
+    except GitError:  # the replay is only advice, so its failure must not fail the save
         return []
 
 
 def _repo(store: Store, folder: Path) -> Path | None:
-    """Return the repository to replay in: the store's, or for a personal store, the folder's."""
+    """Return the repository whose commits are replayed, or None if there is no repository.
+
+    A personal store belongs to no repository, so it uses the one that contains `folder`.
+    """
     return location.find_repo(folder) if store.personal else store.repo
 
 
 def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
-    """Return each entry's guard, limited to the package that the entry's store is for."""
+    """Return each entry's guard. If the store is a package's, the guard applies only there."""
     stored = {
         guard.id: guard
         for own in guards_of(guards.stores_from(store.root)).values()
@@ -176,7 +187,7 @@ def _replay(repo: Path, tried: Sequence[Guard], secrets: SecretFilter) -> list[R
 
 
 def _commits(repo: Path, head: str) -> Iterator[diffs.Commit]:
-    """Yield the latest commits, and keep them for the next replay unless they are large."""
+    """Yield the latest commits, and cache them for the next replay unless their diffs are large."""
     if (repo, head) in _history:
         yield from _history[repo, head]
         return

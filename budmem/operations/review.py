@@ -1,4 +1,4 @@
-"""Find the entries of a store that have gone bad or deserve promotion. Nothing is written."""
+"""Find the entries of a store that need attention or deserve promotion. Nothing is written."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
@@ -40,7 +40,7 @@ UNUSED_DAYS = 180
 
 
 def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Finding]:
-    """The findings that are not dismissed, in the order of `KINDS`."""
+    """Return the undismissed findings of these kinds, in the order of `KINDS`."""
     return review_with_gaps(corpus, kinds)[0]
 
 
@@ -48,7 +48,10 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Finding]:
 def review_with_gaps(
     corpus: Corpus, kinds: Collection[str], progress: Progress | None = None
 ) -> tuple[list[Finding], list[str]]:
-    """Return the findings of `review`, and what could not be compared with the code."""
+    """Return the findings that are not dismissed, and messages on what could not be checked.
+
+    The messages come from comparing entries with the code, as when the clone is shallow.
+    """
     by_row = queries.distinct_in_force(corpus.index)
     entries = list(by_row.values())
     rules = _rules(corpus, entries)
@@ -67,7 +70,8 @@ def review_with_gaps(
     if "copies" in kinds:
         found += copies.find(corpus)
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
-    # A rule file's scope does not say that such files exist.
+    # A rule's links come from its rule file's scope, which may name files that do not exist. So
+    # report such a link only if a new path was found for it.
     dead = [
         each
         for each in dead
@@ -93,7 +97,10 @@ def review_with_gaps(
 
 @reconciled
 def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
-    """Return a cache key for the findings of these kinds. The key does not cover use counts."""
+    """Return a cache key that changes when the review findings of these kinds may have changed.
+
+    The key ignores how often entries were recalled, although some findings depend on that.
+    """
     code = state_of_code(corpus.store) if {*ABOUT_CODE} & {*kinds} else None
     return (
         corpus.index.generation,
@@ -112,9 +119,9 @@ def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
 
 
 def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Finding]) -> list[Finding]:
-    """Find entries that name another under Supersedes while the other is still current.
+    """Return a conflict for each entry that is still current although another supersedes it.
 
-    A hand edit or a crash can leave that state.
+    A hand edit or a crash can leave that state. Findings that are in `known` are left out.
     """
     by_id = {entry.id: entry for entry in entries}
     reported = {finding.id for finding in known}
@@ -130,7 +137,7 @@ def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Finding]) 
 
 
 def _beyond_dead_links(outdated: Iterable[Finding], dead: Iterable[Finding]) -> Iterator[Finding]:
-    """Yield the outdated entries, except those whose only evidence is reported as a stale link."""
+    """Yield the `outdated` findings, except those whose evidence `dead` already reports in full."""
     told = {(each.entry.id, each.dead_path) for each in dead}
     for each in outdated:
         if not all((each.entry.id, evidence.about) in told for evidence in each.evidence):
@@ -142,9 +149,9 @@ def _is_only_logged(entry: Entry) -> bool:
 
 
 def _repeated(entries: Iterable[Entry]) -> Iterator[Finding]:
-    """Yield the entries that had to be said again, the most repeated first.
+    """Yield a finding for each entry that people had to repeat, the most repeated first.
 
-    A finding's id depends on the repeats, so a new repeat undoes a dismissal.
+    The finding's id is derived from the repeats, so a dismissed finding returns after a new repeat.
     """
     found = [(entry, unanswered(entry)) for entry in entries if entry.repeats]
     for entry, repeats in sorted(found, key=lambda pair: -len(pair[1])):

@@ -1,4 +1,4 @@
-"""Carry out the answers to review's findings, and say in a sentence what each did."""
+"""Apply the user's answers to review findings, and describe the result of each in a sentence."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ from budmem.writing.drafts import accepted
 
 log = logging.getLogger(__name__)
 
-# The kinds of finding that each answer is for.
+# Maps each way to answer a review finding to the kinds of finding that accept that answer.
 ANSWERS = {
     "merge": ("duplicate", "related"),
     "supersede": ("conflict", "duplicate", "related"),
@@ -38,11 +38,12 @@ ANSWERS = {
     "dismiss": KINDS,
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
-_FOR_ENTRIES = ("confirm", "promote", "retire")  # answers that need no finding
+# Answers that can also be applied directly to an entry that has no finding.
+_FOR_ENTRIES = ("confirm", "promote", "retire")
 _IN_ONE_WRITE = (*_FOR_ENTRIES, "dismiss")
-_ENTRY = "entry"  # the kind of the findings that `on_entry` makes
+_ENTRY = "entry"  # the `kind` of a placeholder finding, which only wraps an entry
 _ANSWERED = "{} is already answered."
-# The kinds of finding that need no comparison of the whole store.
+# The kinds of finding that are quick to compute, since entries need not be compared pairwise.
 _QUICK_KINDS = (*ABOUT_CODE, "copies", "unused", "detached", "rule-copies")
 
 
@@ -54,7 +55,10 @@ class Answered(NamedTuple):
 
 
 def answers_for(finding: Finding) -> list[str]:
-    """Return the answers that can work for a finding. Rule files are never written to."""
+    """Return the answers, such as "merge" or "retire", that can be applied to a finding.
+
+    budmem never edits rule files, so an answer is left out if it would have to change a rule.
+    """
     writable = sum(not entry.is_rule for entry in finding.entries)
     needed = {"merge": 2, "confirm": 0, "dismiss": 0}
     return [
@@ -65,16 +69,16 @@ def answers_for(finding: Finding) -> list[str]:
 
 
 def on_entry(entry: Entry) -> Finding:
-    """Stand in for a finding, where an answer is given to an entry that needs none."""
+    """Wrap an entry in a placeholder finding, so that an answer can be applied directly to it."""
     return Finding(entry.id, _ENTRY, entry.path, entry.line, "", entries=(entry,))
 
 
 @reconciled
 def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Finding]]:
-    """Pair each answer with the findings that its ids name.
+    """Resolve the ids that the user gave with each answer, and return (answer, finding) pairs.
 
-    An id names a finding, or an entry if the answer needs no finding, or else that entry's
-    findings.
+    An id may be a finding's or an entry's. For an entry's id, confirm, promote and retire get a
+    placeholder finding, and any other answer gets the entry's open findings.
     """
     if not all(given.strip() for ids in answers.values() for given in ids):
         raise InvalidInputError(
@@ -88,7 +92,8 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
             is_entry = any(entry.id == given for entry in lookup.with_prefix(corpus, given))
             if answer == "dismiss" and given in dismissed:
                 log.info("%s is already dismissed.", given)
-            elif answer == "dismiss" and "+" in given:  # whether or not review brings them up
+            elif answer == "dismiss" and "+" in given:
+                # `ID+ID` dismisses a pair of entries, even if review does not report that pair now.
                 pair = [lookup.get(corpus, each) for each in given.split("+", 1)]
                 steps.append((answer, Finding.on("conflict", pair, "")))
             elif is_entry and answer in _FOR_ENTRIES:
@@ -103,7 +108,10 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
 
 
 def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding]) -> list[Finding]:
-    """Return the findings that an id or its prefix names, and refuse a wrong answer."""
+    """Return the findings to apply `answer` to, given a finding's or entry's id or id prefix.
+
+    Raise InvalidInputError if the answer does not suit the finding.
+    """
     by_id = {finding.id: finding for finding in findings}
     ids = [*by_id, *(entry.id for entry in lookup.with_prefix(corpus, given))]
     found = by_prefix(
@@ -118,16 +126,18 @@ def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding
     possible = answers_for(finding)
     if answer not in possible:
         if finding.entries and len(possible) == 1:
-            lookup.owner(corpus, finding.entry)  # for a rule, says to edit its file by hand
+            # For a rule of a rule file, this raises a more helpful error: edit the file by hand.
+            lookup.owner(corpus, finding.entry)
         flags = ", ".join(f"--{name}" for name in possible)
         raise InvalidInputError(f"--{answer} does not answer {found}. These do: {flags}.")
     return [finding]
 
 
 def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list[Finding]:
-    """Return an entry's findings that an answer fits.
+    """Return the findings on `entry` that accept `answer`. Raise an error if there are none.
 
-    As with `add`, the named entry is the one that a merge keeps, or the one that is superseded.
+    Each finding's entries are reordered so that the one to keep is first. As with `budmem add`, a
+    merge keeps `entry`, while "supersede" replaces `entry` with the other entry.
     """
     found = [
         finding
@@ -148,7 +158,7 @@ def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list
 
 
 def keeping(finding: Finding, entry_id: str) -> Finding:
-    """Return the finding with another of its entries first, as the one to keep."""
+    """Return the finding with `entry_id` moved first, which marks it as the entry to keep."""
     if len(finding.entries) < 2:
         raise InvalidInputError("--keep is for a finding on several entries.")
     advice = f"--keep must be one of {_ids(finding.entries)}."
@@ -162,7 +172,7 @@ def is_open(corpus: Corpus, finding: Finding) -> bool:
 
 @reconciled
 def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
-    """Return the findings that no answer has settled, with their entries as they are now."""
+    """Return the findings that are still unresolved, with their entries reloaded from the index."""
     found = []
     has_copies = any(finding.kind == "copies" for finding in findings)
     differing = {finding.id for finding in copies.find(corpus)} if has_copies else set()
@@ -173,7 +183,9 @@ def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
         if finding.kind == _ENTRY:
             is_settled = False
-        elif finding.kind == "copies":  # the entry may have been retired before the review
+        elif finding.kind == "copies":
+            # Ignore the entry's state, since it may have been retired before the review. The
+            # finding is resolved only when its copies in MEMORY.md and the log agree.
             is_settled = finding.id not in differing
         elif finding.kind == "detached":
             is_settled = any(each.state != "detached" for each in now)
@@ -190,10 +202,11 @@ def apply(
     to: str | None = None,
     wording: str | None = None,
 ) -> str:
-    """Carry out one answer, and say what it did.
+    """Apply one answer to a review finding, and return a sentence that describes the result.
 
-    `to` is the new path for a fix, or the id of the rule that takes a detached annotation.
-    `wording` is the text of a merged entry, which otherwise has all the texts.
+    `to` is for a fix: the new path of a dead link, or the id of the rule to move a detached
+    annotation to. `wording` is for a merge: the text of the merged entry, which by default combines
+    the entries' texts.
     """
     if answer in _IN_ONE_WRITE:
         return _apply_to_all(corpus, answer, [finding])[0]
@@ -215,7 +228,7 @@ def apply(
 
 @reconciled
 def _apply_to_all(corpus: Corpus, answer: str, findings: Sequence[Finding]) -> list[str]:
-    """Dismiss, confirm, promote or retire in one write, and say what became of each finding."""
+    """Dismiss, confirm, promote or retire several findings in one write. Return a message each."""
     if answer == "dismiss":
         dismissals.dismiss(corpus.store, findings)
         return [f"Dismissed {finding.id} ({finding.kind})." for finding in findings]
@@ -226,7 +239,8 @@ def _apply_to_all(corpus: Corpus, answer: str, findings: Sequence[Finding]) -> l
         chosen: dict[str, list[Entry]] = {}
         entries: dict[str, Entry] = {}
         for finding in still_open(corpus, findings):
-            if entries.keys().isdisjoint(finding.ids):  # or else an earlier answer settles it
+            # Skip a finding that shares an entry with an earlier one, whose answer resolves both.
+            if entries.keys().isdisjoint(finding.ids):
                 others = finding.entries[1:]
                 chosen[finding.id] = _writable(others) if others else [finding.entry]
                 entries |= {entry.id: entry for entry in chosen[finding.id]}
@@ -273,12 +287,18 @@ def _merge(corpus: Corpus, finding: Finding, wording: str | None) -> str:
 
 @reconciled
 def merged_entry(corpus: Corpus, finding: Finding) -> Entry | None:
-    """Return the entry that a merge has kept, unless an earlier answer had removed it."""
+    """Return the entry that merging this finding kept, or None if it no longer exists.
+
+    An answer to an earlier finding may have removed it.
+    """
     return next(iter(queries.with_id(corpus.index, _writable(finding.entries)[0].id)), None)
 
 
 def _supersede(corpus: Corpus, finding: Finding) -> str:
-    """Supersede the other entries by the first. Only a duplicate passes its guards on."""
+    """Make the finding's first entry supersede the others, and return a message that says so.
+
+    The first entry takes over the others' guards only if the finding is of the kind "duplicate".
+    """
     kept, others = finding.entries[0], _writable(finding.entries[1:])
     for other in others:
         with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
@@ -290,21 +310,26 @@ def _supersede(corpus: Corpus, finding: Finding) -> str:
 
 
 def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
-    """Move a detached annotation to a rule, and join it with any annotation that the rule has."""
+    """Move an annotation (saved cues and guards) that lost its rule to another rule.
+
+    The rule is `to`, or else the finding's suggestion. If that rule already has an annotation, the
+    two are merged. Return a message for the user.
+    """
     wanted = (to or finding.target or "").strip().lower()
     if not wanted:
         raise InvalidInputError(
             "No rule resembles it. Name one by its id, which `budmem search` shows."
         )
     annotation = editing.as_typed(corpus, finding.entry)
-    # A rule may share its id with the annotation, and then comes last.
+    # A rule and a detached annotation can have the same id. Rules sort last, so take the last.
     rule = (queries.with_id(corpus.index, wanted) or [lookup.get(corpus, wanted)])[-1]
     if not rule.is_rule:
         raise InvalidInputError(
             f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids."
         )
     fields = annotating.united(rule, annotation)
-    if not rule.log_path:  # keep the annotation's id, since people may know it
+    # The rule has no annotation yet, so keep this annotation's id, which people may know.
+    if not rule.log_path:
         rule = replace(rule, id=annotation.id, log_path=annotation.path)
     rule = editing.change(corpus, rule, fields)
     if rule.id != annotation.id:
@@ -316,7 +341,10 @@ def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
 
 
 def _fix_links(corpus: Corpus, findings: Sequence[Finding], to: str | None) -> list[str]:
-    """Point entries at their files' new paths, or drop the links, in one write."""
+    """Repair dead links in one write, and return a message for each finding.
+
+    A link gets the path `to`, or else the finding's suggested path. With neither, it is removed.
+    """
     said, changes = {}, dict[Entry, dict[str, Any]]()
     with corpus.store.locked():
         left = still_open(corpus, findings)
@@ -349,7 +377,7 @@ def answer_all(
     to: str | None = None,
     wording: str | None = None,
 ) -> Iterator[Answered]:
-    """Apply each answer to the findings or entries with its ids.
+    """Apply each answer to the findings or entries whose ids it maps to, and yield the results.
 
     Every id is looked up before anything is written.
     """
@@ -370,7 +398,7 @@ def answer_all(
             messages: Iterable[str] = _apply_to_all(corpus, answer, findings)
         elif all(finding.dead_path for finding in findings):
             messages = _fix_links(corpus, findings, to)
-        else:  # each of these builds on what the last one wrote
+        else:  # apply these one at a time, since each must see what the previous one wrote
             messages = (apply(corpus, answer, each, to=to, wording=wording) for each in findings)
         for finding, message in zip(findings, messages, strict=True):
             merged = merged_entry(corpus, finding) if answer == "merge" else None

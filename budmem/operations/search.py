@@ -1,4 +1,4 @@
-"""Search and list as users ask for it. A search takes in every store, and `only` narrows either."""
+"""Search and list entries. A search covers every store. The `only` arguments are filters."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -20,7 +20,7 @@ _Found = TypeVar("_Found", Hit, Entry)
 
 MODES = ("hybrid", "keyword", "rrf")
 ALL_WEAK = "Nothing matches well. These are the nearest, and may be beside the point."
-# Hits further down are listed but seldom read, so they do not count as recalled.
+# Only this many top hits count in the usage statistics, since lower hits are seldom read.
 _COUNTED_HITS = 3
 
 
@@ -76,11 +76,13 @@ def _checked_limit(limit: int) -> int:
 
 
 def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
-    """Join the stores' hits. Later stores follow the first, and may fill a third of the limit.
+    """Combine one list of hits per store into a single list of at most `limit` hits.
 
-    They get more places if the first store has too few hits.
+    The first store's hits come first. The other stores share up to a third of the limit, or more if
+    the first store has too few hits to fill the rest.
     """
-    if not all(hit.weak for hit in chain(*found)):  # weak hits only stand in for good ones
+    # Drop the weak hits, unless there is no good hit in any store.
+    if not all(hit.weak for hit in chain(*found)):
         found = [[hit for hit in hits if not hit.weak] for hits in found]
     kept = by_rank(found[1:], max(limit - len(found[0]), limit // 3))
     return found[0][: limit - len(kept)] + [
@@ -89,7 +91,7 @@ def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
 
 
 def by_rank(found: Iterable[Sequence[_Found]], limit: int) -> list[_Found]:
-    """The first of each list, then the second of each, and so on."""
+    """Interleave the lists, up to `limit` items: the first of each, then the second, and so on."""
     return list(
         islice((each for same_rank in zip_longest(*found) for each in same_rank if each), limit)
     )

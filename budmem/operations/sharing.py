@@ -25,28 +25,32 @@ log = logging.getLogger(__name__)
 
 
 class Offer(NamedTuple):
-    """A markdown file that a rule file links to, and that is not shared."""
+    """A markdown file to suggest sharing with agents, because a shared rule file links to it."""
 
     path: str
-    rules: int  # how many of the file's texts read as orders
+    rules: int  # how many of the file's bullets and paragraphs are worded as instructions
     texts: int
 
 
 class Shared(NamedTuple):
-    """What `import --rules` did, or would do. Paths are from the git root."""
+    """What `import --rules` did, or would do in a dry run. Paths are relative to the git root."""
 
     files: dict[str, int]  # each shared file, with its number of rules
-    new: list[str]  # those of `files` that were not shared before
+    new: list[str]  # the paths in `files` that were not shared before
     linked: list[Offer]
-    copies: list[Fate]  # what becomes of each copy that an earlier import made
-    annotated: int  # rules that have gained the cues and guards of their copies
+    # For each entry that was imported from a rule file: removed, retired or kept.
+    copies: list[Fate]
+    annotated: int  # how many rules took over cues or guards from their imported copies
 
 
 @reconciled
 def share(
     corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bool = False, dry_run: bool
 ) -> Shared:
-    """Record all rule files, and `documents`, as shared. Rules replace their imported copies."""
+    """Record all rule files, and `documents`, as shared, so that every agent gets their rules.
+
+    Entries that an earlier import copied from those files are replaced by the rules themselves.
+    """
     store = corpus.store
     if store.personal:
         raise InvalidInputError(
@@ -74,9 +78,10 @@ def share(
 
 
 def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
-    """Return the files that the shared files link to, by their share of rules, highest first.
+    """Return the unshared files that the shared files link to, if they contain any rules.
 
-    The links of a file that is mostly rules are followed too, since it may be an index of others.
+    Files with the highest proportion of rules come first. The links of a file that is mostly rules
+    are followed too, since it may be an index of other rule files.
     """
     follow = partial(rule_files.follow_on_disk, store)
     read = partial(rule_files.read_on_disk, store)
@@ -102,7 +107,10 @@ def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
 def _public_files(
     corpus: Corpus, chosen: Collection[str], *, include_private: bool
 ) -> dict[str, rule_files.RuleFile]:
-    """Map paths from the git root to rule files. A file that git ignores must be `chosen`."""
+    """Return the rule files that may be shared, keyed by their paths from the git root.
+
+    A file that git ignores is left out, unless it is in `chosen` or `include_private` is set.
+    """
     store = corpus.store
     found = (
         file
@@ -151,7 +159,10 @@ def _texts_in(store: Store, path: str) -> list[Entry]:
 
 @reconciled
 def adopt(corpus: Corpus, copies: Sequence[Entry]) -> None:
-    """Record that copies may outlive their rule files, so that deleting a file is not flagged."""
+    """Let the user delete the rule files that `copies` were imported from, without a warning.
+
+    This dismisses in advance the review finding that would report each file as gone.
+    """
     sources = rule_copies.by_source(corpus, copies)
     findings = [
         Finding(rule_copies.finding_id(path, gone=True), "rule-copies", path, 1, "")

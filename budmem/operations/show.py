@@ -20,7 +20,8 @@ get = reconciled(lookup.get)
 _AROUND = 5
 _MOST_LINES = 30
 _MOST_COLUMNS = 300
-# A secret can span lines, as a private key does, so the filter sees this many on either side.
+# The secret filter also scans this many lines before and after an excerpt, because a secret such as
+# a private key can span lines.
 _FILTER_MARGIN = 200
 
 
@@ -33,7 +34,7 @@ class LinkedLines:
 
 class Shown(NamedTuple):
     entry: Entry
-    logged: Entry | None  # a promoted entry as its log has it, if the text differs there
+    logged: Entry | None  # for a promoted entry, its copy in the daily log, if that text differs
     files: list[LinkedLines]
 
 
@@ -42,14 +43,18 @@ def show(corpus: Corpus, entry_id: str, *, files: bool = False) -> Shown:
     entry = lookup.get(corpus, entry_id)
     logged = None
     if entry.log_path:
-        from budmem.writing.editing import logged_wording  # takes as long as the rest of `show`
+        # Imported only when needed, since this import takes as long as the rest of `show`.
+        from budmem.writing.editing import logged_wording
 
         logged = logged_wording(corpus, entry)
     return Shown(entry, logged, linked_lines(corpus.store, entry) if files else [])
 
 
 def linked_lines(store: Store, entry: Entry) -> list[LinkedLines]:
-    """Return excerpts of the linked regular files that git tracks, with secrets hidden."""
+    """Return an excerpt of each file that the entry links to, with secrets redacted.
+
+    Only regular files that git tracks are read.
+    """
     found = (_excerpt(store, *split_link(link)) for link in entry.links) if store.repo else ()
     return [excerpt for excerpt in found if excerpt]
 

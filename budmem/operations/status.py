@@ -26,7 +26,7 @@ _RECENT = 5
 class Section(NamedTuple):
     name: str
     level: int
-    entries: int  # with those of its subsections
+    entries: int  # the number of entries, including those in subsections
 
 
 class Log(NamedTuple):
@@ -39,7 +39,7 @@ class Overview(NamedTuple):
     curated: int
     sections: list[Section]
     logs: list[Log]  # newest first
-    archived: int  # logs
+    archived: int  # the number of archived logs
     recent: list[Entry]
     without_cues: int
 
@@ -68,7 +68,8 @@ def overview(corpus: Corpus) -> Overview:
 
 def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Section]:
     sections = []
-    # For each level, the number of entries before the next heading that ends its section.
+    # Headings are visited last to first. `ends[level]` is where a section of that level ends, as
+    # the number of entries above the following heading of the same or a higher level.
     ends = [len(lines)] * 7
     for level, name, line in reversed(headings):
         start = bisect_left(lines, line)
@@ -80,7 +81,7 @@ def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Se
 
 @rebuilding
 def advice(corpus: Corpus) -> list[str]:
-    """What the user should see to, each as a sentence."""
+    """Return a message for each problem with the store that the user should fix."""
     store = corpus.store
     unmerged = driver_setup.missing(store)
     found = [

@@ -1,4 +1,4 @@
-"""Find the entries that the code has outdated, and record that one still holds."""
+"""Find the entries that code changes may have outdated, and confirm those that are still true."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -27,16 +27,16 @@ Progress = Callable[[int, int], None]
 class Verification:
     checked: int
     outdated: list[Finding]
-    unchecked: list[str]  # what could not be done, and why
+    unchecked: list[str]  # messages on what could not be checked, and why
 
 
 @reconciled
 def verify(
     corpus: Corpus, *, base: str | None = None, progress: Progress | None = None
 ) -> Verification:
-    """Compare the current entries with the files as they are now.
+    """Compare the current entries with the code, and report those that may be outdated.
 
-    With `base`, only what changed since then counts.
+    With `base`, a git revision, only the changes since the merge base with it count.
     """
     store, entries = corpus.store, list(queries.distinct_in_force(corpus.index).values())
     start = None if base is None else trees.merge_base(store, base)
@@ -51,7 +51,10 @@ def verify(
 
 
 def verify_one(corpus: Corpus, entry: Entry) -> Finding | None:
-    """What `verify` says of an entry, in the store that holds it."""
+    """Compare one entry with the code, and return a finding if it may be outdated, or else None.
+
+    Personal, shared, superseded and retired entries are not checked.
+    """
     if entry.is_from_outside or entry.superseded or entry.stale:
         return None
     store = corpus.holder_of(entry).store
@@ -59,7 +62,7 @@ def verify_one(corpus: Corpus, entry: Entry) -> Finding | None:
 
 
 def state_of_code(store: Store) -> CodeState | None:
-    """Return a key that changes whenever the code does, or None if git cannot tell."""
+    """Return a cache key for HEAD and the uncommitted changes, or None if git fails."""
     with suppress(GitError):
         head = git.head(store.repo)
         return _uncommitted(head, Versions(store.base, head.commit))[0]
@@ -86,9 +89,9 @@ def _finding(entry: Entry, evidence: tuple[Evidence, ...]) -> Finding:
 
 @reconciled
 def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
-    """Record that entries still hold, given their ids or their findings' ids.
+    """Record that entries are still true, so that `verify` stops reporting the present evidence.
 
-    All ids are looked up before anything is written.
+    `ids` are those of entries or of findings. All are looked up before anything is written.
     """
     from budmem.writing import editing
 
@@ -110,7 +113,8 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
             f"{foreign.id} is of another store. Confirm it there, with `--store {foreign.store}`."
         )
     found, _ = _verdicts(corpus.store, entries, None)
-    # budmem never writes to a rule file, so a rule's finding is dismissed.
+    # A confirmation cannot be stored on a rule, since budmem never writes to rule files. So dismiss
+    # the rule's finding instead.
     if findings := unanswered(corpus.store, (pair for pair in found.items() if pair[0].is_rule)):
         dismiss(corpus.store, findings)
     own, today = [entry for entry in entries if not entry.is_rule], date.today().isoformat()
@@ -132,7 +136,7 @@ def _verdicts(
     are_all: bool = False,
     since: str | None = None,
 ) -> tuple[dict[Entry, Verdict], list[str]]:
-    """A verdict for each entry, and what could not be checked."""
+    """Compare entries with the code. Return verdicts, and messages on what was not checked."""
     if store.personal:
         return dict.fromkeys(entries, Verdict()), [
             "Personal entries belong to no repository, so none was checked."
@@ -185,13 +189,14 @@ def _compared(
             from budmem.verifying.comparison import compare
 
             known |= compare(store, versions, unknown, uncommitted, progress, since)
-            if since is None:  # verdicts from `since` onwards are partial, so are not saved
+            # With `since`, the verdicts cover only part of the history, so do not cache them.
+            if since is None:
                 verdicts.write(store, code, known, are_all=are_all)
     return {entry: known[entry] for entry in entries}
 
 
 def _uncommitted(head: git.Head, versions: Versions) -> tuple[CodeState, list[FileChange]]:
-    """Return the state of the code, and its changes since HEAD."""
+    """Return a cache key for the working tree's code, and the uncommitted changes since HEAD."""
     change = [file for file in versions.uncommitted() if not listing.quotes_rules(file.path)]
     stamps = [ascii(file) for file in change]
     for file in change:
@@ -201,9 +206,10 @@ def _uncommitted(head: git.Head, versions: Versions) -> tuple[CodeState, list[Fi
 
 
 def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]:
-    """Add evidence for linked files that are missing.
+    """Add evidence to an entry's verdict for each file that it links to and that is missing.
 
-    Without history to consult, a linked file is assumed to have existed.
+    This is the fallback when git history cannot show whether the file ever existed, so assume that
+    it did.
     """
     from budmem.review.dead_links import missing_links
 

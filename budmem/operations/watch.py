@@ -25,11 +25,13 @@ from budmem.store.store import WORK_DIR, Store
 log = logging.getLogger(__name__)
 
 
-# A save or a checkout is a burst of events. A burst ends after a quiet moment, or at a time limit.
+# A save or a checkout causes a burst of file events, which is handled once: when no event has come
+# for `_QUIET_SECONDS`, or after `_LONGEST_SECONDS` at most.
 _QUIET_SECONDS = 0.2
 _LONGEST_SECONDS = 3.0
 _ENDINGS = (".md", ".mdc", ".cursorrules", *(path.rpartition("/")[2] for path in LISTS), LOGS)
-# Opening a file is an event too, and every check would set off the next.
+# Subscribe to writes only. Opening a file is an event too, so otherwise each check, by reading the
+# files, would trigger another.
 _WRITES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,
@@ -43,13 +45,13 @@ _WRITES: list[type[events.FileSystemEvent]] = [
 
 @dataclass(frozen=True)
 class Round:
-    changed: list[str]  # none in the first round
+    changed: list[str]  # the paths that changed since the last report; empty in the first report
     entries: int
     findings: list[Finding]
 
 
 def watch(corpus: Corpus, report: Callable[[Round], None]) -> None:
-    """Report the store as it is, and again after each change, until interrupted."""
+    """Check the store and call `report` now and after each file change, until interrupted."""
     checker = Checker(corpus.store)
     known: dict[str, str] | None = None
     with closing(saves(corpus.store)) as bursts:
@@ -97,7 +99,8 @@ class _ChangeHandler(events.FileSystemEventHandler):
             self.changed.set()
 
     def wait(self) -> None:
-        while not self.changed.wait(1):  # on Windows, Ctrl-C does not end a wait
+        # Wait a second at a time, because on Windows Ctrl-C cannot interrupt a wait.
+        while not self.changed.wait(1):
             pass
         deadline = time.monotonic() + _LONGEST_SECONDS
         self.changed.clear()
@@ -122,7 +125,10 @@ def saves(store: Store) -> Generator[None, None, None]:
 
 
 def _watch(observer: BaseObserver, handler: _ChangeHandler, store: Store) -> None:
-    """Watch anew: a checkout removes and makes folders, and a watch ends with its folder."""
+    """Replace all of the observer's watches with new ones on the store's folders.
+
+    A watch ends when its folder is deleted, and a git checkout may delete and recreate folders.
+    """
     observer.unschedule_all()
     for folder, recursive in _folders(store).items():
         try:
@@ -138,7 +144,8 @@ def _watch(observer: BaseObserver, handler: _ChangeHandler, store: Store) -> Non
 def _folders(store: Store) -> dict[Path, bool]:
     """Return the folders to watch, each with whether to watch it recursively.
 
-    Only folders of memory or rules are watched recursively, since their parents may be vast.
+    Folders that hold logs or rule files are watched recursively. Their parents are not, since they
+    may be very large.
     """
     holding = [store.root / LOGS, *(store.base / name for name in rule_files.FOLDERS)]
     folders = {

@@ -16,7 +16,7 @@ from budmem.text.notes import inert
 
 RECENT_DAYS = 7
 TOO_SMALL = "The budget is too small for any note."
-MIN_BUDGET = 60  # the frame, and a line that says how many were left out
+MIN_BUDGET = 60  # in tokens: enough for the wrapper tags and a line that counts omitted notes
 
 _OPENING = (
     "<budmem-notes>\nStored notes about this project. "
@@ -32,10 +32,11 @@ BYTES_PER_TOKEN = 4
 _SMALLEST_NOTE_TOKENS = 4
 
 _RULES_OPENING = "<budmem-notes>\nThe team's rules for agents, from the project's rule files."
-_OMISSION_TOKENS = 120  # reserved for the lines on what was left out
-_FILE_COUNT_TOKENS = 20  # the part of that reserve for the line that counts unnamed files
+_OMISSION_TOKENS = 120  # tokens reserved for the lines that name files whose rules did not fit
+# The part of `_OMISSION_TOKENS` that is kept for the last line, "N more such files".
+_FILE_COUNT_TOKENS = 20
 
-Level = Callable[[Entry], str]  # one way to spell a note
+Level = Callable[[Entry], str]  # formats an entry as a note at one level of detail
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,15 @@ def tokens(text: str) -> int:
 
 
 def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
-    """Each store's MEMORY.md entries and last week's logs, and a count of those past the budget."""
+    """Return the entries for an agent's default context, and how many more were not loaded.
+
+    These are each store's MEMORY.md entries and the last week's log entries. For each store, no
+    more are loaded than could fit in `budget` tokens.
+    """
     entries, total = [], 0
     for each in corpus.stores:
-        # Personal and shared stores are meant to last, so all their logs count as recent.
+        # Entries in personal and shared stores do not go out of date, so take their logs of any
+        # age.
         lasting = each.store.personal or each.store.included_by
         since = "" if lasting else dates.days_ago(RECENT_DAYS).isoformat()
         found, count = queries.standing(each.index, since, budget // _SMALLEST_NOTE_TOKENS)
@@ -65,7 +71,10 @@ def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
 
 
 def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
-    """Log entries from before the last week, best first, and a count of those past the budget."""
+    """Return log entries from before the last week, best first, and how many more were not loaded.
+
+    No more are loaded than could fit in `budget` tokens.
+    """
     entries: list[Entry] = []
     before, total = dates.days_ago(RECENT_DAYS).isoformat(), 0
     for each in corpus.stores:
@@ -78,14 +87,14 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
 
 
 def is_older(entry: Entry) -> bool:
-    """Whether `older`, and not `standing`, would return an entry."""
+    """Return whether an entry is one of this repository's log entries from before the last week."""
     is_recent = (entry.date or "") >= dates.days_ago(RECENT_DAYS).isoformat()
     return not (is_recent or is_curated(entry.path) or entry.is_from_outside)
 
 
 @rebuilding
 def curated_overflow(corpus: Corpus) -> str | None:
-    """A notice, if MEMORY.md no longer fits the context budget in full."""
+    """Return a warning if MEMORY.md's entries exceed the context budget, or else None."""
     budget, path = corpus.store.config.context_budget, corpus.store.curated
     entries = queries.curated(corpus.index, budget // _SMALLEST_NOTE_TOKENS)
     if not entries or tokens(_frame({entry: note(entry) for entry in entries}, "")) <= budget:
@@ -108,7 +117,10 @@ def title_note(entry: Entry) -> str:
 
 
 def warned(levels: Sequence[Level], warnings: Mapping[Entry, str]) -> list[Level]:
-    """Make each level add an entry's warning, so that no budget cuts the warning off."""
+    """Wrap each formatter in `levels` so that it appends the entry's warning, if there is one.
+
+    The warning is then part of the note at every level of detail, so shortening never drops it.
+    """
 
     def spell(level: Level, entry: Entry) -> str:
         return level(entry) + (inert(f"\n({warnings[entry]})") if entry in warnings else "")
@@ -122,11 +134,12 @@ def _line(entry: Entry, words: str) -> str:
 
 
 def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Level], beyond: int = 0) -> Notes:
-    """Fit entries into a budget. `levels` are ways to spell a note, shortest first.
+    """Format as many entries as fit in `budget` tokens, as notes for an agent.
 
-    Entries are chosen at the first level. If all fit, the remaining room goes to fuller levels.
-    With one level, an entry is given whole or not at all. `beyond` counts further entries that the
-    caller has already left out.
+    `levels` are functions that format an entry, from the shortest form to the fullest. Entries are
+    chosen by the size of their shortest form. If all fit, the remaining room is used to expand them
+    to fuller forms. With one level, an entry is included whole or not at all. `beyond` is the
+    number of further entries that the caller has already left out.
     """
     if not (entries or beyond):
         return Notes("")
@@ -161,7 +174,7 @@ def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Level], beyond: 
 
 
 def tokens_for(entries: Sequence[Entry]) -> int:
-    """The budget that holds some entries whole, plus a line that counts omitted entries."""
+    """Return the tokens needed for these entries in full, plus a line that counts omitted ones."""
     return tokens(_frame({entry: note(entry) for entry in entries}, _remark(0, 999))) + 1
 
 
@@ -180,7 +193,10 @@ def _group(entry: Entry) -> str:
 
 
 def _needs_heading(entry: Entry) -> bool:
-    """A document's bullet may mean nothing, or the opposite, without its heading."""
+    """Return whether to show an entry under its section heading, as for a bullet of a document.
+
+    Such a bullet has no date, and may mean nothing, or the opposite, without its heading.
+    """
     return bool(entry.section) and not entry.date
 
 
@@ -201,17 +217,20 @@ def _frame(lines: Mapping[Entry, str], remark: str) -> str:
 
 
 def framed(lines: Iterable[str]) -> str:
-    """Wrap lines in the notes' tags. Stored text in the lines must have passed `inert`."""
+    """Wrap lines in the `<budmem-notes>` tags.
+
+    The caller must have escaped any stored text with `inert`, so that it cannot close the tag.
+    """
     return "\n".join([_OPENING, *lines, _CLOSING])
 
 
 class Excerpt:
-    """The rules that an agent is given, added one file at a time."""
+    """Builds the text that sends rules to an agent within a token budget, one file at a time."""
 
     def __init__(self) -> None:
         self.rules: list[Entry] = []
         self._lines: list[str] = []
-        self._unfinished: list[str] = []  # a line for each file that was not given whole
+        self._unfinished: list[str] = []  # a notice for each file whose rules did not all fit
 
     @property
     def text(self) -> str:
@@ -223,7 +242,10 @@ class Excerpt:
         return "\n".join([_RULES_OPENING, *lines, _CLOSING]) if lines else ""
 
     def tokens(self, *, may_grow: bool) -> int:
-        """The excerpt's size. `may_grow` reserves room to name files that do not fit."""
+        """Return the size of the excerpt's text in tokens.
+
+        With `may_grow`, add a reserve for the notices about files whose rules will not fit.
+        """
         if may_grow:
             return tokens(self.text or _RULES_OPENING + _CLOSING) + _OMISSION_TOKENS
         return tokens(self.text)
@@ -235,7 +257,7 @@ class Excerpt:
         budget: int,
         warnings: Mapping[Entry, str] | None = None,
     ) -> Sequence[Entry]:
-        """The first rules of a file, as many as keep the excerpt within a budget."""
+        """Return as many of a file's first rules as can be added within `budget` tokens."""
         room = (budget - self.tokens(may_grow=True)) * BYTES_PER_TOKEN
         sizes = accumulate(map(_size, _blocks(path, rules, warnings or {})))
         return rules[: bisect_right(list(sizes), room)]
@@ -248,7 +270,10 @@ class Excerpt:
         warnings: Mapping[Entry, str],
         most: int,
     ) -> Sequence[Entry]:
-        """Add and return up to `most` rules of a file. The excerpt says where the rest are."""
+        """Add the first rules of a file that fit the budget, `most` at most, and return them.
+
+        If any are left out, also add a notice that tells the agent where to read them.
+        """
         given = self.fitting(path, rules[:most], budget, warnings)
         self.rules += given
         self._lines += _blocks(path, given, warnings)
@@ -259,7 +284,7 @@ class Excerpt:
 
 
 def _blocks(path: str, rules: Sequence[Entry], warnings: Mapping[Entry, str]) -> list[str]:
-    """The text for each rule, with the headings that must come before it."""
+    """Return the text for each rule, preceded by a heading where a file or a section starts."""
     (spell,) = warned([lambda rule: f"- [{rule.id}] {inert(rule.wording)}"], warnings)
     blocks: list[str] = []
     section = None

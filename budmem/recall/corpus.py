@@ -23,12 +23,13 @@ _Result = TypeVar("_Result")
 
 
 class _Shared:
-    """What a corpus has opened. Its variants, and the corpora read with it, share this."""
+    """The open indexes and models, shared by a `Corpus`, its copies and the corpora it opens."""
 
     def __init__(self) -> None:
         self.files: dict[tuple[Path, str], IndexFile] = {}
         self.meanings: dict[IndexFile, Meaning | None] = {}
-        # By `Corpus.paths`: the stores to read, and why others were left out.
+        # A cache keyed by `Corpus.paths`. Each value is the stores to read, and messages on why any
+        # other store was left out.
         self.related: dict[tuple[str, ...], tuple[list[Store], list[str]]] = {}
 
     def file_of(self, store: Store) -> IndexFile:
@@ -39,24 +40,26 @@ class _Shared:
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """One way to read a store, which never changes.
+    """A store together with immutable options for reading it.
 
-    `dataclasses.replace` makes a variant with other arguments. A variant is cheap, and shares the
-    open indexes and their snapshots, so only the first corpus needs closing.
+    `dataclasses.replace` makes a copy with other options. A copy is cheap, and shares the open
+    indexes and their snapshots, so only the original needs closing.
     """
 
     store: Store
     _: KW_ONLY
-    screens: bool = False  # hide the secrets that were typed into entries, as agents must see them
-    reads_rules: bool = True  # search the tree for rule files, which is too slow for a hook
-    paths: tuple[str, ...] = ()  # from the git root. The packages that hold them are read first.
-    meant: Mapping[str, Store] = field(default_factory=dict)  # for an id that several stores have
+    screens: bool = False  # redact any secrets in the entries that are read, as agents require
+    reads_rules: bool = True  # walk the repository to find rule files; too slow for a hook
+    # Paths from the git root. The stores of the packages that contain them are read first.
+    paths: tuple[str, ...] = ()
+    # Maps an entry id that exists in several stores to the store that the user means.
+    meant: Mapping[str, Store] = field(default_factory=dict)
     _opener: "Corpus | None" = None
     _shared: _Shared = field(default_factory=_Shared)
 
     @cached_property
     def unscreened(self) -> "Corpus":
-        """This corpus with entries as they were typed, for a change that is written back."""
+        """This corpus without secret redaction, for reading entries that will be written back."""
         return replace(self, screens=False) if self.screens else self
 
     def for_paths(self, *paths: str) -> "Corpus":
@@ -68,7 +71,7 @@ class Corpus:
         return Index(file, self.screens, self.reads_rules, self._overridden_ids)
 
     def _overridden_ids(self) -> set[str]:
-        """The ids that the packages within this store supersede."""
+        """Return the ids that are superseded in the package stores nested in this store."""
         opener, ids = self._opener or self, set()
         for store in opener._related()[0]:
             if store is not self.store and store.lies_within(self.store):
@@ -77,7 +80,10 @@ class Corpus:
 
     @property
     def meaning(self) -> "Meaning | None":
-        """Search by meaning, or None without a model. Loading it takes most of a command's time."""
+        """The semantic search for this store, or None if no embedding model is available.
+
+        It is loaded on first use, since loading the model takes most of a command's time.
+        """
         file, meanings = self.index.file, self._shared.meanings
         if file not in meanings:
             meanings[file] = self._load_meaning()
@@ -98,12 +104,16 @@ class Corpus:
 
     @property
     def stores(self) -> "list[Corpus]":
-        """This corpus and the corpora read with it, in order. Each has its own index."""
+        """A corpus for each store to read, in order: this store and its related stores.
+
+        Related stores are those of packages and parent folders, and shared and personal stores.
+        Each has its own index.
+        """
         return [self.open(store) for store in self._related()[0]]
 
     @property
     def problems(self) -> list[str]:
-        """Why some of the stores to read with this store were left out."""
+        """Messages that explain why any related store had to be left out of `stores`."""
         return self._related()[1]
 
     def _related(self) -> tuple[list[Store], list[str]]:
@@ -121,7 +131,7 @@ class Corpus:
 
     @property
     def touched(self) -> "list[Corpus]":
-        """This corpus and every corpus that it or a variant has opened."""
+        """This corpus, and one for every other store whose index it or its copies have opened."""
         if self._opener:
             return [self]
         opened = [self.open(file.store) for file in self._shared.files.values()]
@@ -132,7 +142,7 @@ class Corpus:
         return {self._shared.file_of(self.store): self}
 
     def open(self, store: Store) -> "Corpus":
-        """Open another store as seen from this store. Closing this corpus closes both."""
+        """Return a corpus for another store. It is closed when this corpus is closed."""
         file = self._shared.file_of(store)
         if file not in self._opened:
             self._opened[file] = replace(
@@ -141,19 +151,20 @@ class Corpus:
         return self._opened[file]
 
     def holder_of(self, entry: Entry) -> "Corpus":
-        """The corpus whose files hold an entry."""
+        """Return the corpus of the store that an entry came from, or else this corpus."""
         return next((each for each in self.touched if each.own([entry])), self)
 
     def own(self, entries: Iterable[Entry]) -> list[Entry]:
-        """The entries that belong to this store.
+        """Return those of `entries` that belong to this store.
 
-        Each store keeps its own records, so that no personal id is written into a repository.
+        Callers use this to keep records, such as usage counts, in each entry's own store, so that
+        the id of a personal entry is never written into a repository.
         """
         name = self.store.label, self.store.place
         return [entry for entry in entries if (entry.origin, entry.store) == name]
 
     def derived(self, derive: Callable[["Corpus"], _Result]) -> _Result:
-        """`derive(self)`, worked out once for each state of the index and the settings."""
+        """Return `derive(self)`, cached until the index or the store's settings change."""
         file, key = self.index.file, (derive, self.screens)
         state = self.index.db, self.index.generation, self.store.config
         if file.derived[0] != state:
@@ -170,7 +181,7 @@ class Corpus:
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Reads inside this block agree with each other, and with the files as they are now."""
+        """Update each store's index from its files, and hold its snapshot during the block."""
         if not self.index.file.is_steady:
             self.store.reload_config()
             self._shared.related.clear()
@@ -197,7 +208,10 @@ def opened(root: Path, *, screens: bool = False) -> "closing[Corpus]":
 
 
 def renewed(corpus: Corpus | None, root: Path, *, screens: bool = False) -> Corpus:
-    """Reuse a server's corpus and its loaded model, unless the store or its settings changed."""
+    """Return `corpus` if its store and settings are unchanged, or else close it and open another.
+
+    This lets a long-running server keep its loaded model between requests.
+    """
     store = Store(root)
     if corpus and all(
         getattr(corpus.store, name) == getattr(store, name) for name in ("root", "config", "repo")
@@ -211,10 +225,10 @@ def renewed(corpus: Corpus | None, root: Path, *, screens: bool = False) -> Corp
 def rebuilding(
     operation: Callable[Concatenate[Corpus, _Options], _Result],
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:
-    """Run an operation again on a new index if the index turns out to be damaged.
+    """Decorate an operation so that, if the index is damaged, it is rebuilt and the call retried.
 
-    Unlike `reconciled`, this does not look at the files. That suits a single read which follows a
-    `reconciled` operation.
+    Unlike `reconciled`, this does not first update the index from the files. That suits a single
+    read which follows a `reconciled` operation.
     """
 
     @wraps(operation)
@@ -234,7 +248,10 @@ def rebuilding(
 def reconciled(
     operation: Callable[Concatenate[Corpus, _Options], _Result],
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:
-    """Run an operation on a steady index that agrees with the files, rebuilding a damaged one."""
+    """Decorate an operation so that it runs on a snapshot of an index that matches the files.
+
+    If the index is damaged, it is rebuilt and the call is retried.
+    """
 
     @wraps(operation)
     def attempt(

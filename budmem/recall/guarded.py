@@ -16,7 +16,11 @@ from budmem.store.local.state import FAILURES
 
 
 def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
-    """Each store's guards in force, marked with the packages where they do or do not apply."""
+    """Return each store's active guards, with the packages that each applies to.
+
+    `only_in` limits the guards of a package's store to that package. `overridden_in` lists the
+    packages that supersede a guard's entry or have turned off `inherit`.
+    """
     held = {store: _guards_and_superseded(store) for store in stores}
     found = {}
     for store, (guards, _) in held.items():
@@ -49,7 +53,10 @@ def _name(store: Store) -> str:
 
 
 def _guards_and_superseded(store: Store) -> tuple[list[Guard], set[str]]:
-    """A store's guards, and the ids that its entries supersede."""
+    """Return a store's guards, and the ids that its entries supersede.
+
+    Read SQLite directly if the index is up to date, which is fast. Otherwise update it first.
+    """
     with suppress(OSError, *FAILURES), closing(database.connect(database.locate(store))) as db:
         db.execute("BEGIN")
         changed, gone = survey(store).differences(db.execute(database.STAMPS))
@@ -62,7 +69,11 @@ def _guards_and_superseded(store: Store) -> tuple[list[Guard], set[str]]:
 
 
 def _annotations_are_current(db: sqlite3.Connection, store: Store) -> bool:
-    """Whether the rule files are unchanged. An annotation's guards end with its rule."""
+    """Return whether the indexed guards of rule files' rules are still valid.
+
+    Such a guard is stored in an annotation, and stops applying when its rule is removed. So if
+    there are any annotations, the rule files must be unchanged since they were indexed.
+    """
     if not db.execute("SELECT 1 FROM ties").fetchone():
         return True
     from budmem.recall.index import known_rule_files

@@ -1,4 +1,4 @@
-"""The entries that bear on a file of the repository."""
+"""Find the entries that are relevant to a file of the repository."""
 
 import os
 import re
@@ -22,7 +22,10 @@ _MOST_LINKED = 300
 
 
 def split_link(link: str) -> tuple[str, int | None, int | None]:
-    """A link's path, and the first and last line that it names."""
+    """Split a link such as `a.py:3-9` into (path, first line, last line).
+
+    A line number that the link does not have is None.
+    """
     found = _LINES.search(link)
     path = (link[: found.start()] if found else link).replace("\\", "/").removeprefix("./")
     if not found:
@@ -31,7 +34,7 @@ def split_link(link: str) -> tuple[str, int | None, int | None]:
 
 
 def spellings(path: str) -> tuple[str, str, str]:
-    """A path as given, in NFC and in NFD. Systems store the same accented name differently."""
+    """Return a path as given, in Unicode NFC and in NFD, since file systems differ on accents."""
     return path, _composed(path), unicodedata.normalize("NFD", path)
 
 
@@ -40,17 +43,17 @@ def _composed(text: str) -> str:
 
 
 def on_disk(store: Store, path: str) -> str | None:
-    """A path from the git root as the disk spells it, or None if nothing is there."""
+    """Return the Unicode form in which a path from the git root exists on disk, or else None."""
     return next((each for each in spellings(path) if os.path.lexists(store.base / each)), None)
 
 
 def covers(link: str, path: str) -> bool:
-    """Whether a link to a file, a folder or a glob takes in a path."""
+    """Return whether a link (a file, a folder or a glob) matches or contains a path."""
     return globs.covers(_composed(split_link(link)[0]), _composed(path))
 
 
 def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:
-    """A file's path from the git root, or None if the file is outside the repository.
+    """Return a file's path from the git root, or None if the file is outside the repository.
 
     `file` may be relative to the working folder or to the git root.
     """
@@ -60,7 +63,11 @@ def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:
 
 
 def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
-    """Entries that link to a file, name it or belong to its service, each with that reason."""
+    """Return the current entries that are relevant to a file, as (entry, reason) pairs.
+
+    The reason is "link" if the entry links to the file, "name" if its text mentions the file, or
+    "service" if the entry and the file belong to the same service.
+    """
     found: dict[str, tuple[Entry, str]] = {}
     for reason, entries in (("link", _linking), ("name", _naming), ("service", _of_service)):
         for entry in sorted(
@@ -73,7 +80,7 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 
 def _linking(corpus: Corpus, path: str) -> list[Entry]:
-    """Entries that link to a path, the most specific first: a file, its folder, then `*.py`."""
+    """Return the entries that link to a path, most specific first: file, folder, then `*.py`."""
     nearness: dict[int, int] = {}
     for link, rows in queries.rows_by_link(corpus.index).items():
         if covers(link, path):
@@ -87,13 +94,17 @@ def _linking(corpus: Corpus, path: str) -> list[Entry]:
 
 
 def _naming(corpus: Corpus, path: str) -> list[Entry]:
-    """Entries that name a path or its end: `http.py` names `app/http.py`, unlike `lib/http.py`."""
+    """Return the entries whose text mentions a path, or its last components.
+
+    For the path `app/http.py`, a mention of `http.py` counts, but one of `lib/http.py` does not.
+    """
     name = PurePosixPath(path).name
     clause = """row IN (SELECT rowid FROM words WHERE words MATCH ?)
         AND (instr(data, ?) OR instr(data, ?)) LIMIT ?"""
     has_all = " ".join(map(phrase, words(name.lower()))) or '""'
     candidates = corpus.index.select(clause, has_all, *spellings(name)[1:], _MOST_PER_REASON)
-    # A script called "test" is not named by every use of that word.
+    # If the file's name is a plain lower-case word, such as "test", that word alone does not count
+    # as a mention of the file.
     too_plain = name if name.isalpha() and name.islower() else None
 
     def names_it(entry: Entry) -> bool:
@@ -105,9 +116,10 @@ def _naming(corpus: Corpus, path: str) -> list[Entry]:
 
 
 def _of_service(corpus: Corpus, path: str) -> list[Entry]:
-    """Entries of a file's services.
+    """Return the entries of the services that a file belongs to.
 
-    budmem.toml maps services to paths. An unmapped service owns the folders of its name.
+    budmem.toml maps services to paths. A service with no paths there covers every folder that has
+    the service's name.
     """
     mapped = corpus.store.config.services
     services = [

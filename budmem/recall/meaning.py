@@ -1,9 +1,9 @@
-"""The entries' vectors: keeping them in step with the index, and comparing texts with them.
+"""The entries' vectors: keeping them in sync with the index, and comparing texts with them.
 
-`VectorCache` keys vectors by a hash of their text, among the clone's local state. So nothing is
-embedded again when an entry moves, the branch changes, or `.budmem/` is deleted. The index holds a
-copy of each entry's chunk vectors, so that a query reads them in one scan. Those of an entry's cues
-are filed under the negative of its row.
+`VectorCache` keys vectors by a hash of their text, and is stored with the clone's local state. So
+nothing is embedded again when an entry moves, the branch changes, or `.budmem/` is deleted. The
+index holds a copy of each entry's chunk vectors, so that a query reads them in one scan. The
+vectors of an entry's cues are stored under the negative of its row number.
 """
 
 import json
@@ -29,35 +29,40 @@ from budmem.recall.index.word_index import Selection
 from budmem.recall.model import Embedding, Floats, Model, chunk_starts, unit
 from budmem.store.local import state
 
-_MOMENT_SECONDS = 0.5  # what an interactive command gives to a backlog
+_MOMENT_SECONDS = 0.5  # how long an interactive command may spend embedding new entries
 _MOMENT_ROWS = 512
-_MOMENT_TEXT = 16_000  # characters; a longer entry alone would outlast the moment
-_BATCH_TEXT = 6_000  # characters that are embedded between two looks at the clock
-_SAVE_EVERY = 128  # entries; what an interrupted `index` can lose
-_BLOCK = 256  # vectors that fit the processor's cache as floats
+# Interactive commands skip entries of this many characters or more, since embedding just one would
+# exceed their time limit.
+_MOMENT_TEXT = 16_000
+_BATCH_TEXT = 6_000  # how many characters to embed between checks of the deadline
+_SAVE_EVERY = 128  # entries to embed per batch, and so the most that an interrupted run loses
+_BLOCK = 256  # vectors to multiply at a time; as floats, this many fit in the CPU cache
 _MEAN_SAMPLE = 1000
-# Shrinks the mean vector of a small store, where the mean would reflect single entries and not what
-# all entries share.
+# Added to the sample size when averaging the entries' vectors. This shrinks the mean of a small
+# store, where it would reflect single entries and not what all entries have in common.
 _MEAN_DAMPING = 20
 
 
 _BUSY_SECONDS = 2
-_SPARE = 1000  # unneeded vectors to keep, since other branches may still use them
+_SPARE = 1000  # keep at least this many unused vectors cached, since other branches may need them
 _SCHEMA = """
     PRAGMA synchronous = OFF;
     PRAGMA page_size = 16384;
     CREATE TABLE IF NOT EXISTS vectors(content TEXT PRIMARY KEY, chunks NOT NULL, tokens NOT NULL)
 """
 
-# A token keeps two bits for each dimension, which ranks about as well as floats. The levels and the
-# step between them are optimal for a normal distribution.
+# Token vectors are quantised to two bits per dimension, which ranks about as well as floats. These
+# four levels and the threshold between them are optimal for a normal distribution.
 _LEVELS, _STEP = np.array([-1.51, -0.453, 0.453, 1.51], np.float32), 0.98
 _SHIFTS = np.array([0, 2, 4, 6], np.uint8)
 _UNPACKED = _LEVELS[(np.arange(256)[:, None] >> _SHIFTS) & 3]
 
 
 class Closeness(NamedTuple):
-    """A text's cosine with the best chunk of each row. A negative row stands for its cues."""
+    """The cosine similarity between one query and the closest chunk of each entry.
+
+    `rows` are the entries' row numbers. A negative number refers to that entry's cues.
+    """
 
     rows: NDArray[np.int64]  # in ascending order
     cosines: Floats
@@ -73,10 +78,10 @@ class Closeness(NamedTuple):
 
 
 class _Matrix:
-    """The chunk vectors of all entries, as one state of the index has them."""
+    """The chunk vectors of all entries, loaded from one snapshot of the index into one array."""
 
     def __init__(self, index: Index, model: Model, cues: bool) -> None:
-        # One result row is read in half the time that a row for each entry takes.
+        # Concatenate everything into one result row, which is twice as fast as a row per entry.
         rows, sizes, data = index.db.execute(
             """SELECT group_concat(row), group_concat(length(chunks) / ?2),
                 CAST(group_concat(chunks, '') AS BLOB)
@@ -85,7 +90,7 @@ class _Matrix:
             (model.digest, model.dimensions, -math.inf if cues else 0),
         ).fetchone()
         self.rows = np.fromstring(rows or "", np.int64, sep=",")
-        # Where each row's vectors begin, and then where the last end.
+        # The vectors of `rows[i]` are `vectors[bounds[i] : bounds[i + 1]]`.
         self.bounds = np.fromstring(f"0,{sizes or ''}", np.int64, sep=",").cumsum()
         self.vectors = np.frombuffer(data or b"", np.int8).reshape(-1, model.dimensions)
 
@@ -96,7 +101,10 @@ class _Matrix:
         return mean
 
     def cosines(self, queries: Floats, origin: Floats) -> Floats:
-        """For each query, the cosine of each row's best chunk, as seen from `origin`."""
+        """Return, for each query and each entry, the cosine similarity of the closest chunk.
+
+        The cosines are those of the vectors after subtracting `origin` from each.
+        """
         queries = unit(queries - origin)
         probes = np.vstack([queries, origin]).T
         dots = np.empty((len(self.vectors), len(queries) + 1), np.float32)
@@ -104,7 +112,8 @@ class _Matrix:
             block = self.vectors[start : start + _BLOCK].astype(np.float32)
             lengths = np.sqrt(np.vecdot(block, block) + 1e-9)
             dots[start : start + _BLOCK] = block @ probes / lengths[:, None]
-        # Subtracting the origin from every vector would cost more than correcting the products.
+        # Correct the dot products for `origin`, which is cheaper than subtracting it from every
+        # stored vector.
         distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + origin @ origin, 1e-6))
         cosines = (dots[:, :-1] - queries @ origin) / distances
         return np.maximum.reduceat(cosines, self.bounds[:-1]).T
@@ -120,7 +129,11 @@ class Meaning:
     def closeness(
         self, queries: Iterable[Floats], *, centred: bool, cues: bool = True
     ) -> list[Closeness]:
-        """Compare vectors with every entry. `centred` ignores what all entries have in common."""
+        """Return each query vector's cosine similarity with every entry.
+
+        `centred` first subtracts the entries' mean vector, to ignore what all entries have in
+        common.
+        """
         matrix = self._current_matrix(cues)
         origin = matrix.mean if centred else np.zeros(self.model.dimensions, np.float32)
         tables = matrix.cosines(np.array(list(queries)), origin)
@@ -129,20 +142,26 @@ class Meaning:
     def nearest(
         self, vector: Floats, filters: Filters, limit: int, also: Iterable[int]
     ) -> dict[int, float | None]:
-        """The cosines of the rows whose wording is closest to a vector, and of the rows `also`."""
+        """Return the cosines with `vector` of the `limit` closest entries, keyed by row number.
+
+        The rows in `also` are always included, with None if they have no vector yet.
+        """
         (closeness,) = self.closeness([vector], centred=False, cues=False)
         best = Selection.of(self.index, filters).first(closeness.ranked(), limit)
         return {row: closeness.of(row) for row in (*also, *best)}
 
     def vector(self, text: str, *, keep: bool = False) -> Floats:
-        """A text's pooled vector: from the cache if it is there, as it will be after `keep`."""
+        """Return one vector for a whole text, from the cache if possible.
+
+        With `keep`, a newly computed vector is added to the cache.
+        """
         found = self.stored([text]) if keep else self._cached([text])
         if not found:
             return self.embed(text).pooled
         return unit(unpack_chunks(found[text][1], self.model.dimensions).sum(axis=0))
 
     def pooled(self, rows: Iterable[int]) -> dict[int, Floats]:
-        """The vector of each row's whole wording, if the model has read it."""
+        """Return one vector for each entry's whole text, by row. Unembedded entries are omitted."""
         matrix, found = self._current_matrix(cues=False), {}
         wanted = np.array(list(rows), np.int64)
         for at in np.flatnonzero(np.isin(matrix.rows, wanted)):
@@ -161,7 +180,10 @@ class Meaning:
         return self.index.number(query, self.model.digest)
 
     def stored(self, texts: Collection[str]) -> dict[str, tuple[list[int], bytes, bytes]]:
-        """Each text's token ids, packed chunks and packed tokens. What the cache lacks is made."""
+        """Return each text's token ids, packed chunk vectors and packed token vectors.
+
+        Texts that are not in the cache yet are embedded and added to it.
+        """
         found = self._cached(texts)
         if missing := [text for text in texts if text not in found]:
             embeddings = self.model.embed(missing)
@@ -180,10 +202,10 @@ class Meaning:
         return found
 
     def catch_up(self) -> None:
-        """Embed the newest entries without vectors for a moment, and warn if some are left.
+        """Spend a short, fixed time embedding entries that lack vectors, and warn if any remain.
 
-        This writes to the index, which makes other processes' changes visible. So call it before
-        reading the entries to compare.
+        The newest go first. This writes to the index, which ends the read snapshot and makes other
+        processes' changes visible. So call it before reading the entries to compare.
         """
         rows = self.unembedded()
         if not rows:
@@ -198,7 +220,7 @@ class Meaning:
             warn(__name__, "%s found by keywords only so far. %s", subject, advice)
 
     def complete(self, progress: Callable[[int, int], None] | None = None) -> None:
-        """Embed every entry without vectors. No lock is held while the model runs."""
+        """Embed every entry that lacks vectors. No lock is held while the model runs."""
         waiting, cached = self.unembedded(), {None, *self._cache.keys()}
         listed = self.index.db.execute("SELECT row, content, cues FROM entries").fetchall()
         lost = (row for row, *keys in listed if not cached.issuperset(keys))
@@ -218,7 +240,7 @@ class Meaning:
             )
 
     def _embed(self, entries: Iterable[Entry], deadline: float = math.inf) -> None:
-        """Put the vectors of entries and their cues into the cache, until the time is up."""
+        """Embed the entries' texts and cues into the cache, stopping once `deadline` has passed."""
         texts = [text for entry in entries for text in (entry.wording, cue_text(entry)) if text]
         ends = zip(texts, accumulate(map(len, texts)), strict=True)
         for _, batch in groupby(ends, key=lambda pair: pair[1] // _BATCH_TEXT):
@@ -226,9 +248,9 @@ class Meaning:
                 self.stored({text for text, _ in batch})
 
     def unembedded(self) -> list[int]:
-        """Copy what the cache has into the index, and return the rows that still lack vectors.
+        """Copy cached vectors into the index, and return the rows that still lack vectors.
 
-        The newest come first, after the undated, among which are the curated entries.
+        Undated entries, such as those written directly in MEMORY.md, come first, then the newest.
         """
         if self._count() == self.index.count():
             return []
@@ -251,7 +273,8 @@ class Meaning:
             else:
                 waiting.append(row)
         if copies:
-            # On a full disk, keywords serve. Another process may have removed an entry meanwhile.
+            # Ignore a failed write, as on a full disk: keyword search still finds the entries. The
+            # SELECT skips any entry that another process has removed meanwhile.
             with suppress(sqlite3.OperationalError), self.index.writing() as db:
                 copy = "REPLACE INTO vectors SELECT ?1, ?2, ?3 FROM entries WHERE row = abs(?1)"
                 db.executemany(copy, copies)
@@ -263,12 +286,15 @@ class Meaning:
 
 
 class VectorCache:
-    """One file for each model, shared by all worktrees. Its failures never reach callers."""
+    """An SQLite cache of embeddings, with one file per model, shared by all git worktrees.
+
+    It never raises a storage error: if the file is unusable, it falls back to memory.
+    """
 
     def __init__(self, folder: Path, model: Model) -> None:
         self._path = folder / f"vectors-1-{model.digest}-{model.dimensions}.sqlite"
         self._db: sqlite3.Connection | None = None
-        self.is_in_memory = False  # because the file cannot be used
+        self.is_in_memory = False  # set when the cache file turns out to be unusable
 
     def get(self, column: Literal["chunks", "tokens"], keys: Collection[str]) -> dict[str, bytes]:
         query = f"""SELECT content, CAST({column} AS BLOB) FROM vectors
@@ -283,11 +309,11 @@ class VectorCache:
         self._run("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
     def keys(self) -> list[str]:
-        """The keys that have vectors, oldest first."""
+        """Return the keys of all cached vectors, oldest first."""
         return [key for (key,) in self._run("SELECT content FROM vectors ORDER BY rowid", [()])]
 
     def prune(self, needed: Collection[str]) -> None:
-        """Delete other models' files, and the oldest unneeded vectors if there are too many."""
+        """Delete other models' cache files, and the oldest unused vectors if there are many."""
         spare = [(key,) for key in self.keys() if key not in needed]
         self._run("DELETE FROM vectors WHERE content = ?", spare[: -max(_SPARE, len(needed))])
         with suppress(OSError):
@@ -301,9 +327,10 @@ class VectorCache:
         self._db = None
 
     def _run(self, sql: str, parameter_sets: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Run a statement for each set of parameters, in one transaction.
+        """Run a statement once per set of parameters, in one transaction, and return all rows.
 
-        A damaged file is replaced. After any other failure, the cache is kept in memory.
+        If the file is damaged, delete it and retry. After any other failure, switch to an in-memory
+        database and retry. Return [] if every attempt fails.
         """
         for attempt in range(3):
             try:

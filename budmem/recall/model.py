@@ -19,15 +19,18 @@ from budmem.recall import model_files
 from budmem.recall.model_files import DEFAULT_MODEL, POOLING, PROMPTS, TOKENIZER
 
 _DEFAULT_DIGEST, _DEFAULT_DIMENSIONS = "c2ea22b656c81edd", 384
-RECENT_TEXTS = 320  # whose vectors are kept in memory
-# The default model was trained on 128 tokens, two of them markers. Windows overlap by about a
-# sentence.
+RECENT_TEXTS = 320  # how many recent texts' embeddings are cached in memory
+# Long texts are embedded in windows of `WINDOW` tokens, which overlap by about a sentence. The
+# default model was trained on 128 tokens, two of which are the special start and end tokens.
 WINDOW, STRIDE = 126, 96
-# Hashing all the weights would slow every search. This step still meets every disk sector.
+# Hash only every 251st byte of the weights, since hashing them all would slow every search. That
+# still samples every disk sector.
 _DIGEST_STEP = 251
-# English encoders have 30,000 to 50,000 tokens, and multilingual encoders 120,000 or more.
+# A model with more tokens than this in its vocabulary is taken to be multilingual. English encoders
+# have 30,000 to 50,000, and multilingual encoders 120,000 or more.
 _MULTILINGUAL_VOCABULARY = 100_000
-# After this many texts, packing the weights for the processor (50 ms) saves more than it costs.
+# After this many runs, switch to an ONNX session with prepacked weights. It takes 50 ms to create
+# but runs faster, which pays off from here on.
 _WORTH_PACKING = 100
 
 _UNRELATED = (
@@ -47,9 +50,9 @@ Floats = NDArray[np.float32]
 
 
 class Embedding(NamedTuple):
-    """A text as unit vectors: for the whole, for each token in `ids`, and for each chunk.
+    """A text's unit vectors: one for the whole text, one per token in `ids`, and one per chunk.
 
-    Chunk n holds the `WINDOW` tokens from n * `STRIDE` on.
+    Chunk n covers the `WINDOW` tokens that start at token n * `STRIDE`.
     """
 
     pooled: Floats
@@ -65,7 +68,8 @@ class Model:
         self.digest, self.is_default = digest, digest == _DEFAULT_DIGEST
         self.folder, self.graph, self.is_optimised = folder, graph, is_optimised
         self._runs = 0
-        # With nothing to optimise or pack, the weights are only mapped: 6 ms in place of 55.
+        # If the graph is already optimised, turn off optimisation and prepacking. The weights are
+        # then only memory-mapped, and loading takes 6 ms instead of 55.
         self._first_session = (
             _session(graph, "DISABLE_ALL", disable_prepacking="1")
             if is_optimised
@@ -79,7 +83,8 @@ class Model:
         marked, bare = self.tokenizer.encode("a").ids, self.encode("a")
         start = marked.index(bare[0])
         self._opening, self._closing = marked[:start], marked[start + len(bare) :]
-        # Some tokenizers mark a word's first piece. WordPiece marks the later pieces instead.
+        # Find out how the tokenizer shows word boundaries. Some prefix a word's first piece, while
+        # WordPiece prefixes the later pieces with "##".
         self._marks_starts = self.tokenizer.decode_tokens(self.encode("a a"))[-1] != "a"
         self.multilingual = self.tokenizer.get_vocab_size() > _MULTILINGUAL_VOCABULARY
         prompts = _settings(folder / PROMPTS).get("prompts") or {}
@@ -95,7 +100,11 @@ class Model:
         self.dimensions = len(self._token_offset)
 
     def embed(self, texts: Sequence[str]) -> list[Embedding]:
-        """Embed each text separately: a quantised model's vectors depend on the rest of a batch."""
+        """Embed the texts in parallel threads, one text per model run.
+
+        They are not batched, because a quantised model's vectors would depend on the rest of the
+        batch.
+        """
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
@@ -105,15 +114,16 @@ class Model:
         return self.tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=True).ids
 
     def can_read(self, terms: Sequence[str], share: float) -> bool:
-        """Whether under a `share` of some words is in a script that the model does not know.
+        """Return whether the fraction of `terms` that the model cannot read is below `share`.
 
-        An English model finds all non-Latin texts alike.
+        For an English-only model, any non-ASCII term counts as unreadable, because such a model
+        gives all non-Latin texts similar vectors.
         """
         foreign = 0 if self.multilingual else sum(not term.isascii() for term in terms)
         return foreign < share * len(terms)
 
     def word_starts(self, ids: Sequence[int]) -> list[int]:
-        """The places in `ids` where a word or a punctuation mark begins."""
+        """Return the indexes in `ids` of the tokens that begin a word or a punctuation mark."""
         return [n for n, continues in enumerate(map(self._continues, ids)) if not (n and continues)]
 
     def _continues_a_word(self, token: int) -> bool:
@@ -138,7 +148,7 @@ class Model:
         return pooled
 
     def _run(self, window: list[int]) -> Floats:
-        """The vector of each token, with the model's markers around them."""
+        """Run the model, and return a vector per token, including the start and end tokens."""
         ids = np.array([self._opening + window + self._closing], np.int64)
         given = {
             "input_ids": ids,
@@ -165,7 +175,10 @@ def _settings(file: Path) -> dict[str, Any]:
 
 
 def _pooling(settings: dict[str, Any]) -> slice:
-    """The tokens whose mean stands for a text, by either spelling of sentence-transformers."""
+    """Return the slice of token vectors to average into a text's vector: first, last or all.
+
+    `settings` is a sentence-transformers pooling config, in either of its two formats.
+    """
     if settings.get("pooling_mode_cls_token") or settings.get("pooling_mode") == "cls":
         return slice(1)
     if settings.get("pooling_mode_lasttoken") or settings.get("pooling_mode") == "lasttoken":
@@ -174,16 +187,17 @@ def _pooling(settings: dict[str, Any]) -> slice:
 
 
 def _shared_part(unrelated: Iterable[Floats]) -> Floats:
-    """What the vectors of unrelated texts have in common.
+    """Return the component that the vectors of unrelated texts have in common, to be subtracted.
 
-    Thresholds are set for the default model, where this part is nearly zero. Without subtracting
-    it, some other models find any two texts alike.
+    The similarity thresholds are tuned for the default model, where this component is nearly zero.
+    Unless it is subtracted, some other models rate any two texts as similar.
     """
     vectors = np.array(list(unrelated))
     mean = vectors.mean(axis=0)
     products = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
-    # The mean of a small sample is too long, since it includes each vector's product with itself.
-    # Rescale it by the products between different vectors.
+    # The mean of a small sample overestimates the common component, since its squared length
+    # includes each vector's dot product with itself. So rescale it using only the dot products
+    # between different vectors.
     return np.asarray(mean * max(0, products.mean()) / (mean @ mean), np.float32)
 
 
@@ -197,23 +211,30 @@ def unit(vectors: Floats) -> Floats:
     return scaled
 
 
-_open = lru_cache(maxsize=1)(Model)  # all the stores of a process share it
+_open = lru_cache(maxsize=1)(Model)  # cached, so that all stores in a process share one model
 
 
 def load(name: str) -> Model | None:
-    """Load a model from a folder or the Hugging Face cache, offline. None if missing or damaged."""
+    """Load a model from a folder or the Hugging Face cache, without using the network.
+
+    Return None if the model is missing or damaged.
+    """
     with suppress(BudmemError):
         return open_model(name)
     return None
 
 
 def open_model(name: str) -> Model:
-    """Like `load`, but raise an error that says why. InvalidInputError means a sound file."""
+    """Load a model without using the network, or raise an error that says why it does not load.
+
+    InvalidInputError means that the files are intact but are not a usable text encoder.
+    """
     try:
         if not (found := model_files.locate(name)):
             raise FileNotFoundError("its ONNX file is missing")
         folder, graph = found
-        # A sound copy of the default model spares hashing the original as well.
+        # If an intact optimised copy of the default model exists, load it and skip hashing the
+        # original files.
         if name == DEFAULT_MODEL and (saved := _optimised(folder, _DEFAULT_DIGEST)):
             return _open(folder, saved, _DEFAULT_DIGEST, True)
         weights = [graph, *map(Path, model_files.weights_beside(str(graph)))]
@@ -228,12 +249,16 @@ def open_model(name: str) -> Model:
 
 
 def fetch(name: str) -> Model:
-    """Load a model, after downloading it if it is missing or damaged, and make it quick to load."""
+    """Load a model, downloading it first if it is missing or damaged.
+
+    Also save an optimised copy, so that later loads are faster.
+    """
     try:
         model = open_model(name)
     except BudmemError as error:
         is_folder = model_files.locate(name) and not model_files.is_on_hub(name)
-        if isinstance(error, InvalidInputError) or is_folder:  # a download would not mend it
+        # Downloading cannot fix an unsuitable model or a local folder, so give up.
+        if isinstance(error, InvalidInputError) or is_folder:
             raise
         model_files.download(name)
         model = open_model(name)
@@ -246,7 +271,7 @@ def fetch(name: str) -> Model:
 
 
 def _digest(sampled: Iterable[Path], whole: Iterable[Path]) -> str:
-    """A hash of those files that exist."""
+    """Hash a sample of each `sampled` file and all of each `whole` file. Skip missing files."""
     digest = hashlib.sha256()
     for path in filter(Path.exists, sampled):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -264,7 +289,8 @@ def _compile_tokenizer(path: Path) -> CompiledTokenizer:
 
 @cache
 def _runtime() -> Any:
-    # Official builds report usage over the network unless this is set before they load.
+    # Turn off telemetry before the import, or official onnxruntime builds report usage over the
+    # network.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
@@ -273,7 +299,8 @@ def _runtime() -> Any:
 
 def _session(graph: Path, level: str = "ENABLE_ALL", save_to: str = "", **settings: str) -> Any:
     options = _runtime().SessionOptions()
-    options.intra_op_num_threads = 1  # a pool costs more to start than it saves on one short text
+    # Use one thread: starting a thread pool takes longer than it saves on one short text.
+    options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.graph_optimization_level = getattr(_runtime().GraphOptimizationLevel, f"ORT_{level}")
     options.optimized_model_filepath = save_to
@@ -286,16 +313,19 @@ def _optimised_folder(digest: str) -> Path:
     return model_files.assets() / f"{digest}-{_runtime().__version__}"
 
 
-def _seal(saved: Path, model_folder: Path) -> Path:
-    """The file that shows, by having this name, that a saved graph and its tokenizer are sound."""
+def _checksum_file(saved: Path, model_folder: Path) -> Path:
+    """Return the path of an empty file whose name is a checksum of a saved model and tokenizer.
+
+    The file is created when the model is saved. So if this path exists, nothing has changed since.
+    """
     return saved / _digest([saved / "weights"], [saved / "graph.onnx", model_folder / TOKENIZER])
 
 
 def _optimised(model_folder: Path, digest: str) -> Path | None:
-    """The graph that `_save_optimised` left for a model, unless it is missing or damaged."""
+    """Return the path of a model's saved optimised graph, or None if it is missing or damaged."""
     saved = _optimised_folder(digest)
-    with suppress(OSError, ValueError):  # ValueError: an empty file cannot be mapped
-        if _seal(saved, model_folder).exists():
+    with suppress(OSError, ValueError):  # mmap raises ValueError for an empty weights file
+        if _checksum_file(saved, model_folder).exists():
             return saved / "graph.onnx"
     return None
 
@@ -306,15 +336,17 @@ def _save_optimised(model: Model) -> None:
     folder = _optimised_folder(model.digest)
     draft = folder.with_name(f"{folder.name}-{os.getpid()}")
     draft.mkdir(parents=True, exist_ok=True)
-    with suppress(Exception):  # as for a full disk. The model then only starts more slowly.
-        # The next level would tie the graph to this processor, and homes are shared.
+    # Ignore any failure, such as a full disk: without the copy, the model only loads more slowly.
+    with suppress(Exception):
+        # Do not use ENABLE_ALL, whose output is specific to this CPU: the home folder may be shared
+        # between machines.
         _session(
             model.graph,
             "ENABLE_EXTENDED",
             str(draft / "graph.onnx"),
             optimized_model_external_initializers_file_name="weights",
         )
-        _seal(draft, model.folder).touch()
+        _checksum_file(draft, model.folder).touch()
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
     shutil.rmtree(draft, ignore_errors=True)

@@ -1,1 +1,1 @@
-"""The SQLite index, and keeping it true to the files."""
+"""The SQLite index, and keeping it in sync with the markdown files."""

@@ -16,11 +16,13 @@ from budmem.store.store import Store
 if TYPE_CHECKING:
     from budmem.entry import Entry
 
-# Raise this whenever the schema, the parser or the terms change: an index of another version is
-# built anew.
+# Increase this whenever the schema, the markdown parser or the splitting into search terms changes,
+# so that existing indexes are rebuilt.
 VERSION = 19
 
-HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, which an index answers
+# An SQL condition for entries with a non-empty `repeats` list. A partial index uses the same
+# expression, so queries with it need no table scan.
+HAS_REPEATS = """instr(data, '"repeats":["')"""
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -69,17 +71,17 @@ _COMPACT_WAIT_MS = 2000
 
 
 def locate(store: Store) -> Path:
-    """The index's path.
+    """Return the path of the store's index file.
 
-    The name depends on the folder's location, so an index that came with a clone or a copy is never
-    opened.
+    The name includes a hash of the folder's path and its inode, so an index file that came with a
+    clone or a copy is never opened.
     """
     folder = store.index_dir()
     return folder / f"index-{zlib.crc32(bytes(folder)):08x}{folder.stat().st_ino:x}.sqlite"
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
-    """Open an index, or create it; with no path, in memory."""
+    """Open the index at `path`, creating it if needed. If `path` is None, create it in memory."""
     if path and not path.exists():
         _remove(path.parent, keep=path.name)
     db = sqlite3.connect(
@@ -107,7 +109,10 @@ def discard(path: Path) -> bool:
 
 
 def compact(db: sqlite3.Connection) -> bool:
-    """Rewrite an index to erase deleted data. False if the disk or a reader prevents that."""
+    """Rewrite the index file so that deleted data is erased from the disk.
+
+    Return False if that fails, as when the disk is full or another process is reading.
+    """
     db.commit()
     db.execute(f"PRAGMA busy_timeout = {_COMPACT_WAIT_MS}")
     try:
@@ -123,14 +128,17 @@ def compact(db: sqlite3.Connection) -> bool:
 
 
 def content_key(text: str) -> str:
-    """A hash of a text, under which its vectors are cached."""
+    """Return a hash of a text, which is the cache key for its embedding vectors."""
     import hashlib
 
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def read_entry(data: str) -> "Entry":
-    """The entry in a `data` column. SQLite has no checksums, so damage may show only here."""
+    """Parse the JSON of a `data` column into an entry.
+
+    SQLite has no checksums, so corruption may first show here. It raises `sqlite3.DatabaseError`.
+    """
     from budmem.entry import from_json
 
     with decoding():
@@ -138,20 +146,26 @@ def read_entry(data: str) -> "Entry":
 
 
 def places_in_role(db: sqlite3.Connection, role: Literal["rule", "annotation"]) -> "list[Entry]":
-    """The rules of the rule files, or their annotations, each as its own file has it."""
+    """Return all rules of rule files, or all annotations, as parsed from their files.
+
+    An annotation holds a rule's cues and guards. Here the two are not merged.
+    """
     found = db.execute("SELECT data FROM places WHERE role = ? ORDER BY path, line", (role,))
     return [read_entry(data) for (data,) in found]
 
 
 def superseded_ids(db: sqlite3.Connection) -> set[str]:
-    """The ids that entries name under Supersedes, which may be those of an outer store."""
+    """Return the ids in the Supersedes fields of the entries that are not retired.
+
+    The ids may belong to the entries of a store in a parent folder.
+    """
     rows = db.execute("SELECT supersedes FROM entries WHERE supersedes IS NOT NULL AND NOT stale")
     return {entry_id for (ids,) in rows for entry_id in ids.split("\n")}
 
 
 @contextmanager
 def decoding() -> Iterator[None]:
-    """Report a value that cannot be decoded as damage, which gets the index rebuilt."""
+    """Turn a decoding error in the block into `DatabaseError`, so that the index gets rebuilt."""
     try:
         yield
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -159,7 +173,10 @@ def decoding() -> Iterator[None]:
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether a new index would help, as it would not for a full disk or a busy database."""
+    """Return whether an SQLite error suggests corruption, which rebuilding the index would fix.
+
+    Rebuilding would not help with a busy, locked, read-only or unopenable database, or a full disk.
+    """
     name = getattr(error, "sqlite_errorname", "")
     return not name.startswith(
         ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPEN")
@@ -173,7 +190,8 @@ def _version(db: sqlite3.Connection) -> int:
 def _create(db: sqlite3.Connection) -> None:
     from budmem.text.terms import TOKENIZER
 
-    # Changing the journal mode does not wait for other connections, as every other statement does.
+    # Retry by hand: unlike other statements, changing the journal mode fails at once if another
+    # connection holds a lock.
     for _ in range(100):
         with suppress(sqlite3.OperationalError):
             db.execute("PRAGMA journal_mode = WAL")

@@ -7,7 +7,10 @@ CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
 
 @dataclass(frozen=True, kw_only=True)
 class Filters:
-    """An entry must have one of the values of each filter that is set. Dates are inclusive."""
+    """Filters for a search or a list. An entry must pass every filter that is set.
+
+    It passes a tuple filter if it has any one of the values. Dates are inclusive.
+    """
 
     categories: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
@@ -15,11 +18,11 @@ class Filters:
     kinds: tuple[str, ...] = ()
     since: str | None = None
     until: str | None = None
-    superseded: bool = False  # let superseded entries through
-    instructions: bool = True  # let the rules of the rule files through
+    superseded: bool = False  # include superseded entries
+    instructions: bool = True  # include the rules of rule files
 
     def sql(self) -> tuple[str, list[str]]:
-        """A condition on the index's `entries` table, and its parameters."""
+        """Return an SQL condition on the `entries` table for these filters, and its parameters."""
         conditions, parameters = ["1"], []
         lists = {
             "category": self.categories,
@@ -44,5 +47,8 @@ class Filters:
 
 
 def as_column(values: tuple[str, ...]) -> str:
-    """A list as the index keeps it: each value in lower case, between line ends."""
+    """Encode a list for an index column: each value in lower case, with a newline on each side.
+
+    A substring search for one encoded value then matches whole values only.
+    """
     return "".join(f"\n{value.lower()}" for value in values) + "\n"

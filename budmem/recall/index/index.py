@@ -1,8 +1,9 @@
-"""The index: a cache of a store's entries, which `refresh` makes agree with the files.
+"""The index: a cache of a store's entries, which `refresh` brings up to date with the files.
 
-Every operation first reconciles it, so a hand edit or a checkout shows at once, with no daemon. It
-holds each entry twice: in `places` as its file has it, and in `entries` with a bullet and its log
-entry joined. An operation reads from one SQLite snapshot, so its counts and rows agree.
+Every operation refreshes it first, so a hand edit or a checkout shows at once, with no daemon. It
+holds each entry twice. The table `places` has a row for each occurrence in a file. In `entries`, a
+MEMORY.md bullet and its log entry are merged into one row. An operation reads from one SQLite
+snapshot, so its counts and rows agree.
 """
 
 import json
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
     from budmem.store.rule_files import RuleFile
 
 
-# A condition that counts identical texts once. An annotated rule is preferred, then an entry, then
-# the first rule.
+# An SQL condition that drops a rule of a rule file if its text duplicates a current entry, an
+# annotated rule or an earlier rule. Entries and annotated rules always pass.
 ONCE = """(entries.origin != 'instructions' OR entries.annotated OR NOT EXISTS (
     SELECT 1 FROM entries AS copy
     WHERE copy.fingerprint = entries.fingerprint AND NOT copy.superseded AND NOT copy.stale
@@ -44,18 +45,25 @@ _SUSPECTS = """
 
 
 class IndexFile:
-    """A store's open index, which `refresh` makes agree with the files. `Index` reads it."""
+    """The connection to a store's index, which `refresh` keeps in sync with the markdown files.
+
+    Queries go through the `Index` class.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.suspects: Collection[str] = ()  # the ids of the entries that may hold a secret
-        self.screen: Callable[[Entry], Entry] | None = None  # hides them; made on first use
-        self.derived: tuple[object, dict[object, Any]] = None, {}  # see `Corpus.derived`
-        self._has_searched = False  # the tree is searched once while the index is steady
-        self._seen = Survey({}, None, [])  # by the last refresh
-        self.listed: list[str] = []  # markdown and settings files that the search found
+        # Redacts an entry's secrets; created on first use.
+        self.screen: Callable[[Entry], Entry] | None = None
+        # The cache of `Corpus.derived`: the index state that it is valid for, and the values.
+        self.derived: tuple[object, dict[object, Any]] = None, {}
+        # Whether the repository was already searched for rule files in this `steady` block.
+        self._has_searched = False
+        self._seen = Survey({}, None, [])  # the file listing from the last refresh
+        # The markdown and settings files that the last search for rule files found.
+        self.listed: list[str] = []
         self.path: Path | None = None
-        self.warnings: list[str] = []  # about the files, as the last refresh found them
+        self.warnings: list[str] = []  # problems with the files, found by the last refresh
         self.faults: list[str] = []  # the warnings that mean part of the store is misread
         self.db: sqlite3.Connection | None = None
         self._inode = 0
@@ -69,9 +77,9 @@ class IndexFile:
             self.db = None
 
     def discard(self) -> bool:
-        """Delete the index and return whether that worked.
+        """Delete the index file and return whether that worked.
 
-        If not, the next use builds it in memory.
+        If the file cannot be deleted, the index is built in memory from then on.
         """
         self.close()
         stayed = self.path is not None and not database.discard(self.path)
@@ -80,7 +88,10 @@ class IndexFile:
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Hold one snapshot. Other processes' changes show only after `refresh` or `writing`."""
+        """Make the reads in this block use one SQLite snapshot.
+
+        Other processes' changes become visible only after a call to `refresh` or `Index.writing`.
+        """
         outer, self.is_steady = self.is_steady, True
         try:
             yield
@@ -91,15 +102,18 @@ class IndexFile:
                 self.db.commit()
 
     def hold_view(self, db: sqlite3.Connection) -> None:
-        """Begin the snapshot that `steady` promises, after a transaction has ended the last."""
-        # In any other journal mode, a reader would hold up writers.
+        """Start a new read snapshot if inside a `steady` block. Call this after each commit."""
+        # Only in WAL mode: in other journal modes, an open read transaction would block writers.
         if self.is_steady and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
             db.execute("BEGIN")
 
     def refresh(self, *, reads_rules: bool, written: Collection[str] = ()) -> None:
-        """Read the files that changed. A damaged index is rebuilt; a read-only index, in memory.
+        """Reindex the files that changed.
 
-        `written` spares a look at every file, for a writer that has just refreshed under the lock.
+        A damaged index is rebuilt. If the index cannot be written, it is built in memory instead.
+
+        With `written`, only those paths are checked for changes. That is safe for a writer that
+        holds the store's lock and has already refreshed under it.
         """
         found = None
         if reads_rules and not self._has_searched:
@@ -127,7 +141,7 @@ class IndexFile:
         self.warn(self.warnings)
 
     def warn(self, messages: Iterable[str]) -> None:
-        """Give each warning only once, since a program may keep the store open."""
+        """Log each warning only once, since a long-running program refreshes many times."""
         for message in messages:
             if message not in self._said:
                 self._said.add(message)
@@ -136,9 +150,13 @@ class IndexFile:
     def _reconcile(
         self, seen: Survey, found: "list[RuleFile] | None"
     ) -> tuple[list[str], list[str]]:
-        """Update the index. Return the files' faults, and doubts about the files just read.
+        """Update the index, and return two lists of warnings.
 
-        `seen` has the memory files, and `found` the rule files if the tree was searched for them.
+        The first has lasting problems, which mean that a file is skipped or misread. The second has
+        minor parsing problems, only in the files that this call read.
+
+        `seen` lists the memory files. `found` lists the rule files, or is None if the repository
+        was not searched for them.
         """
         db = self._connection(has_files=bool(seen.stamps))
         db.commit()
@@ -163,7 +181,10 @@ class IndexFile:
         return refusals + faults, doubts
 
     def _connection(self, *, has_files: bool) -> sqlite3.Connection:
-        """The connection, reopened if its file was deleted or the store has since been created."""
+        """Return the connection, reopened if the index file was deleted or replaced.
+
+        A store that does not exist yet gets an in-memory index, which moves to disk once it exists.
+        """
         on_disk = (has_files or self.store.exists) and not self._unwritable
         path = database.locate(self.store) if on_disk else None
         if path != self.path or (
@@ -179,12 +200,13 @@ class IndexFile:
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """The entries of an index, as one `Corpus` reads them."""
+    """Queries on a store's index, with one reader's options, such as whether to hide secrets."""
 
     file: IndexFile
     screens: bool = False
     reads_rules: bool = True
-    overridden: Callable[[], Collection[str]] = set  # the ids that a package's store supersedes
+    # Returns the ids of this store's entries that are superseded in a nested package's store.
+    overridden: Callable[[], Collection[str]] = set
 
     @property
     def store(self) -> Store:
@@ -210,7 +232,7 @@ class Index:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, on the index as it is now."""
+        """Run the block in one write transaction, which sees other processes' latest changes."""
         db = self.db
         db.commit()
         try:
@@ -221,7 +243,10 @@ class Index:
             self.file.hold_view(db)
 
     def secrets(self) -> list[str]:
-        """A warning if secrets are being hidden and some entry has one."""
+        """Return a warning that says which entries have secrets, as a list of one message.
+
+        The list is empty if no entry has a secret, or if this reader does not redact secrets.
+        """
         if not (self.screens and self.file.suspects):
             return []
         from budmem.recall.index import suspects
@@ -237,11 +262,11 @@ class Index:
         return suspects.warnings(self.store, (each for each in places if not each.is_rule))
 
     def column(self, query: str, *parameters: object) -> list[Any]:
-        """The values that a query of one column returns."""
+        """Run a query that selects one column, and return its values."""
         return [value for (value,) in self.db.execute(query, parameters)]
 
     def number(self, query: str, *parameters: object) -> int:
-        """The one integer that a query returns."""
+        """Run a query that selects a single integer, and return it."""
         return int(self.db.execute(query, parameters).fetchone()[0])
 
     @property
@@ -250,17 +275,21 @@ class Index:
         return self.number("SELECT value FROM meta WHERE key = 'generation'")
 
     def count(self, *, instructions: bool = True) -> int:
-        """How many entries there are, the superseded among them."""
+        """Count the entries, including superseded ones.
+
+        The rules of rule files are counted too, unless `instructions` is false.
+        """
         query = "SELECT (SELECT count(*) FROM entries)"
         if not instructions:
             query += " - (SELECT count(*) FROM entries WHERE origin = 'instructions')"
         return self.number(query)
 
     def where(self, filters: Filters) -> tuple[str, list[str]]:
-        """A condition for the entries that pass some filters, and its parameters."""
+        """Return an SQL condition for the entries that pass the filters, and its parameters."""
         condition, parameters = filters.sql()
         if self.store.seen_from:
-            # Every store of a repository indexes its rule files. Only the opened store's count.
+            # Every store in a repository indexes the same rule files. To avoid duplicates, take
+            # rules only from the store that the user opened, which is not this one.
             condition += " AND entries.origin != 'instructions'"
         elif filters.instructions:
             condition += f" AND {ONCE}"
@@ -270,7 +299,7 @@ class Index:
 
     @property
     def current(self) -> str:
-        """A condition for the entries that an agent may be given unasked."""
+        """An SQL condition for current entries: not superseded, retired or from a rule file."""
         return f"{CURRENT} AND {self._in_force}"
 
     @property
@@ -281,7 +310,12 @@ class Index:
         return f"entries.id NOT IN ({listed})" if listed else "1"
 
     def _decode(self, found: Iterable[Any], overrides: bool = True) -> list[Entry]:
-        """Decode the last column of some rows, as seen from the store that the user opened."""
+        """Parse the JSON in each row's last column into an entry, and adjust it for this reader.
+
+        An entry of a related store is labelled with that store. Secrets are redacted if `screens`
+        is set. With `overrides`, an entry that a package's store supersedes is marked as
+        superseded.
+        """
         entries, store = [], self.store
         overridden = self.overridden() if overrides else ()
         for *_, data in found:
@@ -304,22 +338,28 @@ class Index:
         return self.number(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}")
 
     def rule_files(self) -> "list[RuleFile]":
-        """The indexed rule files, in the order of their paths."""
+        """Return the indexed rule files, sorted by path."""
         return known_rule_files.read(self.db)
 
     def rules(self) -> list[Entry]:
-        """The rules as their files have them: without their annotations, and with any secret."""
+        """Return the rules as parsed from the rule files.
+
+        Their annotations (saved cues and guards) are not merged in, and secrets are not redacted.
+        """
         return database.places_in_role(self.db, "rule")
 
     def annotations(self) -> list[Entry]:
-        """The annotations as their files have them, whether or not their rules are still there."""
+        """Return all annotations (cues and guards saved for rules), even if the rule is gone."""
         found = self.db.execute(
             "SELECT data FROM places WHERE role = 'annotation' ORDER BY path, line"
         )
         return self._decode(found)
 
     def detached(self) -> list[Tie]:
-        """The annotations whose rules are gone or reversed."""
+        """Return the annotations whose rule was removed from its file, or now says the opposite.
+
+        An annotation that holds only repeats, and so no cues or guards, is left out.
+        """
         found = self.db.execute(
             "SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'"
         ).fetchall()
@@ -331,7 +371,7 @@ class Index:
         return sorted(ties, key=lambda tie: (tie.annotation.path, tie.annotation.line))
 
     def paths(self) -> list[str]:
-        """The memory files, in order."""
+        """Return the sorted paths of the store's own indexed files, leaving out rule files."""
         found = self.column("SELECT CAST(path AS TEXT) FROM files ORDER BY path")
         return [path for path in found if listing.is_memory_file(path) or is_curated(path)]
 
@@ -343,21 +383,22 @@ class Index:
         return dict(zip((row for row, _ in found), self._decode(found), strict=True))
 
     def select(self, clause: str, *parameters: object) -> list[Entry]:
-        """The entries that an SQL clause, which follows WHERE, picks."""
+        """Return the entries that `SELECT ... FROM entries WHERE <clause>` finds."""
         found = self.db.execute(f"SELECT data FROM entries WHERE {clause}", parameters)
         return self._decode(found)
 
     def entries(self, filters: Filters, limit: int | None = None) -> list[Entry]:
-        """The entries that pass the filters, newest first."""
+        """Return the entries that pass the filters, newest first."""
         condition, parameters = filters.sql()
         return self.select(
             f"{condition} {NEWEST_FIRST} LIMIT ?", *parameters, -1 if limit is None else limit
         )
 
     def places(self, entry_id: str, *, overrides: bool = True) -> list[Entry]:
-        """An id's entries as each file of the store has them, MEMORY.md's first.
+        """Return each occurrence of an entry id in the store's files, unmerged, MEMORY.md's first.
 
-        Without `overrides`, an entry that only a package supersedes comes back as current.
+        If `overrides` is false, an entry that is superseded only in a package's store is not marked
+        as superseded.
         """
         found = self.db.execute(
             "SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,)
@@ -365,7 +406,7 @@ class Index:
         return [entry for entry in self._decode(found, overrides) if not entry.is_rule]
 
     def outline(self) -> dict[str, Any]:
-        """MEMORY.md's `headings`, each as level, name and line, and the `services` among them."""
+        """Return MEMORY.md's `headings`, as (level, name, line), and the `services` they name."""
         found = self.column("SELECT outline FROM files WHERE outline IS NOT NULL")
         with database.decoding():
             listed, services = json.loads(found[0]) if found else ([], [])
@@ -378,7 +419,7 @@ class Index:
         return self._screened(Entry(id="", title="", text=text)).text
 
     def services(self) -> list[str]:
-        """Every service that MEMORY.md, the settings or an entry names, with `general` last."""
+        """Return every service that MEMORY.md, the settings or an entry names, `general` last."""
         used = self.select("row IN (SELECT min(row) FROM entries GROUP BY services)")
         names = [*self.outline()["services"], *self.store.config.services]
         names += [service for entry in used for service in entry.services]

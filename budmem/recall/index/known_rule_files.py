@@ -19,7 +19,10 @@ _MISSING = "missing"
 
 
 def are_current(db: sqlite3.Connection, store: Store) -> bool:
-    """Whether nothing has changed that decides which rule files there are, or what they say."""
+    """Return whether the indexed rule files are up to date, judging by `stat` alone.
+
+    This checks the rule files themselves, and the files and folders that decide which there are.
+    """
     stamps = _read(db, "rule stamps")
     return stamps is not None and all(
         stamp and _stamp(store, path) == stamp for path, stamp in stamps.items()
@@ -29,10 +32,10 @@ def are_current(db: sqlite3.Connection, store: Store) -> bool:
 def find_again(
     db: sqlite3.Connection, store: Store, memory_files: Iterable[str]
 ) -> "list[RuleFile]":
-    """Look for the rule files without walking the tree.
+    """Find the rule files without walking the repository, starting from the paths known before.
 
-    Git's list of tracked files is read only for a store that refers to rule files, which may have
-    been renamed.
+    If the store has annotations, imports or shared rule files, also search git's list of tracked
+    files, because a rule file that they refer to may have been renamed.
     """
     from budmem.store import hashlist, rule_files
 
@@ -58,9 +61,10 @@ def read(db: sqlite3.Connection) -> "list[RuleFile]":
 
 
 def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
-    """The stamps that `are_current` compares, by paths from the store.
+    """Return a `stat` signature for each path whose change could affect the rules.
 
-    Take them before the files are read.
+    Paths are relative to the store. Call this before reading the rule files, so that a change made
+    during the read is noticed next time.
     """
     from budmem.store import hashlist, relatives, rule_files
 
@@ -75,7 +79,8 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
     from_root += [
         path for each in (store, *relatives.above(store)) for path in hashlist.shared_paths(each)
     ]
-    # A store above this one shares its files with it, and may not exist yet.
+    # A store in a parent folder can share rule files with this store. So include the list of shared
+    # files in every parent folder, even where no store exists yet.
     folders = (
         each for each in (store.root, *store.root.parents) if each.is_relative_to(store.base)
     )
@@ -88,7 +93,8 @@ def record(
     db: sqlite3.Connection, store: Store, files: "list[RuleFile]", stamps: dict[str, str]
 ) -> None:
     if store.repo and db.execute("SELECT 1 FROM ties WHERE fate = 'gone'").fetchone():
-        # A rule's file may have been moved. Hooks can find it once git's index has its new path.
+        # An annotation has lost its rule, perhaps because the rule file was moved. Track git's
+        # index too, so that hooks search again once the new path is staged.
         git_index = str(location.git_dir(store.repo) / "index")
         stamps = stamps | {git_index: _stamp(store, git_index)}
     values = {
@@ -108,7 +114,10 @@ def _read(db: sqlite3.Connection, key: str) -> Any:
 
 
 def _stamp(store: Store, path: str) -> str:
-    """A file's stamp, which is empty if the file could change again without changing its stamp."""
+    """Return a signature of a file's size, times and inode, or `_MISSING` if it has none.
+
+    Return "" if the file changed so recently that another change might leave the same signature.
+    """
     try:
         status = os.stat(os.path.join(store.root, path))
     except (OSError, ValueError):

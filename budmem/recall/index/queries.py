@@ -1,9 +1,10 @@
-"""The questions that the rest of budmem asks of the index.
+"""The queries that the rest of budmem runs on the index.
 
-No SQL on the index stands outside `recall/`.
+All SQL on the index stays inside `recall/`.
 
-An "own" entry is one of the store's files, and not a rule of a rule file. Unless a question says
-otherwise, its answer has retired and superseded entries too, in the order of their files.
+An "own" entry is one that is stored in the store's files, as opposed to a rule of a rule file.
+Unless a function says otherwise, its result includes retired and superseded entries, and is in file
+order.
 """
 
 import json
@@ -22,7 +23,8 @@ _OWN = "origin != 'instructions'"
 _RULE = "origin = 'instructions'"
 _IN_FORCE = "NOT superseded AND NOT stale"
 _IN_ORDER = "ORDER BY path, line"
-# The rules that a prompt may bring: rules that have cues, and every rule of the given files.
+# An SQL condition for the rules that may be sent to an agent along with a prompt: rules that have
+# cues, and every rule of the files in the parameter, a JSON list of paths.
 RULES_FOR_PROMPTS = """(
     entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
         entries.annotated AND entries.cues IS NOT NULL
@@ -32,7 +34,10 @@ RULES_FOR_PROMPTS = """(
 
 
 def with_id(index: Index, entry_id: str) -> list[Entry]:
-    """The entries with an id, own entries first. A rule can share a detached annotation's id."""
+    """Return the entries with this id, with any rule of a rule file last.
+
+    There can be several: a rule can have the same id as an annotation that has lost its rule.
+    """
     return index.select(f"id = ? ORDER BY {_RULE}, row", entry_id)
 
 
@@ -41,19 +46,25 @@ def with_id_prefix(index: Index, prefix: str) -> list[Entry]:
 
 
 def with_text(index: Index, text: str) -> list[Entry]:
-    """The entries and rules that have these words, whatever their case and spacing."""
+    """Return the entries and rules whose text equals `text`, ignoring case and spacing."""
     return index.select("fingerprint = ?", fingerprint(text))
 
 
 def with_same_text_as(index: Index, entry_id: str) -> list[Entry]:
-    """The other entries that have an entry's words as its file has them, with any secret."""
+    """Return the other entries that have the same text as the entry with this id.
+
+    The comparison uses the stored text, before any secret is redacted.
+    """
     return index.select(
         "fingerprint IN (SELECT fingerprint FROM entries WHERE id = ?1) AND id != ?1", entry_id
     )
 
 
 def first_with_text(index: Index, text: str, filters: Filters) -> Entry | None:
-    """An entry with this text: a current entry if any, then a retired entry, then a rule."""
+    """Return an entry with this text that passes the filters, or None if there is none.
+
+    Prefer a current entry, then a retired entry, then a rule of a rule file.
+    """
     condition, parameters = index.where(filters)
     clause = f"fingerprint = ? AND {condition} ORDER BY {_RULE}, stale LIMIT 1"
     return next(iter(index.select(clause, fingerprint(text), *parameters)), None)
@@ -80,38 +91,45 @@ def has_own(index: Index) -> bool:
 
 
 def latest(index: Index, limit: int) -> list[Entry]:
-    """The newest own entries that are not superseded."""
+    """Return the newest entries, leaving out superseded entries and the rules of rule files."""
     return index.select(f"NOT superseded AND {_OWN} {NEWEST_FIRST} LIMIT ?", limit)
 
 
 def in_force(index: Index) -> list[Entry]:
-    """The current entries, and all the rules."""
+    """Return the entries and the rules of rule files that are neither superseded nor retired."""
     return index.select(f"{_IN_FORCE} {_IN_ORDER}")
 
 
 def for_prompts(index: Index, rule_files: Sequence[str], limit: int) -> list[Entry]:
-    """Some of the entries and rules that a prompt may bring."""
-    # Every store of a repository indexes its rule files. Only the opened store's count.
+    """Return up to `limit` entries and rules that may be sent to an agent along with a prompt.
+
+    These are current entries, rules with cues, and the rules of `rule_files`, last indexed first.
+    """
+    # Every store in a repository indexes the same rule files. To avoid duplicates, take rules only
+    # from the store that the user opened, whose `seen_from` is None.
     rules = f"{RULES_FOR_PROMPTS} AND {index.store.seen_from is None}"
     clause = f"{index.current} OR {rules} ORDER BY row DESC LIMIT ?"
     return index.select(clause, json.dumps(rule_files), limit)
 
 
 def distinct_in_force(index: Index) -> dict[int, Entry]:
-    """By row: the current entries, and the rules that repeat no entry or earlier rule."""
+    """Return the current entries and rules, keyed by row number.
+
+    A rule is left out if it has the same text as an entry or an earlier rule.
+    """
     rows = index.column(f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}")
     entries = index.load(rows)
     return {row: entries[row] for row in rows}
 
 
 def rules(index: Index) -> list[Entry]:
-    """The rules of the rule files, each with what its annotation adds."""
+    """Return the rules of the rule files, each with the cues and guards from its annotation."""
     return index.select(f"{_RULE} {_IN_ORDER}")
 
 
 def bare_rules(index: Index) -> list[Entry]:
-    """The distinct rules that have been given neither cues nor guards."""
-    # An annotation may hold only repeats.
+    """Return the rules of rule files that have neither cues nor guards, without duplicates."""
+    # An annotated rule can still lack both, since an annotation may only record repeats.
     is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"
     return index.select(f"{_RULE} AND {is_bare} AND NOT superseded AND {ONCE} {_IN_ORDER}")
 
@@ -128,7 +146,7 @@ def rule_fingerprints(index: Index) -> set[str]:
 
 
 def guarded(index: Index) -> list[Entry]:
-    """The entries and rules whose guards are in force."""
+    """Return the entries and rules that have an active guard."""
     return index.select(f"guarded {_IN_ORDER}")
 
 
@@ -137,33 +155,33 @@ def promoted(index: Index) -> list[Entry]:
 
 
 def repeated(index: Index) -> list[Entry]:
-    """The entries and rules that somebody had to say again."""
+    """Return the entries and rules that a user is recorded as having had to repeat to an agent."""
     return index.select(f"{HAS_REPEATS} {_IN_ORDER}")
 
 
 def superseding(index: Index, entry_id: str) -> list[Entry]:
-    """The entries that have an id in their Supersedes field."""
+    """Return the entries that list `entry_id` in their Supersedes field."""
     found = index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry_id)
     return [entry for entry in found if entry_id in entry.supersedes]
 
 
 def retired_by(index: Index, day: str) -> list[Entry]:
-    """The own entries that were retired on this day or earlier."""
+    """Return the entries that were retired on `day` or earlier, leaving out rule files' rules."""
     return index.select(f"json_extract(data, '$.stale') <= ? AND {_OWN} {_IN_ORDER}", day)
 
 
 def files_with_tables(index: Index) -> set[str]:
-    """The store's files in which some entry is a row of a table."""
+    """Return the paths of the store's files in which some entry is a row of a markdown table."""
     return set(index.column(f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}"))
 
 
 def sizes_of_files(index: Index) -> dict[str, int]:
-    """How many entries each file holds."""
+    """Return the number of entries in each file, keyed by path."""
     return dict(index.db.execute("SELECT path, count(*) FROM places GROUP BY path"))
 
 
 def lines_in_file(index: Index, path: str) -> list[int]:
-    """The first line of each of a file's entries that is not superseded."""
+    """Return the line number at which each entry of a file starts, skipping superseded entries."""
     return index.column(
         "SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", path
     )
@@ -175,13 +193,16 @@ def categories(index: Index) -> list[str]:
 
 
 def tag_uses(index: Index) -> Counter[str]:
-    """How many entries that are not superseded have each tag, in lower case."""
+    """Count the entries that have each tag (in lower case), skipping superseded entries."""
     found = index.column("SELECT tags FROM entries WHERE length(tags) > 1 AND NOT superseded")
     return Counter("".join(found).split("\n"))
 
 
 def rows_by_labels(index: Index) -> dict[str, dict[str, list[int]]]:
-    """For "category" and "services": each name's own entries that are not superseded."""
+    """Return the entries' row numbers, as `{"category": {name: rows}, "services": {name: rows}}`.
+
+    Superseded entries and the rules of rule files are left out.
+    """
     found = {field: defaultdict[str, list[int]](list) for field in ("category", "services")}
     query = f"""SELECT json_group_array(row), category, services FROM entries
         WHERE NOT superseded AND {_OWN} GROUP BY category, services"""
@@ -193,13 +214,17 @@ def rows_by_labels(index: Index) -> dict[str, dict[str, list[int]]]:
 
 
 def curated(index: Index, limit: int) -> list[Entry]:
-    """MEMORY.md's current entries, the most important first."""
+    """Return MEMORY.md's current entries, the most important first."""
     clause = f"path = ? AND {index.current} ORDER BY importance DESC, line LIMIT ?"
     return index.select(clause, index.store.curated, limit)
 
 
 def standing(index: Index, since: str, limit: int) -> tuple[list[Entry], int]:
-    """MEMORY.md's entries and then the logs' from a day on, and how many there are in all."""
+    """Return MEMORY.md's current entries, followed by the log entries dated `since` or later.
+
+    The result is a list of at most `limit` entries, and the count that there would be with no
+    limit.
+    """
     found, parameters = curated(index, limit), (since, index.store.curated)
     recent = f"date >= ? AND path != ? AND {index.current} {NEWEST_FIRST} LIMIT ?"
     found += index.select(recent, *parameters, limit - len(found))
@@ -207,8 +232,9 @@ def standing(index: Index, since: str, limit: int) -> tuple[list[Entry], int]:
 
 
 def older(index: Index, before: str, limit: int) -> tuple[list[Entry], int]:
-    """The best log entries from before a day, and how many there are in all."""
-    # A rule that was imported for some paths waits for their files.
+    """Return the `limit` most valuable log entries dated before `before`, and the total count."""
+    # Leave out imported rules that are limited to certain paths. An agent gets those only when it
+    # works on a matching file.
     condition = "coalesce(date, '') < ? AND path != ? AND (links IS NULL OR path NOT LIKE ?)"
     parameters = before, index.store.curated, f"{IMPORTED}%"
     found = _best(index, limit, condition, parameters) if limit else []
@@ -221,12 +247,15 @@ def _count_current(index: Index, condition: str, parameters: Sequence[str]) -> i
 
 
 def worthiest(index: Index, limit: int, *, without: Literal["cues", "links"]) -> list[Entry]:
-    """The best current entries that have no cues, or no links."""
+    """Return the `limit` most valuable current entries whose field `without` is empty."""
     return _best(index, limit, f"{without} IS NULL", ())
 
 
 def _best(index: Index, limit: int, condition: str, parameters: Sequence[str]) -> list[Entry]:
-    """Current entries that meet a condition: promoted first, then by importance, use and date."""
+    """Return the top `limit` current entries that meet an SQL condition.
+
+    Promoted entries rank first. Ties go by importance, then by times recalled, then newest first.
+    """
     times = {entry_id: use.times for entry_id, use in uses.read(index.store).items()}
     listed = index.db.execute(
         "SELECT row, id, promoted, importance FROM entries"
@@ -243,7 +272,7 @@ def _best(index: Index, limit: int, condition: str, parameters: Sequence[str]) -
 
 
 def rows_by_link(index: Index) -> dict[str, list[int]]:
-    """The rows of the current entries that have each link."""
+    """Map each link to the row numbers of the current entries that have it."""
     rows = defaultdict(list)
     query = f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}"
     for row, links in index.db.execute(query):

@@ -1,7 +1,8 @@
 """Bring the index's rows for changed files up to date. Imported only when a file has changed.
 
-Readers take no store lock. So a file is read, and found to be gone, only under the index's own
-write lock: no process can put an older view in the place of a newer one.
+Readers update the index without taking the store's lock. So a file is only read, or judged to be
+deleted, while holding the index's write lock. Otherwise one process could overwrite another's newer
+data with older data.
 """
 
 import json
@@ -38,14 +39,15 @@ from budmem.store.listing import Survey, is_racy, stamp_of, survey
 from budmem.store.store import Store
 from budmem.text.terms import indexable
 
-# Work is committed this often, so that an interrupted first run is not lost and others get their
-# turn.
+# Commit after this many files, so that an interrupted first run keeps its progress and other
+# processes can take the write lock in between.
 _FILES_PER_COMMIT = 200
 _MAX_DOUBTS = 3
-# Kinds of problem that every command reports until they are mended.
+# These parsing problems are stored in the index, so that every command reports them until they are
+# fixed. Other problems are reported only when the file is parsed.
 _PERSISTENT_PROBLEMS = ("conflict-markers", "unreadable", "mixed")
-# What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and
-# code.
+# Matches the markup that the Prettier formatter may rewrite: list markers, horizontal rules,
+# backslash escapes, whitespace, and repeated `*`, `_` or backticks.
 _RESPELLED = re.compile(r"(?m)^ *\d+[.)] |^[-+*_ ]+|\\|\s|(?<=[*_])[*_]+|(?<=`)`+")
 _UNANNOTATED = """
     SELECT data, form, context FROM places WHERE id = ? AND NOT EXISTS (
@@ -69,9 +71,10 @@ class _Place(NamedTuple):
 def reconcile(
     db: sqlite3.Connection, store: Store, seen: Survey, changed: list[str], *, moved: bool
 ) -> tuple[Survey, list[str]]:
-    """Index changed files and drop missing files. Return the latest survey, and parsing doubts.
+    """Index the changed files and drop the deleted ones.
 
-    `moved` says that the index has files that `seen` lacks.
+    `seen` is the caller's listing of the files, and `moved` says that the index has files that it
+    lacks. Return the latest listing, and warnings about minor parsing problems.
     """
     doubts: list[str] = []
     for start in range(0, len(changed) or 1, _FILES_PER_COMMIT):
@@ -81,14 +84,15 @@ def reconcile(
             read = [_update_file(db, store, path, seen, doubts) for path in batch]
             moved |= None in read
             if moved and start + _FILES_PER_COMMIT >= len(changed):
-                # Another process may have created and indexed a file since ours were listed. So
-                # only a listing made under the index's write lock may drop one. It also finds where
-                # a missing file went.
+                # List the files again, now under the index's write lock, before dropping any:
+                # another process may have created and indexed a file since our first listing. The
+                # new listing also finds the new path of a moved file.
                 seen = survey(store, seen.rules)
                 late, gone = seen.differences(db.execute(STAMPS))
                 read += [_update_file(db, store, path, seen, doubts) for path in late]
                 read += [_drop_file(db, path) for path in gone]
-            # Update entries after all places, so that a moved entry keeps its row.
+            # Update the `entries` table only after all the files are read, so that an entry that
+            # moved between files keeps its row.
             touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
             touched |= dict.fromkeys(_update_ties(db, touched))
             for entry_id in touched:
@@ -110,7 +114,7 @@ def _drop_file(db: sqlite3.Connection, path: str) -> list[str]:
 def _update_file(
     db: sqlite3.Connection, store: Store, path: str, seen: Survey, doubts: list[str]
 ) -> list[str] | None:
-    """Returns the ids whose places changed, or None if the file is no longer there."""
+    """Reindex one file. Return the ids of the entries that changed, or None if the file is gone."""
     scope = (seen.rules or {}).get(path)
     stamp = _stamp(store, path, scope)
     try:
@@ -146,7 +150,8 @@ def _stamp(store: Store, path: str, scope: Scope | None) -> str | None:
         status = (store.root / path).stat()
     except OSError:
         return None
-    # An empty stamp makes the next refresh compare the file's bytes.
+    # A file that changed just now could change again without changing its timestamps. Return an
+    # empty stamp for it, so that the next refresh compares the content.
     return "" if is_racy(status) else stamp_of(status, scope)
 
 
@@ -175,7 +180,11 @@ def _update_places(
 
 
 def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
-    """Match annotations to rules again if either changed. Return the ids affected."""
+    """Rebuild the `ties` table, which matches each annotation to the rule that it annotates.
+
+    Do nothing unless `touched`, the ids that changed, includes a rule or an annotation. Return the
+    ids of the rules and annotations whose entries must be updated.
+    """
     old = set(db.execute("SELECT * FROM ties"))
     if not old and not db.execute("SELECT 1 FROM places WHERE role = 'annotation'").fetchone():
         return []
@@ -200,7 +209,10 @@ def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
 
 
 def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
-    """An id's places. A rule and its annotation are one place, which has the annotation's id."""
+    """Return each occurrence of an entry id in the indexed files.
+
+    A rule and its annotation are merged into one occurrence, under the annotation's id.
+    """
     found = db.execute(_UNANNOTATED, (entry_id,))
     places = []
     for data, form, context in found.fetchall():
@@ -211,14 +223,18 @@ def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
             rule_data, form, context = rule
             entry = annotations.joined(read_entry(rule_data), entry)
         elif entry.state == "detached":
-            # The flag keeps a detached annotation out of every query for current entries.
+            # This annotation has lost its rule. Mark it as superseded, so that every query for
+            # current entries skips it.
             entry = replace(entry, superseded=True)
         places.append(_Place(entry, form, context))
     return places
 
 
 def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
-    """Derive an id's entries from its places. An entry with unchanged words keeps its row."""
+    """Rebuild an id's rows in `entries` and the full-text index from its occurrences in files.
+
+    An entry whose searchable text is unchanged keeps its row number, and so its vectors.
+    """
     places = _places_of(db, entry_id)
     old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))
     for entry, form, context in _memories(places):
@@ -257,14 +273,18 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
 
 
 def _context_words(entry: Entry, context: str) -> str:
-    """The words that find an entry, other than its own."""
+    """Return the extra text that an entry is searchable by: `context`, and fields such as tags."""
     values = (getattr(entry, name) for name, field in FIELDS.items() if field.searched)
     items = (item for value in values for item in (value if isinstance(value, tuple) else (value,)))
     return "\n".join(item for item in (context, *items) if item and item != GENERAL)
 
 
 def memories_of(places: Sequence[Entry]) -> list[Entry]:
-    """The memories that the places of one id stand for, given in the order of path and line."""
+    """Merge the occurrences of one id in the files into entries, as the index does.
+
+    A MEMORY.md bullet is merged with its log entry, and copies of the same text are dropped.
+    `places` must be sorted by path and line.
+    """
     return [place.entry for place in _memories([_Place(entry, "", "") for entry in places])]
 
 
@@ -290,8 +310,8 @@ def _distinct(places: Iterable[_Place], seen: set[str]) -> Iterator[_Place]:
 
 def _joined(curated: _Place, logged: _Place) -> _Place:
     bullet, log = curated.entry, logged.entry
-    # A bullet cannot be shielded from Prettier as a quote can, so a difference in markup alone is
-    # no new wording.
+    # Prettier may reformat a MEMORY.md bullet, while the log's quoted text is protected from it. So
+    # ignore differences in markup when deciding whether the bullet was reworded.
     reworded = (
         len({_RESPELLED.sub("", text).replace("_", "*") for text in (bullet.text, log.text)}) > 1
     )

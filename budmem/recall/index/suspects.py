@@ -1,7 +1,8 @@
 """Hide secrets that somebody typed into entries.
 
-Indexing marks the entries that may hold a secret, so that only those need the filter. A mark
-depends on the file alone. The settings and the allowlist apply when a marked entry is read.
+Indexing flags the entries that may hold a secret, so that only those need the secret filter. The
+flag depends only on the file's content. The settings and the allowlist are applied later, when a
+flagged entry is read.
 """
 
 import posixpath
@@ -20,7 +21,10 @@ _MOST_NAMED = 3
 
 
 def screen_for(store: Store) -> Callable[[Entry], Entry]:
-    """A function that hides an entry's secrets, unless the user chose `warn` or `off`."""
+    """Return a function that redacts the secrets in an entry.
+
+    If the `secrets` setting is `warn` or `off`, the function returns the entry unchanged.
+    """
     if store.config.secrets in ("warn", "off"):
         return lambda entry: entry
     allowed: set[str] = set()
@@ -38,7 +42,7 @@ def screen_for(store: Store) -> Callable[[Entry], Entry]:
 
 
 def warnings(store: Store, places: Iterable[Entry]) -> list[str]:
-    """One line that says where the first few secrets are, if there are any."""
+    """Return one warning with the locations of the first few secrets, or [] if there are none."""
     screen = screen_for(store)
     found = islice((each for each in places if screen(each) != each), _MOST_NAMED + 1)
     named = [f"{posixpath.normpath(file_of(each))}:{each.line}" for each in found]

@@ -1,4 +1,4 @@
-"""Ask the full-text index. This is the one place where a user's text becomes FTS5 syntax."""
+"""Query the full-text index. This is the one place where a user's text becomes FTS5 syntax."""
 
 import json
 import math
@@ -10,13 +10,14 @@ from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import NEWEST_FIRST, Index
 from budmem.text.terms import is_unspaced, words
 
-_PHRASE_WORDS = 48  # enough to tell any line from every other
+_PHRASE_WORDS = 48  # a phrase query is cut to this many words, which is enough to identify a line
 
 
 def phrase(text: str) -> str:
-    """FTS5 syntax for a text's words in their order. Only letters and digits get this far.
+    """Return an FTS5 phrase query for a text's words.
 
-    Unspaced scripts are indexed as pairs of characters, so a lone character matches as a prefix.
+    Only letters and digits are kept, so nothing needs escaping. Scripts without spaces, such as
+    Chinese, are indexed as pairs of characters, so a single final character is matched as a prefix.
     """
     said = words(text)[:_PHRASE_WORDS] or [""]
     is_prefix = len(said[-1]) == 1 and is_unspaced(said[-1])
@@ -24,7 +25,7 @@ def phrase(text: str) -> str:
 
 
 def frequency(index: Index, text: str) -> int:
-    """How many entries have a word, in any form, or several words in their order."""
+    """Count the entries that contain `text` as a word or a phrase, after stemming."""
     return count(index, phrase(text))
 
 
@@ -33,23 +34,26 @@ def count(index: Index, match: str) -> int:
 
 
 def holders(index: Index, match: str) -> set[int]:
-    """The rows that match some FTS5 syntax."""
+    """Return the row numbers of the entries that match an FTS5 query."""
     (rows,) = index.column("SELECT json_group_array(rowid) FROM words WHERE words MATCH ?", match)
     return set(json.loads(rows))
 
 
 def rarity(count: int, size: int) -> float:
-    """The inverse document frequency of a word that `count` of `size` entries have."""
+    """Return the inverse document frequency of a word that is in `count` of `size` entries."""
     return math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5))
 
 
 def relative_rarity(count: int, size: int) -> float:
-    """From 1 for a word that one entry has, down towards 0."""
+    """Return a word's inverse document frequency, scaled so that a word in one entry scores 1.
+
+    The word is in `count` of `size` entries. The commoner it is, the closer the result is to 0.
+    """
     return rarity(count, size) / rarity(1, size)
 
 
 def stem_frequency(index: Index, stem: str) -> int:
-    """How many entries have a stem in their wording."""
+    """Count the entries whose own text, not counting cues or headings, contains a word stem."""
     index.db.execute(
         "CREATE VIRTUAL TABLE IF NOT EXISTS temp.stems USING fts5vocab(main, words, col)"
     )
@@ -58,7 +62,7 @@ def stem_frequency(index: Index, stem: str) -> int:
 
 @dataclass(frozen=True)
 class Selection:
-    """The entries that a search may return, as a condition on the index."""
+    """The entries that a search may return, as an SQL condition on the `entries` table."""
 
     index: Index
     condition: str
@@ -81,15 +85,16 @@ class Selection:
         return self.index.column(query, *self.parameters, limit)
 
     def among(self, rows: Iterable[int]) -> set[int]:
-        """The given rows that are selected."""
+        """Return those of `rows` whose entries meet this selection's condition."""
         query = f"""SELECT row FROM json_each(?) AS given CROSS JOIN entries ON row = given.value
             WHERE {self.condition}"""
         return set(self.index.column(query, json.dumps(list(rows)), *self.parameters))
 
     def first(self, ranked: Iterable[tuple[int, float]], limit: int) -> dict[int, float]:
-        """The first selected rows of a ranking, with their scores. A row's sign is ignored.
+        """Return the first `limit` rows of a ranking that meet the condition, with their scores.
 
-        Most searches exclude few entries, so the rows are checked a few at a time.
+        A negative row number is a match on that entry's cues, and counts as the entry's row. Most
+        searches exclude few entries, so the ranking is checked in growing batches, not all at once.
         """
         found: dict[int, float] = {}
         remaining, size = iter(ranked), 2 * limit
@@ -102,10 +107,10 @@ class Selection:
         return found
 
     def best(self, matches: Iterable[str], limit: int, spelling: str = "") -> dict[int, float]:
-        """The rows that best match any of some FTS5 expressions, with their BM25 scores.
+        """Return the rows that best match any of the FTS5 queries, with their BM25 scores.
 
-        Rows that contain `spelling` come first. An entry's own words and cues count twice as much
-        as its headings and tags.
+        Entries that contain `spelling` as an exact substring come first. An entry's own text and
+        cues weigh twice as much as its headings and tags.
         """
         query = """SELECT rowid, -bm25(words, 1.0, 0.5, 1.0) FROM words WHERE words MATCH ?1
             ORDER BY CASE WHEN ?2 != '' THEN instr(body, ?2) > 0 END DESC, 2 DESC"""
