@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 
 from budmem.entry import Entry, derived_id
 
-_MOST_EVIDENCE = 5  # sentences in one message
+_MOST_EVIDENCE = 5  # the most pieces of evidence that one message spells out
 
 
 class Evidence(NamedTuple):
-    """One change to the code that an entry does not know of."""
+    """One change to the code that may have made an entry outdated."""
 
-    about: str  # a name or a path
-    digest: str  # the same in every clone, until the code changes again
+    about: str  # the identifier or the file path that changed
+    # Identifies the change. It is the same in every clone, until the code changes again.
+    digest: str
     words: str
-    commit: str | None = None  # empty if it is not committed yet
+    # The commit that made the change: "" if the change is uncommitted, None if it is not known.
+    commit: str | None = None
     is_path: bool = False
 
     @classmethod
@@ -36,7 +38,11 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """`path` is from the store, `line` counts from 1, and `ids` are the entries concerned."""
+    """A problem that `check`, `review` or `verify` found.
+
+    `path` is relative to the store, `line` counts from 1, and `ids` are the ids of the entries
+    concerned.
+    """
 
     id: str
     kind: str
@@ -44,9 +50,10 @@ class Finding:
     line: int
     message: str
     ids: tuple[str, ...] = ()
-    entries: tuple[Entry, ...] = ()  # for `review` and `verify`; an answer keeps the first
+    # Set by `review` and `verify`. A fix that chooses among these entries keeps the first entry.
+    entries: tuple[Entry, ...] = ()
     evidence: tuple[Evidence, ...] = ()  # what has changed in the code
-    dead_path: str = ""  # of a stale link, as its entry spells it
+    dead_path: str = ""  # for a link to a missing file: the path as the entry spells it
     target: str | None = None  # what a fix suggests: a file's new path, or the id of a rule
 
     @classmethod
@@ -63,7 +70,8 @@ class Finding:
     ) -> "Finding":
         """Make a finding whose id is the same in every clone, wherever its entries move.
 
-        `about` tells apart findings of one kind on the same entries. It must never hold a secret.
+        The id is a hash of `kind`, `ids` and `about`. `about` distinguishes findings of the same
+        kind on the same entries, and must never hold a secret.
         """
         ids = tuple(ids)
         return cls(
@@ -72,7 +80,7 @@ class Finding:
 
     @classmethod
     def on(cls, kind: str, entries: Sequence[Entry], message: str, **more: Any) -> "Finding":
-        """Make a finding on some entries, at the place of the first."""
+        """Make a finding about some entries, located at the first entry's file and line."""
         first, ids = entries[0], [entry.id for entry in entries]
         return cls.of(kind, first.path, first.line, message, ids, entries=tuple(entries), **more)
 
@@ -81,7 +89,11 @@ class Finding:
         return self.entries[0]
 
     def within(self, place: str) -> "Finding":
-        """Return a finding of the package's store at `place`, as it is seen from another store."""
+        """Return a copy of this finding for use outside the package's store that it came from.
+
+        `place` is the relative path to that store. It is put before the finding's path, and mixed
+        into the id so that the findings of different stores have different ids.
+        """
         return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}"))
 
     def as_json(self) -> dict[str, Any]:

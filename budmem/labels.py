@@ -1,8 +1,9 @@
-"""A title, category, services and tags for a text that came without them.
+"""Derive a title, category, services and tags for a text that was added without them.
 
-A category and a service come from the centroid of each label's entries, and from a ridge regression
-over the default model's vectors, which another model goes without. benchmarks/priors/fit.py fits
-the regression to model-written and model-labelled learnings.
+The category and the service are chosen by two scores. One is the similarity to the centroid of the
+entries with each label. The other comes from a ridge regression over the default model's vectors,
+and is skipped if another model is configured. benchmarks/priors/fit.py fits the regression to
+model-written and model-labelled learnings.
 """
 
 import re
@@ -25,25 +26,28 @@ from budmem.text.terms import STOP_WORDS
 if TYPE_CHECKING:
     from budmem.recall.model import Embedding, Floats
 
-LABELS = (*CATEGORIES, GENERAL)  # what the regression scores
+LABELS = (*CATEGORIES, GENERAL)  # the labels that the regression scores, in the order of its output
 WEIGHTS = Path(__file__).with_name("label_priors.npy")
 DEFAULT_CATEGORY = "convention"
 _CATEGORY_PRIOR = 2.0  # the regression's weight, relative to the cosine with a centroid
-_DEFAULT_LEAD = 0.3  # by which another category must beat the default
-# A wrong service hides an entry and `general` does not, so a service must lead it by this much.
+_DEFAULT_LEAD = 0.3  # the margin by which another category must outscore the default
+# Labelling an entry with the wrong service hides the entry, while `general` is harmless. So a
+# service is chosen only if it outscores `general` by this much.
 _SERVICE_MARGIN = 0.02
-# Entries sampled for one field, and the fewest for one label. More would slow every add.
+# Limits on computing label centroids, which would otherwise slow every add: the entries sampled per
+# field, the smallest sample per label, and the most labels per field.
 _SAMPLE, _LEAST_SAMPLE, _MAX_LABELS = 100, 8, 50
-# A label with this many entries counts half, so that a store's first few do not decide everything.
+# A label's similarity score is halved if its centroid comes from only this many entries, and
+# reduced less with more, so that a store's first few entries do not decide every label.
 _HALF_TRUST = 3
 
 
 MAX_TAGS = 5
 _MAX_WITH_PLAIN_WORDS = 3  # ordinary words are added only up to this many tags
-_MAX_KNOWN = 300  # the most used tags of a store
+_MAX_KNOWN = 300  # only this many of a store's most used tags are considered for reuse
 _OPENING_LENGTH = 600  # characters
 _TAG = re.compile(r"[^\W\d_][\w.+#-]{1,29}")
-# Verbs and the like, which open many rules and say nothing of their subjects.
+# Words that make poor tags: verbs and adverbs that start many rules, whatever the rule is about.
 _NO_SUBJECTS = CHOOSING | frozenset(
     """
     also always every instead rather
@@ -60,11 +64,11 @@ _NO_SUBJECTS = CHOOSING | frozenset(
 )
 
 
-_SHORTEST_TITLE = 16  # characters; fewer are too few to recognise the entry by
+_SHORTEST_TITLE = 16  # characters; a shorter title is not enough to recognise the entry by
 _MARKUP = re.compile(r"(?:[#>]+ ?|[-*+] (?:\[[ xX]\] )?|\d{1,3}[.)] )*")
 _FENCE_OR_RULE = re.compile(r"```|~~~|[-=*_ ]{3,}$")
 _LOOSE_ENDS = STOP_WORDS - {"off", "on", "out", "up", "down", "it", "them", "once"}
-# From the most natural break to the least.
+# The places at which a long title may be cut, from the most natural to the least.
 _BREAKS = (
     re.compile(r"[;:] | [-–—]+ | \(|[；：]"),
     re.compile(
@@ -78,10 +82,15 @@ _BREAKS = (
 
 
 def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> str:
-    """The category whose entries, here and in other projects, the text is most like."""
+    """Return the category that best fits a text.
+
+    The score combines the text's similarity to this store's entries of each category with a
+    pretrained regression. Without `by_meaning`, the default category is returned.
+    """
     fits, leanings = _evidence(corpus, "category", text) if by_meaning else ({}, {})
     scores = {name: _CATEGORY_PRIOR * leanings.get(name, 0) for name in CATEGORIES}
-    best_prior = max(scores.values())  # the regression does not know a store's own categories
+    # The regression cannot score a store's custom categories, so they start from its best score.
+    best_prior = max(scores.values())
     scores[DEFAULT_CATEGORY] += _DEFAULT_LEAD
     for name, fit in fits.items():
         scores[name] = scores.get(name, best_prior) + fit
@@ -91,9 +100,9 @@ def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> st
 def detect_services(
     corpus: Corpus, text: str, links: Sequence[str] = (), *, by_meaning: bool = True
 ) -> tuple[str, ...]:
-    """The services that the links lead into or the text names.
+    """Return the services that contain the linked files, or that the text mentions by name.
 
-    Failing that, the service whose entries are most like the text, or `general`.
+    If there are none, return the service whose entries are most like the text, or `general`.
     """
     if certain := [*linked_services(corpus, links), *named_services(corpus, text)]:
         return tuple(dict.fromkeys(certain))[:MAX_LIST]
@@ -105,7 +114,11 @@ def detect_services(
 
 
 def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
-    """Two scores by label: the text's cosine with the label's centroid, and the regression's."""
+    """Score a text against each label of `field`, which is "category" or "services".
+
+    Return two maps from label to score: the text's cosine with the centroid of the label's entries,
+    and the pretrained regression's output. A map is empty if it cannot be computed.
+    """
     meaning = reader_of(corpus, text)
     if not meaning:
         return {}, {}
@@ -125,9 +138,13 @@ def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], 
 
 
 def _examples(corpus: Corpus) -> "dict[str, dict[str, tuple[Floats, int]]]":
-    """For each field and each of its commonest labels: the sum and number of sampled vectors."""
+    """Sample the vectors of the store's entries, for computing each label's centroid.
+
+    Return `{field: {label: (sum of vectors, number of vectors)}}` for the commonest labels.
+    """
     assert corpus.meaning
-    corpus.meaning.unembedded()  # a new index takes its vectors from the cache
+    # Called for its side effect: it fills a new index with the vectors that are in the cache.
+    corpus.meaning.unembedded()
     found = defaultdict[str, dict[str, "tuple[Floats, int]"]](dict)
     for field, labels in queries.rows_by_labels(corpus.index).items():
         most_used = sorted(labels.items(), key=lambda pair: -len(pair[1]))[:_MAX_LABELS]
@@ -140,9 +157,11 @@ def _examples(corpus: Corpus) -> "dict[str, dict[str, tuple[Floats, int]]]":
 
 
 def features(embedding: "Embedding") -> "Floats":
-    """A text's pooled vector, then its first and mean token vectors with that direction removed.
+    """Return the regression's input for a text, as three concatenated vectors.
 
-    The pooled vector carries the text's subject, and the remainders carry its form.
+    The first is the pooled vector, which carries the text's topic. The other two are the first
+    token's vector and the mean token vector, each with its component along the pooled vector
+    removed. They carry how the text is phrased.
     """
     import numpy as np
 
@@ -161,7 +180,11 @@ def _weights() -> "Floats":
 
 
 def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
-    """Up to five tags: those in use that the text has, then names, then other words."""
+    """Return up to five tags for a text.
+
+    Tags that the store already uses and that occur in the text come first, then names in the text,
+    then ordinary words.
+    """
     opening = unicodedata.normalize("NFC", text[:_OPENING_LENGTH])
     said, words = bag(opening).tokens, list(_candidates(opening))
     offers = [(tag, MAX_TAGS) for tag, terms in corpus.derived(_tags_in_use) if terms <= said]
@@ -177,13 +200,13 @@ def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
 
 
 def _tags_in_use(corpus: Corpus) -> list[tuple[str, frozenset[str]]]:
-    """The store's tags, each with its terms, the most used first."""
+    """Return the store's tags, most used first, each with its set of search terms."""
     most_used = queries.tag_uses(corpus.index).most_common(_MAX_KNOWN)
     return [(tag, bag(tag).tokens) for tag, _ in most_used if bag(tag).counts]
 
 
 def _candidates(text: str) -> Iterator[tuple[str, bool]]:
-    """The words that could be tags, in lower case, each with whether it is a name."""
+    """Yield each word that could be a tag, in lower case, and whether it seems to be a name."""
     for sentence in statements(text):
         typed = typed_words(sentence.lower() if sentence.isupper() else sentence)
         for at, spelt in enumerate(typed):
@@ -211,7 +234,7 @@ def _is_subject(word: str) -> bool:
 
 
 def derive_title(text: str) -> str:
-    """The first sentence, cut at a natural break if it is longer than 60 characters."""
+    """Return the text's first sentence, cut at a natural break if it exceeds 60 characters."""
     line = _first_line(text)
     ends = (
         start + len(body)
@@ -240,7 +263,7 @@ def _first_line(text: str) -> str:
 
 
 def _is_closed(text: str) -> bool:
-    """Whether a text leaves no code span, quotation, emphasis or bracket open."""
+    """Return whether every code span, quotation, bold span and bracket in a text is closed."""
     return not (
         text.count("`") % 2
         or text.count('"') % 2

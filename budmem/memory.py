@@ -1,6 +1,7 @@
-"""`Memory`, the public face of a store.
+"""`Memory`, the public Python API of a store.
 
-Each method imports what it needs, so that quick ones stay quick.
+Methods import what they need when they are called, so that a quick call does not pay for slow
+imports.
 """
 
 import os
@@ -16,9 +17,9 @@ from budmem.store.local import undo_log
 
 
 class Memory:
-    """The store in a folder.
+    """A memory store, opened from its folder.
 
-    Every call sees the files as they are at that moment. Use it from one thread at a time.
+    Every call sees the files as they are at that moment. Use an instance from one thread at a time.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -26,9 +27,10 @@ class Memory:
 
     @classmethod
     def find(cls, start: str | os.PathLike[str] | None = None) -> Self:
-        """Open the nearest store from `start` up to the git root.
+        """Open the nearest store, searching from the folder `start` up to the git root.
 
-        Without `start`, open `BUDMEM_STORE`, or else search from the working folder.
+        Without `start`, open the store that the environment variable `BUDMEM_STORE` names, or else
+        search from the working directory.
         """
         named = os.environ.get("BUDMEM_STORE") if start is None else None
         return cls(named or location.require_store(Path(start or ".")))
@@ -46,9 +48,9 @@ class Memory:
     def index(
         self, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None
     ) -> int:
-        """Complete the index, vectors included, fetching the model if it is missing.
+        """Bring the search index up to date and embed every entry, fetching the model if needed.
 
-        Returns the number of entries.
+        Return the number of entries.
         """
         from budmem.operations.index import complete
 
@@ -84,13 +86,16 @@ class Memory:
         keep_guards: bool = False,
         dry_run: bool = False,
     ) -> AddResult:
-        """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
+        """Append a text to a daily log, unless it duplicates, resembles or contradicts an entry.
 
-        `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes`
-        replaces that entry. After a merge the entry reads as `wording`, or else has both texts. The
-        guards of an entry that is replaced end, unless you `keep_guards`. `when` has its cues: the
-        tasks and symptoms that it applies to. The arguments from `forbid_commands` to
-        `check_before` are its guards.
+        `force` adds the text despite a similar or conflicting entry. `merge` is the id of an entry
+        to merge the text into. That entry's text becomes `wording`, or by default holds both texts.
+        `supersedes` is the id of an entry to replace. Its guards are dropped unless `keep_guards`
+        is set.
+
+        `when` lists the new entry's cues: the tasks and symptoms that it applies to. The arguments
+        from `forbid_commands` to `check_before` are its guards: the patterns that an agent's
+        commands and changes are checked against.
         """
         from budmem.operations.add import add
         from budmem.writing.drafts import given
@@ -131,9 +136,9 @@ class Memory:
             )
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
-        """Add, in one step, the learnings that are new.
+        """Add several texts in one step, skipping those that are stored already.
 
-        Each may start with `[category/service]`.
+        A single string is split into lines. Each text may start with `[category/service]`.
         """
         from budmem.operations.add import add_all
         from budmem.writing.drafts import read_drafts
@@ -156,7 +161,7 @@ class Memory:
         until: Day | None = None,
         include_superseded: bool = False,
     ) -> list[Hit]:
-        """The best hits first.
+        """Return the entries that match a query, best first.
 
         The limit applies after the filters, and both dates are inclusive.
         """
@@ -186,7 +191,7 @@ class Memory:
         until: Day | None = None,
         include_superseded: bool = False,
     ) -> list[Entry]:
-        """This store's entries, newest first."""
+        """Return this store's entries that pass the filters, newest first."""
         return list_entries(
             self._corpus,
             limit=limit,
@@ -200,7 +205,7 @@ class Memory:
         )
 
     def get(self, entry_id: str) -> Entry:
-        """The entry with this id, or the only one whose id starts so."""
+        """Return the entry with this id. A unique prefix of the id is enough."""
         from budmem.operations.show import get
 
         return get(self._corpus, entry_id)
@@ -230,9 +235,9 @@ class Memory:
         source: str | None = None,
         merge: str | None = None,
     ) -> Entry:
-        """Change what is given, and nothing else.
+        """Set the fields that are passed, leave the rest unchanged, and return the edited entry.
 
-        `merge` first folds in the entry with that id, and removes it.
+        `merge` is the id of another entry, which is first merged into this entry and then removed.
         """
         from budmem.operations.edit import edit
         from budmem.writing.drafts import given
@@ -262,9 +267,10 @@ class Memory:
             return edit(self._corpus, entry_id, fields, merge=merge)
 
     def promote(self, entry_id: str, *, section: str | None = None) -> Entry:
-        """Put an entry in MEMORY.md, under `section` or where it belongs.
+        """Copy an entry from its daily log to MEMORY.md, under the heading `section`.
 
-        Promoting an entry a second time changes nothing.
+        Without `section`, the heading is chosen automatically. Promoting an entry a second time
+        changes nothing.
         """
         from budmem.operations.promote import promote
 
@@ -272,16 +278,16 @@ class Memory:
             return promote(self._corpus, [entry_id], section=section)[0]
 
     def restore(self, entry_id: str) -> Entry:
-        """Make a retired or superseded entry current."""
+        """Make a retired or superseded entry current again, and return it."""
         from budmem.operations.undo import restore
 
         with undo_log.step():
             return restore(self._corpus, [entry_id], by_user=True)[0]
 
     def forget(self, entry_id: str) -> Entry:
-        """Remove an entry for good, from both places if it is promoted.
+        """Delete an entry permanently, and return it.
 
-        Returns what was removed.
+        A promoted entry is deleted from both its daily log and MEMORY.md.
         """
         from budmem.operations.removing import forget
 
@@ -302,9 +308,10 @@ class Memory:
         budget: int | None = None,
         detail: Literal["titles", "full", "files"] = "full",
     ) -> str:
-        """Return notes within a budget of tokens.
+        """Return entries as text for an agent's context, within `budget` tokens.
 
-        The notes are MEMORY.md and the last week, or else the entries for a query or a file.
+        With `query` or `file`, these are the entries relevant to it. Otherwise they are the entries
+        of MEMORY.md and of the last week's logs.
         """
         from budmem.operations.context import brief
 

@@ -1,7 +1,8 @@
-"""A batch of what people wrote, which the user's agent reads for lessons.
+"""Batches of what people wrote, which the user's agent reads to find lessons.
 
-`flush` hands over one batch at a time. A batch counts as read only when its cursor comes back.
-Of a user's turn, only what is plainly not prose is left out.
+`flush` prints one batch at a time, with a cursor. A batch counts as read only when the agent passes
+that cursor to `flush --done`. A user's turn is quoted in full, except for parts that are plainly
+not prose.
 """
 
 import json
@@ -14,22 +15,28 @@ from typing import Any, TypeVar
 from budmem.learning import learnings
 from budmem.text.notes import inert
 
-# Agents cut a command's output at 20,000 bytes or more. This leaves room for the instructions.
+# The size limit of a batch. Agents truncate a command's output at 20,000 bytes or more, and the
+# instructions that are printed with a batch must fit too.
 MAX_BYTES = 14_000
-# The line that ends a heredoc in the agent's instructions. The agent may copy a quote into one.
+# The heredoc delimiter in the commands that the agent is told to run. The agent may copy a quote
+# into that heredoc, so quotes must not contain the delimiter.
 _END_OF_INPUT = "BUDMEM_EOF"
 
 _Item = TypeVar("_Item")
-# An English turn that only says "go on". In other languages such a turn is handed over once.
+# Matches a user's turn that only tells the agent to continue, and so holds no lesson. It covers
+# English only, so the same words in another language are put in a batch, once.
 _GO_AHEAD = re.compile(
     r"(?:(?:y|yes|yeah|yep|ok|okay|sure|please|thanks|thank you"
     r"|continue|proceed|go on|go ahead|go|do it|lgtm)\b\W*+)++",
     re.IGNORECASE,
 )
 _LONGEST_GO_AHEAD = 40  # characters
-_LONG_PASTE = 1000  # characters; a shorter paste stays, since the words around it may refer to it
-_PASTE_ENDS = 200  # characters that stay at each end of a longer one
-_LONGEST_TYPED = 100_000  # characters; nobody types more, whatever it looks like
+# Pasted code or output of more characters than this is shortened. A shorter paste is kept whole,
+# since the words around it may refer to it.
+_LONG_PASTE = 1000
+_PASTE_ENDS = 200  # characters kept at each end of a paste that is shortened
+# Nobody types more characters than this, so a longer turn is shortened even if it looks like prose.
+_LONGEST_TYPED = 100_000
 _PART_BYTES = 9_000
 _LAST_WORDS = 300  # characters
 
@@ -41,7 +48,7 @@ class Quote:
     text: str
     group: str  # where it was said. Consecutive quotes of one group are printed under one heading.
     speaker: str = "User"
-    before: str = ""  # what it answers, such as the agent's last words
+    before: str = ""  # the text that this quote replies to, such as the agent's last words
     before_speaker: str = "Agent"
     count: int = 1  # how often these words were said
     details: Mapping[str, Any] = field(default_factory=dict)  # more keys for the JSON
@@ -61,7 +68,7 @@ class Quote:
 
     @property
     def size(self) -> int:
-        """The bytes that the quote takes in a batch, whether printed as text or as JSON."""
+        """The bytes that the quote adds to a batch: the larger of its text and JSON forms."""
         text = f"{_heading(self.group)}\n\n{self.as_text()}\n\n"
         return max(len(text.encode()), printed_size(self.as_json()))
 
@@ -69,7 +76,9 @@ class Quote:
 @dataclass(frozen=True)
 class Batch:
     quotes: Sequence[Quote]
-    cursor: str | None  # None if there is nothing to read. Its first letter names the source.
+    # The token that the agent passes back to mark the batch as read, or None if there is nothing to
+    # read. Its first letter says which source the batch came from.
+    cursor: str | None
     left: int  # unread items that come after this batch
 
     def as_json(self) -> dict[str, Any]:
@@ -80,7 +89,10 @@ class Batch:
         }
 
     def as_text(self) -> str:
-        """Every quoted line starts with `>`, so none can pass for a heading or an instruction."""
+        """Format the batch for an agent to read, with a heading for each group of quotes.
+
+        Every quoted line starts with `>`, so it cannot be mistaken for a heading or an instruction.
+        """
         blocks, group = [], None
         for quote in self.quotes:
             if quote.group != group:
@@ -91,9 +103,9 @@ class Batch:
 
 
 def fitting(pairs: Iterable[tuple[Quote, _Item]]) -> tuple[list[Quote], list[_Item]]:
-    """Return the first quotes that fit a batch, and the item of each.
+    """Take (quote, item) pairs until a batch is full, and return their quotes and their items.
 
-    The first quote is always taken, so that reading always advances.
+    The first pair is taken even if its quote is too large, so that reading always advances.
     """
     quotes: list[Quote] = []
     items, size = [], 0
@@ -107,7 +119,7 @@ def fitting(pairs: Iterable[tuple[Quote, _Item]]) -> tuple[list[Quote], list[_It
 
 
 def printed_size(value: object) -> int:
-    """The bytes of a value as JSON, with its control characters spelled out."""
+    """Return the bytes that a value takes in a printed JSON list, after escaping."""
     return len(inert(json.dumps(value, ensure_ascii=False)).encode()) + len(", ")
 
 
@@ -121,7 +133,10 @@ def _quoted(speaker: str, text: str) -> str:
 
 
 def _harmless(text: str) -> str:
-    """Break the heredoc's end marker in a quote, which an agent may copy into a command."""
+    """Alter the heredoc delimiter wherever it occurs in a quoted text.
+
+    An agent may copy the quote into a heredoc, which the delimiter would end early.
+    """
     return text.replace(_END_OF_INPUT, _END_OF_INPUT.replace("_", " "))
 
 
@@ -130,10 +145,11 @@ def _one_line(text: str) -> str:
 
 
 def has_prose(text: str) -> bool:
-    """Whether a user's turn has words of their own, beyond a go-ahead or a paste."""
+    """Return whether a user's turn has more than pasted text or a reply such as "ok, go on"."""
     if len(text) <= _LONGEST_GO_AHEAD and _GO_AHEAD.fullmatch(text.strip()):
         return False
-    if "\n" not in text.strip():  # one line that looks like output may well be a remark
+    # A single line may be a remark even if it looks like program output, so any letter counts.
+    if "\n" not in text.strip():
         return any(map(str.isalpha, text))
     return any(
         not is_pasted and any(map(str.isalpha, line))
@@ -142,7 +158,7 @@ def has_prose(text: str) -> bool:
 
 
 def without_pastes(text: str) -> str:
-    """Return a turn with only the two ends of each long stretch of code or output."""
+    """Shorten each long stretch of pasted code or output in a user's turn to its start and end."""
     stretches = []
     for is_pasted, lines in groupby(learnings.pasted_lines(text), key=lambda line: line[1]):
         stretch = "\n".join(line for line, _ in lines)
@@ -160,7 +176,7 @@ def _ends(text: str, width: int) -> str:
 
 
 def parts(text: str) -> Iterator[str]:
-    """Cut a turn into parts that each fit a batch, at the end of a line or a word if possible."""
+    """Split a user's turn into parts that each fit a batch, at a newline or space if possible."""
     while text:
         end = _PART_BYTES
         while _printed_size(text[:end]) > _PART_BYTES:
@@ -173,7 +189,8 @@ def parts(text: str) -> Iterator[str]:
 
 
 def _printed_size(text: str) -> int:
-    return printed_size(text) + text.count("\n")  # a quoted line starts with "> "
+    # Add a byte per newline, since as text each line is printed with a "> " prefix.
+    return printed_size(text) + text.count("\n")
 
 
 def last_words(answer: str) -> str:

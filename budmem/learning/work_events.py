@@ -1,4 +1,4 @@
-"""A work event as an agent reports it, and whether it matters enough to keep."""
+"""The schema of a work event that an agent reports, and the score that decides if it is saved."""
 
 import json
 import math
@@ -38,7 +38,8 @@ _LASTING_WORDING = re.compile(
     r"|chose|chosen|agreed|adopt(?:s|ed)?|settled on|always|never|must|prefer(?:s|red)?"
     r"|from now on)\b"
 )
-# These nouns also name things that one can merely look at, such as a folder of rules.
+# Nouns that suggest an event is worth keeping. They do not count if the event describes exploring,
+# since "looked at the rules folder" decides nothing.
 _LASTING_NOUNS = re.compile(
     r"(?i)\b(?:decisions?|preferences?|conventions?|rules?|polic(?:y|ies))\b"
 )
@@ -55,12 +56,12 @@ _EXPLORING_WORDING = re.compile(
 
 
 def _text(limit: int, description: str | None = None) -> Any:
-    """Declare a text that is stripped, and has at most `limit` characters and no NUL."""
+    """Declare a string field of at most `limit` characters that must not contain NUL."""
     return Field(max_length=limit, pattern=r"^[^\x00]*$", description=description)
 
 
 def _as_int(number: object) -> object:
-    """Take 3.0 for 3, as JSON does."""
+    """Convert a whole float such as 3.0 to an int, since JSON does not distinguish the two."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
@@ -72,7 +73,7 @@ class _Object(BaseModel, extra="forbid", str_strip_whitespace=True):
     @model_validator(mode="before")
     @classmethod
     def _without_unset(cls, data: object) -> object:
-        """Null and a blank text both mean that a field is unset."""
+        """Drop the keys whose value is null or a blank string, so that they count as omitted."""
         if not isinstance(data, dict):
             return data
         return {
@@ -127,7 +128,10 @@ class WorkEvent(_Object):
 
 @dataclass(frozen=True)
 class Assessment:
-    """What an event is worth. `kind`, `importance` (1 to 5) and `confidence` are for its entry."""
+    """The score of a work event, which is saved if `signal` reaches `threshold`.
+
+    `kind`, `importance` (1 to 5) and `confidence` are the fields of the entry that it is saved as.
+    """
 
     signal: float
     threshold: float
@@ -147,7 +151,8 @@ def assess(event: WorkEvent) -> Assessment:
         _LASTING_WORDING.search(asserted) or (_LASTING_NOUNS.search(asserted) and not explores)
     )
     penalty = 1.5 if explores and not lasting else 0.0
-    # Rounded, so that float error cannot move a sum across a threshold or a step of importance.
+    # Round the score, so that floating-point error cannot change which side of the threshold it
+    # falls on, or which importance it maps to.
     signal = round(max(0.0, _evidence(event) + (1 if lasting else 0) - penalty), 6)
     threshold = _THRESHOLDS.get(event.event_type, 2.75 if event.status in FINISHED else 3.0)
     importance = min(95, 20 * signal) if event.importance is None else event.importance
@@ -175,7 +180,7 @@ def _evidence(event: WorkEvent) -> float:
 
 
 def read_event(text: str) -> WorkEvent:
-    """The event in a JSON text."""
+    """Parse and validate a work event from JSON text."""
     try:
         data = json.loads(without_bom(text))
     except json.JSONDecodeError as error:
@@ -188,7 +193,10 @@ def read_event(text: str) -> WorkEvent:
 
 
 def parse_event(data: object) -> WorkEvent:
-    """Check decoded JSON. An error names the field but not its value, which may be a secret."""
+    """Validate decoded JSON as a work event.
+
+    An error names the invalid field but not its value, which may be a secret.
+    """
     try:
         event = WorkEvent.model_validate(data)
     except ValidationError as error:
@@ -202,7 +210,10 @@ def parse_event(data: object) -> WorkEvent:
 
 
 def _step(key: str | int) -> str:
-    """Spell one step of a field's path. An unknown key is left out unless it looks like a name."""
+    """Format one part of a field's path for an error message, as `[0]` or `.name`.
+
+    A key that does not look like a field name is omitted, since it may be a secret.
+    """
     if isinstance(key, int):
         return f"[{key}]"
     return f".{key}" if re.fullmatch(r"[A-Za-z_-]{1,24}", key) else ""

@@ -1,4 +1,4 @@
-"""Add learnings: to which store, and how a question about one can be answered."""
+"""Add entries, choose the store to add to, and list the choices for a text that is held back."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,12 +31,16 @@ def add(
     keep_guards: bool = False,
     **fields: Any,
 ) -> AddResult:
-    """Add one learning. A field that is None comes from the replaced entry, or is derived.
+    """Add a text as an entry, unless it duplicates, resembles or contradicts a stored entry.
 
-    The replaced entry's guards end, unless the new entry has the same guards or `keep_guards` is
-    set. Ending a guard needs `by_user`.
+    `force` adds the text despite a similar or conflicting entry. `merge` is the id of an entry to
+    merge the text into. That entry's text becomes `wording`, or by default holds both texts, so
+    that nothing is lost.
 
-    After a merge the entry reads as `wording`, or else has both texts, so that nothing is lost.
+    `supersedes` is the id of an entry to replace. Its guards are dropped, unless the new entry has
+    the same guards or `keep_guards` is set. Dropping a guard is allowed only with `by_user`.
+
+    A field that is None is copied from the replaced entry, or derived from the text.
     """
     if wording is not None:
         if merge is None:
@@ -69,7 +73,10 @@ def add(
 def add_all(
     corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False
 ) -> list[AddResult]:
-    """Add the new drafts in one step. With `strict`, a refusal is raised before any write."""
+    """Add the drafts that are not stored yet, in one step, and return a result for each draft.
+
+    With `strict`, a refused draft raises an error before anything is written.
+    """
     secrets = SecretFilter(corpus.store)
     results = admit_all(corpus, drafts, dry_run=dry_run, strict=strict)
     _tell_reach(corpus.store, added(results))
@@ -80,7 +87,8 @@ def add_all(
 
 
 def _tell_reach(store: Store, entries: Sequence[Entry]) -> None:
-    if any(map(is_guarding, entries)):  # the import would slow every other add
+    # Import only if an entry has a guard, so that other adds do not pay for the slow import.
+    if any(map(is_guarding, entries)):
         from budmem.operations.guard_reach import tell_reach
 
         tell_reach(store, entries)
@@ -91,10 +99,12 @@ def added(results: Iterable[AddResult]) -> list[Entry]:
 
 
 def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
-    """Return the choices for a text that was held back, each with its options for `add`.
+    """Return the user's choices for a text that was not added because it matches an entry.
 
-    A rule file or a shared store is never written to, a package leaves the stores above it
-    unchanged, and a project's entry never names a personal entry.
+    Each choice maps to the keyword arguments for `add` that carry it out. "merge" and "replace" are
+    not offered for an entry of a rule file or a shared store, which are never written to. "merge"
+    is not offered for an inherited entry, since a package must not change the stores above it. A
+    project's entry cannot "replace" a personal entry, since it would then refer to that entry.
     """
     entry = result.matches[0].entry
     is_stored = entry.is_writable and bool(entry.line)
@@ -124,9 +134,10 @@ def destinations(corpus: Corpus) -> dict[str, Path]:
 
 @contextmanager
 def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> Iterator[Corpus]:
-    """Open the store to add to.
+    """Open the store called `name` for adding to. An empty name means the current store.
 
-    A replacement goes to the old entry's store, unless the old entry is inherited.
+    With `replacing`, `name` is ignored. The store that holds the replaced entry is opened if that
+    is the personal store or a package's, and the current store otherwise.
     """
     if replacing:
         name = store_of(replacing) if replacing.is_personal or replacing.is_of_package else ""
@@ -143,16 +154,18 @@ def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> It
 def question_from_project(
     project: Corpus, personal: Corpus, text: str, services: Sequence[str] | None = None
 ) -> AddResult | None:
-    """Return the question that a personal text would get if it were the team's. Write nothing.
+    """Compare a text that is meant for the personal store with the project's entries.
 
-    The personal store is opened alone, so adding to it meets none of the project's rules, although
-    an agent that works here is given both.
+    Return the result of a dry-run add to the project, so that the user can be asked about its
+    matches, or None if only personal entries match, or nothing does. Adding to the personal store
+    does not make this comparison, although an agent in this project gets entries from both stores.
     """
     draft = Draft(SecretFilter(personal.store).hide(text), given(services=services))
     result = admit_one(project, draft, dry_run=True)
     if all(match.entry.is_personal for match in result.matches):
         return None
-    # A personal copy is of use in other projects, so the user may keep both.
+    # Report a duplicate as only "similar", so that the user may keep both: a personal copy of a
+    # project's entry is useful in other projects.
     if result.status == "duplicate":
         return replace(result, status="similar", entry=None)
     return result

@@ -1,4 +1,8 @@
-"""Gather the rules that a change raises, and every rule in the change's scope, for a reader."""
+"""Gather the rules that a git change should be reviewed against.
+
+These are the rules whose guard patterns the change matches, and every rule that applies to the
+changed files.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -19,20 +23,24 @@ from budmem.store.git import diffs, trees
 
 
 class Audit(NamedTuple):
-    """Paths are from the git root. Everything here has passed the secret filter."""
+    """The rules to review a change against.
+
+    Paths are relative to the git root. Everything here has passed the secret filter.
+    """
 
     paths: list[str]
-    raised: list[raised_rules.Rule]  # the surest first
-    rules: list[Entry]  # all in scope, including the raised rules
-    left_out: list[str]  # what no pattern was tried on, in sentences
+    raised: list[raised_rules.Rule]  # the rules whose patterns matched, most certain first
+    rules: list[Entry]  # every rule that applies to the changed files, including those in `raised`
+    left_out: list[str]  # sentences that say which files or guards could not be checked
     diff: str = ""  # the git command that shows the change
     is_staged: bool = False
 
 
 def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> Audit:
-    """Audit the uncommitted change, the staged one, or all since HEAD left `base`.
+    """Return the rules to review a change against, without recording anything.
 
-    Nothing is recorded.
+    The change is the uncommitted work by default, the staged work with `staged`, or with `base`
+    everything since the merge base of HEAD and `base`.
     """
     if staged and base is not None:
         raise InvalidInputError("Give a base or ask for the staged change, not both.")
@@ -69,7 +77,7 @@ def of_change(corpus: Corpus, change: Sequence[diffs.FileChange], branch: str) -
 def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> list[Entry]:
     """Return the current entries and rules that apply to a changed file or to all files.
 
-    Entries with links come first.
+    Entries whose ids are in `raised` are always included. Entries with links are sorted first.
     """
 
     @cache
@@ -92,7 +100,10 @@ def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> 
 
 
 def _paths_of_services(entry: Entry, mapped: Mapping[str, Sequence[str]]) -> list[str]:
-    """Return the paths of an entry's services, or none if budmem.toml gives one of them no path."""
+    """Return the paths that budmem.toml maps an entry's services to.
+
+    If any of the services has no path, the entry could apply anywhere, so return an empty list.
+    """
     if not all(map(mapped.get, entry.services)):
         return []
     return [path for service in entry.services for path in mapped[service]]

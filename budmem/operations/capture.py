@@ -1,6 +1,6 @@
-"""Save a work event that matters as a new entry, or merge it into an earlier entry.
+"""Save a work event that scores high enough as a new entry, or merge it into an earlier entry.
 
-An event that conflicts with an entry waits in the inbox.
+An event that conflicts with an entry is put in the inbox for the user to decide on.
 """
 
 import logging
@@ -26,10 +26,11 @@ from budmem.writing.intake import admit_one
 log = logging.getLogger(__name__)
 
 
-_STATUSES = {"added": "promoted", "conflict": "held"}  # where capture has a word of its own
+# Maps a status of `add` to the name that `capture` reports for it. Other statuses keep their names.
+_STATUSES = {"added": "promoted", "conflict": "held"}
 _LOGGED_WIDTH = 400
-# Words that could report any piece of work, as in "Fixed, with a regression test" or "Agreed at the
-# standup".
+# Generic words that do not say what the work was about, as in "Fixed, with a regression test" or
+# "Agreed at the standup".
 _ROUTINE = (
     "fixed resolved solved done finished completed implemented added updated changed merged"
     " shipped deployed closed"
@@ -42,7 +43,10 @@ _ROUTINE = (
 
 @dataclass(frozen=True)
 class CapturedEvent:
-    """What became of an event. `promoted_memory_id` is the entry that holds its text now."""
+    """The outcome of capturing a work event.
+
+    `promoted_memory_id` is the id of the entry that now holds the event's text, if there is one.
+    """
 
     event_id: str
     event_type: str
@@ -63,7 +67,7 @@ def capture(corpus: Corpus, event: WorkEvent) -> CapturedEvent:
         "event_id": event_id,
         "event_type": event.event_type,
         "title": secrets.hide(event.title),
-        # Hide secrets before shortening, since half a secret is not recognised.
+        # Redact before truncating, since the filter would not recognise a truncated secret.
         "text": shorten(secrets.hide(_text(event)), _LOGGED_WIDTH),
         "signal": worth.signal,
         "threshold": worth.threshold,
@@ -87,7 +91,11 @@ def capture(corpus: Corpus, event: WorkEvent) -> CapturedEvent:
 
 
 def _draft(corpus: Corpus, event: WorkEvent, worth: Assessment) -> Draft:
-    """Make a draft of an event, with secrets hidden so that it compares with stored entries."""
+    """Convert a work event to a draft entry.
+
+    Its secrets are redacted now, so that it can be compared with stored entries, which are
+    redacted.
+    """
     scope = event.scope
     parts = {"branch": scope.branch_name, "topic": scope.topic, "feature": scope.feature}
     optional = {
@@ -116,7 +124,7 @@ def _draft(corpus: Corpus, event: WorkEvent, worth: Assessment) -> Draft:
 
 
 def _text(event: WorkEvent) -> str:
-    """Join an event's summary and content, unless the content starts with the summary."""
+    """Join an event's summary and content, omitting the summary if the content starts with it."""
     summary, content = event.summary, event.content
     return (
         content
@@ -126,15 +134,23 @@ def _text(event: WorkEvent) -> str:
 
 
 def _relative(path: str, scope: EventScope) -> str:
-    """Make a path relative to `project_path`, where an agent in a container sees the repo."""
+    """Make a path relative to `scope.project_path`, or return it unchanged if it is not inside.
+
+    `project_path` is the repository's location as the agent sees it, which may be in a container.
+    """
     if scope.project_path:
-        with suppress(ValueError):  # a Windows path may be spelt with either slash
+        # PureWindowsPath accepts both kinds of slash, so it handles POSIX and Windows paths.
+        with suppress(ValueError):
             return PureWindowsPath(path).relative_to(scope.project_path).as_posix()
     return path
 
 
 def _subject(draft: Draft) -> set[str]:
-    """Return the terms that only the title has, if the text is just words such as "Fixed it"."""
+    """Return the title's own terms, if only the title says what a draft is about.
+
+    That is so if the text is generic, such as "Fixed it", and the title has at least two terms that
+    the text lacks. Otherwise return an empty set.
+    """
     said = tfidf.bag(draft.text).counts.keys()
     own = tfidf.bag(draft.fields["title"]).counts.keys() - said
     return own if len(own) > 1 and len(said - tfidf.bag(_ROUTINE).tokens) <= 1 else set()
@@ -142,16 +158,17 @@ def _subject(draft: Draft) -> set[str]:
 
 @reconciled
 def _keep(corpus: Corpus, draft: Draft) -> AddResult:
-    """Store a draft, or find the entry that has it, without asking anybody."""
-    # A stale event contradicts nothing, and must not be merged into a current entry.
+    """Store a draft, or return the entry that it duplicates, without asking the user."""
+    # An event reported as stale is no longer in force, so it cannot conflict with a current entry
+    # and must not be merged into one. Add it without those checks, unless it is a duplicate.
     if "stale" in draft.fields:
         for copy in queries.with_text(corpus.index, draft.text):
             if copy.superseded:
                 return AddResult("duplicate", copy)
         return admit_one(corpus, replace(draft, force=True))
     subject = _subject(draft)
-    # The duplicate check compares only texts. If just the title tells this event from an earlier
-    # entry, put the title into the text.
+    # The duplicate check compares texts and ignores titles. If only the title distinguishes this
+    # event from an earlier entry, prefix the text with the title.
     if subject and any(
         _terms_missing_from(subject, match.entry)
         for match in admit_one(corpus, draft, dry_run=True).matches
@@ -164,7 +181,11 @@ def _keep(corpus: Corpus, draft: Draft) -> AddResult:
 def _resolve_matches(
     corpus: Corpus, draft: Draft, result: AddResult, subject: set[str]
 ) -> AddResult:
-    """Drop, hold, merge or add a draft that resembles stored entries, without asking anybody."""
+    """Decide what to do with a draft that resembles stored entries, without asking the user.
+
+    In order of preference: drop it as a duplicate of an entry captured earlier, put it in the inbox
+    if it conflicts with an entry, merge it into a captured entry on the same subject, or add it.
+    """
     kin = [
         match.entry for match in result.matches if _is_captured_alike(corpus, match.entry, draft)
     ]
@@ -177,7 +198,8 @@ def _resolve_matches(
             return AddResult("conflict")
     for entry in kin:
         if 2 * len(_terms_missing_from(subject, entry)) <= len(subject):
-            with suppress(InvalidInputError):  # the merged entry would pass a size limit
+            # If the merged entry would exceed a size limit, try the next entry.
+            with suppress(InvalidInputError):
                 return admit_one(corpus, replace(draft, merge=entry.id))
     return admit_one(corpus, replace(draft, force=True))
 
@@ -187,9 +209,10 @@ def _terms_missing_from(terms: set[str], entry: Entry) -> set[str]:
 
 
 def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
-    """Whether an entry was captured in this store, with the draft's kind and scope.
+    """Return whether an entry came from a captured event with the draft's kind and scope.
 
-    A captured entry is recognised by its confidence, which capturing always sets.
+    The entry must be in this store and not retired. A captured entry is recognised by its
+    `confidence` field, which `capture` always sets.
     """
     own = bool(corpus.own([entry]))
     same = all(
@@ -200,7 +223,8 @@ def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
 
 
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:
-    named = "a personal entry" if rival.is_personal else rival.id  # the inbox is the project's
+    # The inbox belongs to the project, so it must not record the id of a personal entry.
+    named = "a personal entry" if rival.is_personal else rival.id
     item = inbox.as_item(corpus, SecretFilter(corpus.store), draft, f"conflicts with {named}")
     inbox.put(corpus, [item], despite=["saved"])
     log.info(

@@ -33,7 +33,11 @@ def check_files(store: Store) -> list[Finding]:
 
 
 def check_staged(store: Store) -> list[Finding]:
-    """Check the staged files that the next commit changes, and what it breaks in other files."""
+    """Check the staged memory files of the store and of its packages.
+
+    Report the problems in the files that the commit changes, and any new problems that it causes in
+    other files.
+    """
     return _staged(store) + _in_packages(store, diffs.paths_of(diffs.staged(store.base)), _staged)
 
 
@@ -72,7 +76,10 @@ def _staged(store: Store) -> list[Finding]:
 
 
 def check_text(store: Store, text: str) -> list[Finding]:
-    """Find the secrets in a text. Nothing else can be wrong with a text that budmem writes."""
+    """Return a finding for each secret in a text that is about to be saved.
+
+    The checks for damaged files are skipped, since budmem itself formats the text when saving it.
+    """
     return [finding for _, finding in Scanned("-", text, SecretFilter(store)).secrets()]
 
 
@@ -82,7 +89,11 @@ _RULE_WIDTH = 240
 
 
 def in_staged(store: Store) -> list[Finding]:
-    """Check the staged change by this clone's bans: with personal bans, without lifted bans."""
+    """Return a finding for each place where the staged change does what a guard forbids.
+
+    The guards are those in force in this clone: personal guards count, and guards that the user has
+    temporarily lifted do not.
+    """
     change = diffs.staged(store.base)
     held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
     breaches, left_out = _check(
@@ -94,7 +105,10 @@ def in_staged(store: Store) -> list[Finding]:
 
 
 def in_change(store: Store, change: Sequence[FileChange]) -> tuple[list[Finding], list[str]]:
-    """Check a change by the committed guards only, so that every clone gets the same answer."""
+    """Check a change against the committed guards only, so that every clone gets the same result.
+
+    Return the findings, and sentences that say what could not be checked.
+    """
     stores = relatives.read_with(store, diffs.paths_of(change)) if store.config.guards else []
     committed = (
         each for each in stores if not each.personal and each.root.is_relative_to(store.base)
@@ -107,7 +121,7 @@ def in_change(store: Store, change: Sequence[FileChange]) -> tuple[list[Finding]
 
 
 def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
-    """Return the guards without whatever comes from files that git ignores."""
+    """Return the guards as a fresh clone would have them, with nothing from git-ignored files."""
     from budmem.operations.public import private_files, without_private
     from budmem.recall.corpus import Corpus
 
@@ -125,9 +139,11 @@ def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
 def _check(
     store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence[FileChange]
 ) -> tuple[list[Finding], list[str]]:
-    """Return what is forbidden ("guard") and what is "raised", and what could not be read.
+    """Check a change against guards. Return the findings, and sentences on what went unchecked.
 
-    Paths are from the git root. No finding quotes the matched text, which may be a secret.
+    A finding's kind is "guard" if the change does something forbidden, and "raised" if it only
+    triggers a rule that should be reviewed. Paths are relative to the git root. No finding quotes
+    the matched text, which may be a secret.
     """
     own = [guard for each in held.values() for guard in each]
     branch = partial(branches.current, store.base)

@@ -1,4 +1,4 @@
-"""What a branch does to memory, and the contradictions and secrets that it brings in."""
+"""Report how a branch changes the entries, and which contradictions and secrets it introduces."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -28,7 +28,9 @@ from budmem.store.location import is_imported
 from budmem.store.snapshot import Snapshot
 
 _WIDTH = 240
-_CANDIDATES = 12  # the entry's own copies and the other rules of its file are among the nearest
+# How many nearest entries to fetch for each changed entry. It is generous because the entry's own
+# copies, and other rules from the same file, take up some of the places.
+_CANDIDATES = 12
 MERGE_DAMAGE = ("mixed", "left-behind", "repeated-id")
 _SELF_ALLOWED = (
     "which only this change's own allowlist lets through. If it is no secret, merge that line"
@@ -40,18 +42,20 @@ Files = Mapping[str, Scanned]
 
 @dataclass
 class BranchReport:
-    """What a branch does to memory. Its entries are fit to be shown: see `_quote`.
+    """The changes that a branch makes to the entries, and the problems that it introduces.
 
-    `found` has every kind of finding. One of two entries has the change's own entry first.
+    The entries here are shortened and have their secrets redacted, so they are safe to show.
+    `found` has all findings, whether or not they fail the check. In a finding about two entries,
+    the entry that the branch changed comes first.
     """
 
     base: str
     failing: Collection[str]  # the kinds of finding that fail the check
     changes: list[EntryChange] = field(default_factory=list)
-    guards: list[EntryChange] = field(default_factory=list)  # of the entries whose guards differ
+    guards: list[EntryChange] = field(default_factory=list)  # changes to entries' guards
     found: list[Finding] = field(default_factory=list)
-    allowed: list[str] = field(default_factory=list)  # hashes that are new on the allowlist
-    unchecked: list[str] = field(default_factory=list)  # what could not be looked at, and why
+    allowed: list[str] = field(default_factory=list)  # hashes added to the secret allowlist
+    unchecked: list[str] = field(default_factory=list)  # what could not be checked, and why
 
     def of_kind(self, *kinds: str) -> list[Finding]:
         return [finding for finding in self.found if finding.kind in kinds]
@@ -62,13 +66,14 @@ class BranchReport:
 
 
 def examine(corpus: Corpus, ref: str) -> BranchReport:
-    """Compare the store and its packages with the commit at which HEAD left `ref`."""
+    """Report how the store and its packages have changed since the merge base of HEAD and `ref`."""
     store = corpus.store
     failing = ["conflict", "secret", *MERGE_DAMAGE]
     if store.config.guards_fail_check:
         failing.append("guard")
     report = BranchReport(trees.merge_base(store, ref), failing)
-    # This comes first, so that a partial clone fetches all the changed files in one request.
+    # Read the diff before any store, so that a partial clone fetches all the changed files in one
+    # request.
     change = diffs.since(store.base, report.base, may_fetch=True)
     allowed = _examine(corpus, ref, report)
     writable = {each.root for each in relatives.packages(store)}
@@ -86,9 +91,11 @@ def examine(corpus: Corpus, ref: str) -> BranchReport:
 def _examine(
     corpus: Corpus, ref: str, report: BranchReport, place: str = "", allowed: Collection[str] = ()
 ) -> set[str]:
-    """Add one store to the report, and return the secrets' hashes that were allowed before.
+    """Add one store's changes and findings to `report`.
 
-    A package, which has a `place`, leaves the checking of rule files to the root store.
+    Return `allowed` plus the secret hashes that are on this store's allowlist both before and after
+    the branch. `place` is the path of a package's store, or "" for the root store. For a package,
+    rule files are not checked for secrets or outdated rules, since the root store's run does that.
     """
     store = corpus.store
     before = trees.read(store, trees.committed(store, report.base, rules=True))
@@ -146,7 +153,11 @@ def _examine(
 
 
 def _is_of_memory(change: EntryChange) -> bool:
-    """Whether to list a change. A pull request already shows a rule's edit, but not its cues."""
+    """Return whether a changed entry should be listed in the report.
+
+    Edits to a rule file are already visible in the pull request's diff. So a rule from a rule file
+    is listed only if its cues changed, which budmem stores outside that file.
+    """
     is_annotated = any(each and each.log_path for each in (change.old, change.new))
     return not change.entry.is_rule or ("when" in change.fields and is_annotated)
 
@@ -168,7 +179,7 @@ def _merge_damage(store: Store, files: Files, texts: Snapshot, changed: set[str]
 def _without_private_files(store: Store, files: Snapshot, place: str) -> tuple[Snapshot, set[str]]:
     """Return the files that git does not ignore, and the paths of the ignored files.
 
-    The report is posted to a pull request, so it must not quote private files.
+    The report is posted to a pull request, so it must not quote ignored files, which are private.
     """
     parts = (files.memory, files.rules, files.lists, files.unreadable)
     private = private_paths(store, (path for part in parts for path, text in part.items() if text))
@@ -180,7 +191,10 @@ def _without_private_files(store: Store, files: Snapshot, place: str) -> tuple[S
 
 
 def _scan(files: Snapshot, secrets: SecretFilter, place: str, known: Files) -> Files:
-    """Scan the files. One that is the same in `known` is taken from there, to be parsed once."""
+    """Return a `Scanned` for each memory file and rule file, by path.
+
+    If `known` has an identical file, its object is reused so that the file is parsed only once.
+    """
     scanned = {}
     for path, text in {**files.memory, **files.rules}.items():
         file = Scanned(
@@ -191,7 +205,10 @@ def _scan(files: Snapshot, secrets: SecretFilter, place: str, known: Files) -> F
 
 
 def _quote(entry: Entry, file: Scanned) -> Entry:
-    """Return an entry's place, guards and words as they may be shown: short, and with no secret."""
+    """Return a copy of an entry that is safe to show in the report.
+
+    It has only the id, location, guards and shortened text, with secrets redacted.
+    """
     hide = file.filter.hide
     guards: dict[str, Any] = {
         name: tuple(sorted(map(hide, getattr(entry, name)))) for name in GUARD_FIELDS
@@ -207,7 +224,10 @@ def keeping_both(entry: Entry, other: Entry) -> str:
 
 
 def _pair(kind: str, entry: Entry, other: Entry) -> Finding:
-    """Report a "conflict" or a "related" pair. Only the message of a conflict is ever shown."""
+    """Make a finding of kind "conflict" or "related" about two entries.
+
+    A "related" finding gets an empty message, since only a conflict's message is ever shown.
+    """
     message = (
         f'{entry.id} ("{entry.text}") contradicts {other.id} at {other.path}:{other.line}'
         f' ("{other.text}"). To keep both, run `{keeping_both(entry, other)}`,'
@@ -219,7 +239,10 @@ def _pair(kind: str, entry: Entry, other: Entry) -> Finding:
 def _overridden_guards(
     corpus: Corpus, found: Sequence[EntryChange]
 ) -> Iterator[tuple[Entry, Entry]]:
-    """Yield each entry of a package that newly supersedes a guarded entry above it, with that."""
+    """Yield the changes by which a package overrides a guarded entry of an enclosing store.
+
+    Each pair is the package's entry, and the guarded entry that it has newly come to supersede.
+    """
     above = [each for each in corpus.others if corpus.store.lies_within(each.store)]
     for guarded in (entry for each in above for entry in queries.guarded(each.index)):
         for change in found:
@@ -229,7 +252,10 @@ def _overridden_guards(
 
 
 def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]:
-    """A secret that only moves, as in archiving or promoting, is not new."""
+    """Yield a finding for each secret that is in the `new` files and was not in the `old` files.
+
+    A secret that only moves between files, as when a log is archived, is not reported.
+    """
     same = {path for path in old.keys() & new.keys() if old[path].text == new[path].text}
     known = {old[path].hash_of(leak) for path in old.keys() - same for leak in old[path].leaks}
     for path, file in new.items():
@@ -247,9 +273,14 @@ def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]
 def _overlaps(
     corpus: Corpus, found: Sequence[EntryChange], current: Sequence[Entry]
 ) -> Iterator[tuple[str, Entry, Entry]]:
-    """Yield each new "conflict" or "related" pair, with the change's own entry first."""
+    """Yield `(kind, changed entry, other entry)` for each conflict or similarity that is new.
+
+    `kind` is "conflict" or "related". A pair that had the same relation before the change is
+    skipped.
+    """
     standing = {(entry.path, entry.line): entry for entry in current if not entry.superseded}
-    # Each entry that says something new, with what it said before.
+    # Map each added, reworded or restored entry to its previous version, or to None if it was
+    # added.
     earlier = {
         change.new: change.old
         for change in found
@@ -257,14 +288,16 @@ def _overlaps(
         and not change.new.superseded
         and (not change.old or {"text", "superseded"} & set(change.fields))
     }
-    # An entry may contradict what its store inherits or includes, too.
+    # Also compare with the repository's other stores that this store inherits from or includes.
     above = [
         each
         for each in corpus.others
         if each.store.place and each.store.root.is_relative_to(each.store.base)
     ]
     if not earlier or (not above and all(entry.is_rule for entry in current)):
-        return  # rules are not compared with one another, so the model need not be loaded
+        # Either nothing changed, or there are only rules from rule files, which are not compared
+        # with one another. Return before the model is loaded.
+        return
     for meaning in filter(None, (each.meaning for each in (corpus, *above))):
         meaning.complete()
     private = {each: private_files(each) for each in above}
@@ -281,7 +314,8 @@ def _overlaps(
             if are_rules or other == entry or (other, entry) in judged:
                 continue
             judged.add((entry, other))
-            # `nearest` saw only the text. Two entries may also be for different services or files.
+            # `kind` was judged from the text alone. Check a conflict again with the whole entries,
+            # since entries for different services or files do not conflict.
             if kind != "conflict" or relation(corpus, entry, other) != "conflict":
                 kind = "related"
             if _relation(corpus, before, earlier.get(other, other)) in (kind, "conflict"):
@@ -298,9 +332,11 @@ def _near(
     standing: Mapping[tuple[str, int], Entry],
     private: Mapping[Corpus, set[str]],
 ) -> dict[Entry, str]:
-    """Return the entries that are close to an entry's text, each with its relation to that text.
+    """Return the entries whose text is close to `entry`'s, each with its relation to that text.
 
-    They are among `standing`, or in the stores above, whose files in `private` are left out.
+    In this store, only the entries in `standing` count. It maps (path, line) to each entry that is
+    not superseded. `private` maps each other store that is searched to its git-ignored files, which
+    are left out. A rule from a rule file is compared with this store only.
     """
     near: dict[Entry, str] = {}
     for each in (corpus,) if entry.is_rule else (corpus, *private):
@@ -321,5 +357,8 @@ def _relation(corpus: Corpus, first: Entry | None, second: Entry | None) -> str 
 
 
 def _is_rule(entry: Entry, rules: Collection[str]) -> bool:
-    """Whether an entry is a rule, or an imported copy whose fingerprint is in `rules`."""
+    """Return whether an entry is a rule in a rule file, or an imported copy of such a rule.
+
+    `rules` has the fingerprints of those rules' texts.
+    """
     return entry.is_rule or (is_imported(entry) and fingerprint(entry.text) in rules)

@@ -1,4 +1,4 @@
-"""Choose what an agent is told, and in how much detail."""
+"""Choose which entries are sent to an agent, and in how much detail."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -24,11 +24,12 @@ if TYPE_CHECKING:
 DETAILS = ("titles", "full", "files")
 _HITS = 10
 _MOST_OF_PACKAGE = 100
-PASSING_BUDGET = 800  # for notes that arrive in the middle of work
-_BY_NAME = 12  # notes for a file that do not link to it
+PASSING_BUDGET = 800  # tokens, for entries sent in mid-conversation: with a prompt or for a file
+_BY_NAME = 12  # the most entries sent for a file that match only by its name or its service
 _FOR_SERVICE = 5
 
-Unknown = Callable[[list[Entry]], list[Entry]]  # keeps the entries that an agent does not have yet
+# A filter that drops the entries that are already in the agent's context.
+Unknown = Callable[[list[Entry]], list[Entry]]
 
 
 @reconciled
@@ -40,7 +41,11 @@ def brief(
     budget: int | None = None,
     detail: str = "full",
 ) -> Notes:
-    """Return MEMORY.md and the last week, or the entries of any age for a query or a file."""
+    """Format entries for an agent's context, within a token budget.
+
+    With `query` or `file`, these are the relevant entries of any age. Otherwise they are the
+    entries of MEMORY.md and of the last week's logs.
+    """
     budget = _checked(corpus.store.config.context_budget if budget is None else budget, detail)
     entries, beyond = (
         (_relevant_entries(corpus, query, file), 0)
@@ -54,9 +59,9 @@ def brief(
 def preview(
     corpus: Corpus, folder: Path, prompt: str, *, budget: int | None = None, detail: str = "full"
 ) -> "tuple[Notes, Choice]":
-    """What the prompt hook would give in a new conversation, and why.
+    """Return what the prompt hook would send to the agent for a prompt in a new conversation.
 
-    Nothing is counted or recorded.
+    The `Choice` says why those entries were chosen. No use is counted and nothing is recorded.
     """
     choice = for_prompt(corpus, folder, well_formed(prompt))
     budget = _checked(
@@ -68,7 +73,10 @@ def preview(
 
 
 def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
-    """What a conversation begins with: MEMORY.md, then the last week's logs, then older entries."""
+    """Return the entries to send at the start of a conversation, within a token budget.
+
+    MEMORY.md comes first, then the last week's logs, then older entries if there is room.
+    """
     standing, beyond = context.standing(corpus, budget)
     standing = unknown(standing)
     is_full = beyond or context.tokens_for(standing) > budget
@@ -79,19 +87,19 @@ def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
 
 
 def tokens_for_curated(corpus: Corpus) -> int:
-    """Return the tokens that the stores' MEMORY.md files need.
+    """Return the token budget needed to send the entries of every store's MEMORY.md.
 
-    The result is always enough for the line that says that entries were left out.
+    Even with no entries, the result leaves room for the line that says how many were left out.
     """
     standing, _ = context.standing(corpus, corpus.store.config.context_budget)
     return context.tokens_for([entry for entry in standing if is_curated(entry.path)])
 
 
 def _by_priority(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
-    """Order the standing entries for a budget that cannot hold them all.
+    """Sort entries so that the most valuable come first, for a budget that cannot hold them all.
 
-    Among log entries of equal importance the short go first, since a long entry would take the room
-    of several.
+    The order is by store, then MEMORY.md before the logs, then by importance. Among log entries of
+    equal importance the shorter come first, since a long entry would take the room of several.
     """
 
     def priority(entry: Entry) -> tuple[int, bool, int, int]:
@@ -111,9 +119,9 @@ def for_prompt(
     *,
     by_meaning: bool = True,
 ) -> "Choice":
-    """Choose the entries for a prompt to an agent that works in `folder`.
+    """Choose the entries to send along with a prompt, for an agent that works in `folder`.
 
-    Pasted text counts only if the prompt also has words of the user's own.
+    Pasted text is used for matching only if the user also typed something.
     """
     from budmem.learning.learnings import own_words
     from budmem.recall.prompts import choice
@@ -130,7 +138,10 @@ def for_prompt(
 
 
 def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
-    """Return the usual budget, raised to fit the best entry so that a long entry can be given."""
+    """Return the token budget for the entries that are sent along with a prompt.
+
+    It is `PASSING_BUDGET`, raised as far as the configured budget if the first entry needs more.
+    """
     return max(
         PASSING_BUDGET, min(context.tokens_for(entries[:1]), corpus.store.config.context_budget)
     )
@@ -139,7 +150,8 @@ def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
 def project_of(corpus: Corpus, folder: Path) -> Store:
     """Return the store of the project being worked on.
 
-    The personal store has no project, and its links apply to whichever repository `folder` is in.
+    If the open store is the personal store, which belongs to no project, return a store at
+    `folder`. A personal entry's links then apply to whichever repository `folder` is in.
     """
     return Store(folder) if corpus.store.personal else corpus.store
 
@@ -153,8 +165,13 @@ def _checked(budget: int, detail: str) -> int:
 
 
 def whole(corpus: Corpus, entries: Sequence[Entry], budget: int, beyond: int = 0) -> Notes:
-    """Make notes for a hook. Each entry is given whole and with its warning, or not at all."""
-    # Comparing an entry with the code takes time, so compare only the entries that fit.
+    """Format entries for a hook to send, within a token budget.
+
+    Each entry is included in full, with its "may be outdated" warning if it has one, or is left
+    out. `beyond` counts the entries that the caller has already left out.
+    """
+    # Finding out whether an entry is outdated is slow, so check only the entries that fit the
+    # budget.
     fitting = context.fit(entries, budget, [context.note], beyond)
     warnings = warnings_for(corpus, fitting.entries)
     if not warnings:
@@ -167,7 +184,11 @@ def whole(corpus: Corpus, entries: Sequence[Entry], budget: int, beyond: int = 0
 def fit(
     corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0
 ) -> Notes:
-    """Make notes for an explicit request. Entries shrink to titles before any is left out."""
+    """Format entries that were explicitly requested, within a token budget.
+
+    Entries are shortened to their titles before any is left out. `beyond` counts the entries that
+    the caller has already left out.
+    """
     levels: list[context.Level] = [context.title_note, context.note, partial(with_files, corpus)]
     warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus, entries))
     return context.fit(entries, budget, warned, beyond)
@@ -200,7 +221,9 @@ def _relevant_entries(
 def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     """Return the entries of all stores that apply to a file, each with the reason.
 
-    A package's entries without links apply to all of the package's files.
+    The reason is "link" (the entry links to the file), "name" (it mentions the file), "service" (it
+    is for the file's service) or "package" (it has no links and is in a package's store, so it
+    applies to all of that package's files).
     """
     from budmem.recall import links
 
@@ -218,7 +241,11 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 
 def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
-    """Narrow the result of `for_file` to the linked entries, and a few by name or service."""
+    """Select the entries most specific to a file, from a map of entries to why each applies.
+
+    Return every entry that links to the file, then a limited number that mention its name or belong
+    to its service.
+    """
     linked, named, of_service = (
         [e for e in found if found[e] == each] for each in ("link", "name", "service")
     )
@@ -230,7 +257,11 @@ def is_set_of_rules(entries: Sequence[Entry]) -> bool:
 
 
 def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
-    """Return the budget for a file's notes. A set of rules gets a conversation's full budget."""
+    """Return the token budget for the entries that are sent for a file.
+
+    If there are many entries, or any is from a package's store, the budget is as large as at the
+    start of a conversation. Otherwise it is the same as for a prompt.
+    """
     if is_set_of_rules(entries):
         return max(PASSING_BUDGET, corpus.store.config.context_budget)
     return budget_for_prompt(corpus, entries)

@@ -1,4 +1,4 @@
-"""Edit an entry, or fold another into it."""
+"""Edit an entry, or merge another entry into it."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -30,10 +30,11 @@ from budmem.writing.drafts import accepted, warn_of_missing_files, warn_of_near_
 
 log = logging.getLogger(__name__)
 
-# The fields that hold a single value, which a merge cannot unite.
+# The fields that hold a single value, so that a merge cannot keep the values of both entries.
 _SINGLE_FIELDS = [name for name, field in FIELDS.items() if field.shape in ("name", "line")]
-# A merge does not carry over these Source prefixes. They mark an entry's copy as owned by another
-# tool, so forgetting the merged entry would leave its copy in place.
+# A Source field that starts with one of these prefixes says that another tool owns the entry's
+# synced copy, which budmem then does not delete. A merge does not copy such a Source to the
+# surviving entry, or forgetting that entry would leave its own synced copy behind.
 _FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 
@@ -47,12 +48,14 @@ def edit(
     was: str | None = None,
     seen: Entry | None = None,
 ) -> Entry:
-    """Set fields of an entry, after folding in the entry that `merge` names. None unsets a field.
+    """Set fields of an entry, and return the edited entry. A value of None unsets its field.
 
-    Only the user's commands edit, so an edit may weaken a guard, with a warning.
+    `merge` is the id of another entry to merge into this entry first. An edit may weaken a guard,
+    with a warning, because only commands that the user runs call this function.
 
-    `was` is the entry's text before an editor changed it in one file. `seen` is the entry as the
-    user saw it: the edit is refused if somebody has since changed one of `fields`.
+    `was` is the entry's previous text, if the user has already changed one of its files in a text
+    editor. `seen` is the entry as the user last saw it: the edit is refused if somebody has since
+    changed one of `fields`.
     """
     entry = lookup.get(corpus, entry_id)
     if entry.is_rule and (merge or fields.keys() - set(ADDED_FIELDS)):
@@ -80,7 +83,9 @@ def edit(
             and not guarding.is_limited(replace(before, **changes))
         ):
             changes["forbid_in"] = ()
-        if was is not None:  # the editor has made the change already, in one of the copies
+        # The user's text editor has already changed one copy of the entry, so treat `was` as the
+        # text before this edit.
+        if was is not None:
             before = replace(before, text=was)
         elif changes.get("text", before.text) != before.text:
             (before,) = life_cycle.made_current(corpus, [before], by_user=True)
@@ -105,14 +110,19 @@ def _refuse_if_changed(now: Entry, seen: Entry, fields: Iterable[str]) -> None:
 
 
 def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Filter the fields for writing, and put back the secrets that were hidden from the user."""
+    """Validate and filter the edited fields, and return the values to write.
+
+    `shown` is the entry as the user saw it, with its secrets redacted. Where an edited value still
+    has a redaction, the stored secret is put back in its place.
+    """
     secrets = SecretFilter(corpus.store)
     typed = lookup.get(corpus.unscreened, shown.id)
     changes: dict[str, Any] = {}
     for name, value in fields.items():
         old, old_shown = getattr(typed, name), getattr(shown, name)
         if old == old_shown or not value:
-            # The title can be what makes the text a secret.
+            # Filter the text together with the title, since a value may be recognisable as a secret
+            # only by the title before it.
             label = (
                 {"title": fields.get("title") or heading_of(shown) or None}
                 if name == "text"
@@ -137,7 +147,10 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
 def _items_as_typed(
     corpus: Corpus, name: str, old: Sequence[str], given: Sequence[str]
 ) -> tuple[str, ...]:
-    """Filter a list field. An item given back with its secret hidden keeps its stored form."""
+    """Validate and filter the new items of a list field, and return the items to write.
+
+    An item that equals the redacted form of an `old` item is replaced by that stored item.
+    """
     secrets = SecretFilter(corpus.store)
     hidden = {item: secrets.hide(item) for item in old if secrets.find(item)}
     kept = [item for item, shown in hidden.items() if shown in given]
@@ -148,10 +161,10 @@ def _items_as_typed(
 def _warn_after_edit(
     corpus: Corpus, entry: Entry, changes: Mapping[str, Any], old_text: str
 ) -> None:
-    """Point out tags that only the old text had, and links to missing files.
+    """Tell the user about tags that occur only in the old text, and about links to missing files.
 
-    The tags stay, since somebody may have chosen them, but the edit may have been meant to remove
-    that very word.
+    Such tags are not removed, since somebody may have chosen them. They are reported because the
+    edit may have been meant to get rid of that very word.
     """
     if "text" in changes and "tags" not in changes:
         old, new = normalise(old_text), normalise(entry.text)
@@ -167,7 +180,7 @@ def _warn_after_edit(
 
 @reconciled
 def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
-    """Fold the entry `other_id` into the entry `entry_id`, which then stands for both."""
+    """Merge the entry `other_id` into `entry_id`, delete `other_id`, and return the result."""
     entry, other = lookup.get(corpus, entry_id), lookup.get(corpus, other_id)
     if entry.id == other.id:
         raise InvalidInputError("An entry cannot be merged into itself.")
@@ -205,15 +218,18 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
 def _carried(
     corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]
 ) -> tuple[dict[str, Any], list[str]]:
-    """Return the single-value fields that `entry` gains from `other`, and the lines that are lost.
+    """Work out which extra data of `other` survives when it is merged into `entry`.
 
-    The lost lines include unknown fields and comments.
+    Return the single-value fields that `entry` lacks and takes from `other`, and the lines of
+    `other` that will be lost: its remaining single-value fields, its unknown fields and its
+    comments.
     """
     secrets, carried, lost = SecretFilter(corpus.store), dict[str, Any](), []
     for name in _SINGLE_FIELDS:
         own, theirs = getattr(entry, name), getattr(other, name)
         if theirs and not own and not theirs.startswith(_FROM_A_BRIDGE):
-            with suppress(InvalidInputError):  # typed by hand, and past the limit
+            # A value written by hand may exceed the length limit. It is then reported as lost.
+            with suppress(InvalidInputError):
                 carried |= accepted(corpus.store, None, {name: theirs})
         if theirs and theirs != own and name not in carried:
             lost.append(f"{name.title()}: {theirs}")
@@ -231,7 +247,10 @@ def _carried(
 def edit_by_hand(
     corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]
 ) -> Entry | None:
-    """Let a person edit an entry through `open_at`. Returns None if they removed the entry."""
+    """Let the user edit an entry in its file, and return it, or None if the user deleted it.
+
+    `open_at(path, line)` must open a text editor and return when the user has finished.
+    """
     edited = _edit_by_hand(corpus.unscreened, entry_id, open_at)
     return edited and get(corpus, edited.id)
 
@@ -245,7 +264,8 @@ def _edit_by_hand(
             f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that"
             " file by hand, or give the rule cues and guards with options such as --when."
         )
-    entry = edit(corpus, entry_id, {})  # writes its id, by which it is found again
+    # An empty edit writes the entry's id into the file, so that the entry can be found afterwards.
+    entry = edit(corpus, entry_id, {})
     store = lookup.owner(corpus, entry).store
     with undo_log.by_hand(store, entry.path):
         open_at(store.resolve(entry.path), entry.line)
@@ -257,5 +277,6 @@ def _edit_by_hand(
     guarding.tell_of_loss(store, entry, [edited])
     if (edited.title, edited.text) == (entry.title, entry.text):
         return edited
-    # The new wording passes the secret filter, and reaches the log of a promoted entry.
+    # Save the new wording through `edit`, which runs the secret filter and, for a promoted entry,
+    # also updates the copy in the daily log.
     return edit(corpus, edited.id, {"text": edited.text, "title": edited.title}, was=entry.text)

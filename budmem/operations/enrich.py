@@ -1,8 +1,8 @@
-"""Give cues and guards to entries that are stored already, and to the rules of rule files.
+"""Add cues and guards to stored entries, and to the rules of rule files.
 
-Rank the rules of rule files by how much they would gain from cues and guards.
-
-A rule's wording only orders and shortens the list. The agent that reads the list decides.
+Also rank the rules of rule files by how much they would gain from cues and guards. The ranking goes
+by wording, and only sorts and shortens the list. The agent that reads the list decides which rules
+get any.
 """
 
 import re
@@ -23,10 +23,10 @@ from budmem.text.terms import STOP_WORDS
 from budmem.writing import editing, guarding, life_cycle, lookup
 from budmem.writing.drafts import accepted
 
-BATCH = 20  # about as many as a person will read the cues of
+BATCH = 20  # entries listed by default: about as many as a person will review the new cues for
 MAX_BATCH = 200
 
-Fields = Mapping[str, Sequence[str]]  # `when`, and the guard fields
+Fields = Mapping[str, Sequence[str]]  # maps `when` or the name of a guard field to the items to add
 _ABSOLUTE = re.compile(
     r"(?i)\b(?:never|always|must|do not|don['’]t|forbidden|banned|prohibited|not allowed"
     r"|mandatory|is required)\b"
@@ -45,7 +45,8 @@ _VERBS = """
     scope set show skip sort specify split start store structure test treat update use validate
     verify wait wrap write
 """
-# A verb gives an order where it opens a sentence, or follows a label or a condition.
+# Matches an imperative: a listed verb at the start of a sentence or line, or after punctuation, as
+# in "Tests: run ..." or "If it fails, run ...".
 _ORDER = re.compile(
     r"(?i)(?:^|[.:;,!] |\n"
     rf")[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)"
@@ -53,14 +54,16 @@ _ORDER = re.compile(
 _CODE_BLOCK = re.compile(r"(?s)(```|~~~).*?(?:\1|\Z)")
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
 _DEFINED_NAME = re.compile(r": `[^`\n]+` [-–—] ")
-_ENGLISH_SHARE = 0.05  # of words such as "the" and "of". Even terse English lists have more.
+# A text counts as English if at least this share of its words are stop words such as "the" and
+# "of". Even terse English lists have more.
+_ENGLISH_SHARE = 0.05
 
 
 @reconciled
 def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
-    """List the most important entries without cues, then the rules that would gain most.
+    """Return up to `limit` entries and rules that have no cues yet, and how many there are in all.
 
-    Also return how many entries and rules lack cues in all.
+    The most important entries come first, then the rules of rule files that would gain most.
     """
     if not 1 <= limit <= MAX_BATCH:
         raise InvalidInputError(f"The limit must be from 1 to {MAX_BATCH}.")
@@ -75,7 +78,10 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
 
 @reconciled
 def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
-    """Add cues and guards to the entries with these ids. One refusal stops the whole batch."""
+    """Add cues and guards to entries, from (entry id, fields) pairs, and return the saved entries.
+
+    If any pair is refused, an error is raised and nothing is saved.
+    """
     batch = list(batch)
     if (count := len({entry_id for entry_id, _ in batch})) > MAX_BATCH:
         raise InvalidInputError(
@@ -131,10 +137,12 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
 
 
 def most_to_gain(rules: Sequence[Entry], unloaded_files: Collection[str]) -> list[Entry]:
-    """Return the texts that are worded as rules, first those that a pattern could check.
+    """Return the items of rule files that read as instructions, ranked for adding cues and guards.
 
-    The wording only orders and shortens the list: the agent that reads the list decides.
-    `unloaded_files` are those that no agent loads, so only cues bring their rules to one.
+    Strong wording ranks higher, as does a mention of code, which a pattern could check. So does
+    being in `unloaded_files`: no agent loads those files, so their rules reach an agent only
+    through cues. Items of files that are not in English are kept whatever their wording. The agent
+    that reads the list makes the final choice.
     """
     force = {rule: _force(rule) for rule in rules}
     foreign = _files_in_other_languages(rules)
@@ -150,8 +158,13 @@ def most_to_gain(rules: Sequence[Entry], unloaded_files: Collection[str]) -> lis
 
 
 def _force(rule: Entry) -> int:
-    """3 for an absolute rule, 2 for advice, 1 for a plain order, and 0 for a description."""
-    # In a list of names with their meanings, an order in the list's lead-in is not about each item.
+    """Score how strongly a rule is worded.
+
+    Return 3 for an absolute ("never", "must"), 2 for advice ("should", "prefer"), 1 for a plain
+    imperative, and 0 for a description.
+    """
+    # An item of a definition list reads "lead-in: `name` - meaning". Score only the meaning, since
+    # an instruction in the shared lead-in is not about each item.
     prose = _CODE_SPAN.sub("code", _DEFINED_NAME.split(_prose(rule), maxsplit=1)[-1])
     if _ABSOLUTE.search(prose):
         return 3
@@ -165,7 +178,10 @@ def _prose(rule: Entry) -> str:
 
 
 def _files_in_other_languages(rules: Sequence[Entry]) -> set[str]:
-    """Return the files that are not in English, where wording cannot tell which are rules."""
+    """Return the paths of the rule files that are not in English.
+
+    The English patterns for recognising an instruction cannot be applied to those files.
+    """
     words_by_file = defaultdict[str, list[str]](list)
     for rule in rules:
         words_by_file[rule.path] += re.findall(

@@ -1,6 +1,6 @@
-"""Mend what needs no judgement.
+"""Repair the kinds of damage to memory files that need no human decision.
 
-No repair loses words: a line goes only if another copy of it stays.
+No repair loses text: a line is deleted only if another copy of it remains.
 """
 
 import logging
@@ -28,13 +28,13 @@ from budmem.text.plurals import count
 
 log = logging.getLogger(__name__)
 
-# Closing a block costs a parse of the file. Further open blocks are reported, and the next run
-# closes them.
+# The most unclosed code fences and comments that one run closes in a file, since each needs the
+# file to be parsed again. Any others are reported, and the next run closes them.
 _MOST_CLOSED = 20
 
 
 def repair(corpus: Corpus) -> list[str]:
-    """Mend the store and its packages. Returns a sentence for each repair."""
+    """Repair the files of the store and of its packages. Return a sentence for each repair."""
     if done := _repair(corpus.store):
         corpus.index.refresh()
     return done + [
@@ -90,10 +90,10 @@ def _closed(path: str, text: str) -> str:
 
 
 def _meant_end(document: Document) -> int:
-    """Return the line at which an unclosed block was probably meant to end.
+    """Return the index of the line where an unclosed code fence or comment should probably end.
 
-    That is before the first entry or standard section that the block has swallowed, and before any
-    `---` above that heading.
+    That is before the first heading of an entry or standard section inside the block, and before
+    any `---` or blank lines above that heading. Without such a heading it is the end of the file.
     """
     lines = [tidy(line) for line in document.lines]
     start = next(problem.line for problem in document.problems if problem.kind == "unclosed")
@@ -151,8 +151,8 @@ def _renumber_all(store: Store, checker: Checker) -> Iterator[str]:
     for entry, keeper in repeats(files.values()):
         if are_rival_versions(entry, keeper):
             continue
-        # The new id is derived, so that two clones make the same repair, and a bullet and its log
-        # entry get the same id.
+        # Hash the old id and the text instead of picking a random id. Two clones then make the same
+        # repair, and an entry's copies in MEMORY.md and in its log get the same new id.
         key = entry.id, fingerprint(entry.text), is_curated(entry.path)
         while (new_id := derived_id(*key[:2], str(seen[key]))) in taken:
             seen[key] += 1

@@ -22,7 +22,11 @@ _EXAMPLES = 3
 
 
 def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
-    """Log what the entries' guards match. A personal guard is tried in the current repository."""
+    """Log which tracked files and past commits the entries' guards match.
+
+    This shows the user whether a pattern is too wide or too narrow. The personal store has no
+    repository, so its guards are tried on the repository of the working directory.
+    """
     entries = list(filter(is_guarding, entries))
     for entry in entries:
         _tell_of_narrow_globs(entry)
@@ -31,7 +35,8 @@ def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
         return
     with suppress(GitError):
         _tell_of_files(repo, entries)
-    from budmem.operations import replay  # `add` seldom has a guard, and need not load the engine
+    # Imported late: most calls of `add` have no guard, and should not load the matching code.
+    from budmem.operations import replay
 
     for message in replay.report(
         [each for each in replay.of_saved(store, entries) if each.commits]
@@ -66,10 +71,10 @@ def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: 
 
 
 def _tell_of_narrow_globs(entry: Entry) -> None:
-    """Warn of globs that match less in a guard than they would in a link.
+    """Warn of a guard's globs that match fewer files than the same glob in an entry's links would.
 
-    A link's glob matches as in .gitignore, and a guard's from the git root. The two cannot be
-    unified, because stored patterns must keep their meaning.
+    A glob in a link matches as in .gitignore, while a glob in a guard is anchored at the git root.
+    The two syntaxes cannot be unified, because stored patterns must keep their meaning.
     """
     for field in ("forbid_edits", "forbid_in", "watch_in", "require_changes"):
         for pattern in places.split_branches(getattr(entry, field))[0]:
@@ -85,7 +90,10 @@ def _tell_of_narrow_globs(entry: Entry) -> None:
 
 
 def _difference_from_link(glob: str) -> str | None:
-    """Say which files a glob matches as a link and not in a guard, if there are any."""
+    """Describe the files that a glob would match in an entry's links but does not match in a guard.
+
+    Return the end of a sentence for the user, with advice, or None if no difference is found.
+    """
     clock = clock_for(_SECONDS)
 
     def only_a_link_matches(path: str) -> bool:

@@ -1,6 +1,6 @@
-"""Find the guards in force, judge a tool call by them, and lift them.
+"""Find the guards in force, check a tool call against them, and lift them temporarily.
 
-The hook before a tool call loads this module, so its imports must stay light.
+The hook that runs before every tool call loads this module, so its imports must stay fast.
 """
 
 import time
@@ -28,8 +28,8 @@ class Standing(NamedTuple):
     guard: Guard
     denials: int
     lifted_until: float | None
-    raised: int  # how often its rule was put to an agent
-    changed: int  # how often the agent then changed what had raised it
+    raised: int  # how often an agent was asked to check its work against the guard's rule
+    changed: int  # how often the agent then changed the work that had triggered the guard
 
 
 def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
@@ -38,7 +38,11 @@ def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
 
 
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
-    """The guards that hold for somebody who works in a folder."""
+    """Return each store's guards that apply to somebody who works in `folder`.
+
+    Stores with guards turned off are skipped, as are guards temporarily lifted in that folder's
+    clone.
+    """
     found = guards_of(store for store in stores if store.config.guards)
     lifted = {
         store: guard_state.lifts(store, location.clone_of(folder))
@@ -65,7 +69,7 @@ def holder(stores: Iterable[Store], guard: Guard) -> Store:
 
 
 def screened(store: Store, breach: "_Match") -> "_Match":
-    """A match whose rule and pattern have passed the secret filter."""
+    """Return a copy of a guard's match with secrets redacted from its rule and its pattern."""
     guard = shown(store, breach.guard)
     patterns = dict(
         zip(getattr(breach.guard, breach.field), getattr(guard, breach.field), strict=True)
@@ -74,7 +78,7 @@ def screened(store: Store, breach: "_Match") -> "_Match":
 
 
 def shown(store: Store, guard: Guard) -> Guard:
-    """Return a guard without the secrets that were typed into its entry."""
+    """Return a guard that is safe to show, with secrets redacted from its text and patterns."""
     if guard.is_free_of_secrets:
         return guard
     from budmem.entry import GUARD_FIELDS, Entry
@@ -86,7 +90,10 @@ def shown(store: Store, guard: Guard) -> Guard:
 
 
 def record_denial(stores: Sequence[Store], breaches: Sequence[Breach]) -> None:
-    """Count and log a denial. The call is not logged, as it has not passed the secret filter."""
+    """Count a denied tool call against each guard that it broke, and record it in the journal.
+
+    The call itself is not recorded, since it has not passed the secret filter.
+    """
     for store in stores:
         own = {
             each.guard.id: each.pattern for each in breaches if holder(stores, each.guard) is store
@@ -125,14 +132,15 @@ def _standings(store: Store, own: Iterable[Guard], folder: Path) -> list[Standin
 
 
 def _holds_within(package: str, guard: Guard) -> bool:
-    """Whether a guard is in force anywhere in a package. An empty `package` is the whole repo."""
+    """Return whether a guard applies anywhere in a package, where "" means the whole repo."""
     return guard.holds_in(package) or bool(guard.only_in and guard.only_in.startswith(package))
 
 
 def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:
-    """Lift entries' guards in this clone for some seconds. 0 seconds puts the guards back.
+    """Suspend the guards of these entries in this clone for `seconds`, and return their status.
 
-    Nothing in a store can make lifting fail or wait.
+    With 0 seconds, the guards are back in force at once. Nothing in a store's files can make this
+    fail or block.
     """
     if not 0 <= seconds <= MOST_SECONDS:
         raise InvalidInputError(
@@ -151,8 +159,9 @@ def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int
 
 
 def full_id(known: Iterable[Guard], given: str) -> str:
-    """Return the id of the guard that the user has named by its id, or by the start of it."""
-    from budmem.entry import by_prefix  # too slow to import before every tool call
+    """Return the full id of the guard in `known` whose id is, or starts with, `given`."""
+    # Imported late: this module is loaded before every tool call, and `entry` is slow to import.
+    from budmem.entry import by_prefix
 
     ids = (guard.id for guard in known)
     return by_prefix(ids, given, "entry with a guard", "`budmem guards` lists them.")

@@ -1,4 +1,7 @@
-"""The inbox: offer lessons under ids that their words decide, and carry out the user's answers."""
+"""Put proposed lessons in the inbox, and save or decline them as the user decides.
+
+An item's id is a hash of its text, so a lesson that is proposed again gets the same id.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,12 +25,15 @@ from budmem.writing import lookup
 from budmem.writing.drafts import Draft, accepted
 
 _MAX_NOTE = 2000  # characters
-# How a note starts in what an agent is given.
+# Matches the `[id] ` prefix that an entry has when it is sent to an agent.
 _NOTE = re.compile(r"\[([a-z0-9-]{1,64})\] ")
 
 
 class Lesson(NamedTuple):
-    """A rule that an agent has worded from what people wrote, with a note for each saying."""
+    """A rule that an agent has drafted from what people wrote.
+
+    `evidence` has a note for each time that somebody said it.
+    """
 
     draft: Draft
     evidence: list[str]
@@ -35,9 +41,11 @@ class Lesson(NamedTuple):
 
 @reconciled
 def waiting(corpus: Corpus) -> list[Item]:
-    """Return the inbox's items, after settling any that have since been stored in another way.
+    """Return the inbox items that still need the user's decision.
 
-    New lessons come before repeats, and within each group the most often said come first.
+    An item whose text has meanwhile been saved in another way is marked as saved and left out. New
+    lessons come before reports that a stored entry had to be repeated, and within each group the
+    items with the most evidence come first.
     """
     items = sorted(
         inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence))
@@ -77,11 +85,13 @@ def decline(corpus: Corpus, items: Sequence[Item]) -> None:
 def accept(
     source: Corpus, target: Corpus, items: Sequence[Item], *, dry_run: bool = False, **answer: Any
 ) -> list[AddResult]:
-    """Add items from the inbox of `source` to `target`.
+    """Save items from the inbox of `source` as entries in `target`, and return a result for each.
 
-    An item that is refused or needs a decision stays in the inbox.
+    An item stays in the inbox if it is refused, or if it matches an entry and the user must decide
+    what to do. `answer` passes that decision on, as `force`, `merge` or `supersedes`.
     """
-    from budmem.operations.add import add_all  # a hook that only offers need not load it
+    # Imported late, so that a hook that only puts items in the inbox does not load it.
+    from budmem.operations.add import add_all
 
     drafts = [_draft(item, answer) for item in items]
     results = add_all(target, drafts, dry_run=dry_run) if items else []
@@ -96,7 +106,11 @@ def accept(
 def accept_repeats(
     corpus: Corpus, items: Sequence[Item], others: Sequence[str] = (), *, dry_run: bool = False
 ) -> list[repeats.Recorded]:
-    """Record the repeats that the items' evidence names, and `others`. No entry is added."""
+    """Record on stored entries that somebody had to tell an agent the same thing again.
+
+    The repeats come from the evidence of the inbox `items`, which are then marked as saved, and
+    from `others`, each of the form `ID`, `ID@DAY` or `ID@DAY@LINK`. No entry is added.
+    """
     notes = [note for item in items for note in repeat_notes(item.evidence)]
     given = [*others, *(f"{note.repeats}@{note.day}@{note.link}" for note in notes)]
     recorded = repeats.record(corpus, given, dry_run=dry_run) if given else []
@@ -110,7 +124,10 @@ def accept_repeats(
 def _record_answers(
     source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome
 ) -> None:
-    """Record inbox answers for `undo`. `target` keeps the record, since it quotes the text."""
+    """Record in the undo log that items of `source`'s inbox are being saved or declined.
+
+    The record quotes each item's text, so it goes in the log of `target`, where the text is saved.
+    """
     root = source.store.root
     answers = [
         undo_log.RecordedChange("answer", root, key, inbox.rows_of(source.store, key), outcome)
@@ -125,12 +142,15 @@ def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:
 
 
 def needs_audience(item: Item, target: Corpus) -> bool:
-    """Whether an item is a preference, for which the user must say if it is the team's."""
+    """Return whether to ask the user if an item, a preference, is for the team or is personal."""
     return item.reason == inbox.PREFERENCE and not is_repeat(item) and not target.store.personal
 
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
-    """Whether an item stays waiting after `--yes`, which an agent may give without asking."""
+    """Return whether an item needs an individual answer, and so is not accepted by `--yes`.
+
+    An agent may pass `--yes` without asking the user.
+    """
     return (
         item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE)
         or is_repeat(item)
@@ -141,9 +161,10 @@ def needs_own_answer(item: Item, target: Corpus) -> bool:
 def offer(
     corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = ""
 ) -> list[Item]:
-    """Return the unanswered candidates of a conversation, and put new ones in the inbox.
+    """Put a conversation's candidate lessons in the inbox, unless they are stored or answered.
 
-    A dry run leaves the inbox unchanged.
+    Return their items, including any that were in the inbox already. A dry run leaves the inbox
+    unchanged.
     """
     items = [replace(item, reason=reason or item.reason) for item in unsettled(corpus, candidates)]
     held = {item.id: item for item in inbox.waiting(corpus.store)}
@@ -153,10 +174,11 @@ def offer(
 
 
 def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) -> list[Item]:
-    """Put lessons in the inbox for the user to decide on.
+    """Put lessons in the inbox for the user to decide on, and return their items.
 
-    The first review comment in a lesson's evidence becomes its source. A lesson that comes again
-    gains the new evidence. A declined lesson stays out, unless it is a repeat.
+    The first link to a review comment in a lesson's evidence becomes its `source` field. If a
+    lesson is in the inbox already, the new evidence is added to it. A lesson that the user has
+    declined is skipped, unless it reports that somebody had to repeat a stored entry.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     known = {item.id: item for item in inbox.waiting(corpus.store)}
@@ -171,7 +193,8 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
             else inbox.SAID
         )
         item = as_item(corpus, secrets, draft, reason)
-        # A waiting item keeps its reason, which may exclude the item from a yes to all.
+        # If the item is in the inbox already, keep its earlier `reason`, since that reason may be
+        # what stops `--yes` from accepting it.
         earlier = known.get(item.id, item)
         item = replace(
             earlier,
@@ -191,7 +214,10 @@ def as_item(corpus: Corpus, secrets: SecretFilter, draft: Draft, reason: str) ->
 
 
 def candidate_id(secrets: SecretFilter, text: str) -> str:
-    """Return an id that depends only on a text's words, and gives no clue to a secret in them."""
+    """Return an inbox id for a text: a hash of its normalised words.
+
+    Secrets are redacted before hashing, so that the id reveals nothing about them.
+    """
     words = secrets.hide(well_formed(text))
     return derived_id("candidate", fingerprint(words.strip().rstrip(".!")))
 
@@ -209,10 +235,11 @@ def put(
 
 @reconciled
 def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
-    """Return the candidates that are neither stored nor answered, as items.
+    """Return inbox items for the candidates that are not stored, and not yet saved or declined.
 
-    A candidate that was saved and then removed counts only if `live`, which means that the user has
-    just said it again, and it was not read from a record.
+    `live` means that the user has just typed the candidates, rather than that they were read from
+    an old conversation. Only then is a candidate returned if it was saved once and its entry has
+    since been retired or removed.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
@@ -221,12 +248,13 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
     items: dict[str, Item] = {}
     for candidate in candidates:
         key = candidate_id(secrets, candidate.text)
-        # `is_stored` misses a candidate that was reworded or merged when it was saved.
+        # Look up the entry that the candidate was saved as. `is_stored` compares texts, so it
+        # misses a candidate that was reworded or merged when it was saved.
         holders = lookup.with_prefix(corpus, saved_as.get(key, ""))
         if states.get(key) in answered or any(entry.state == "current" for entry in holders):
             continue
         reason = inbox.PREFERENCE if is_own_taste(candidate.text.lower()) else inbox.SAID
-        # A text that could never be saved is not worth a question.
+        # Skip a text that is invalid or is refused for a secret, since the user could not save it.
         with suppress(SecretError, InvalidInputError):
             item = as_item(corpus, secrets, Draft(candidate.text), reason)
             is_known = is_stored(corpus, item.text, or_retired=not live)
@@ -236,7 +264,11 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
 
 
 def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:
-    """Whether a text is a current entry already, or a copy of a note that an agent was given."""
+    """Return whether some store has a current entry with this text.
+
+    With `or_retired`, a retired entry counts too. A text that starts with `[id] ` of a stored entry
+    also counts, since it is a copy of that entry as it was sent to an agent.
+    """
     note = _NOTE.match(text)
     for each in corpus.stores:
         same = queries.with_text(each.index, text)

@@ -1,4 +1,4 @@
-"""Finish the index: fetch the model if need be, and embed every entry."""
+"""Complete the search index: fetch the model if it is missing, and embed every entry."""
 
 import logging
 from collections.abc import Callable
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Indexed:
     entries: int
-    model: bool  # false if there are only keywords
+    model: bool  # false if the model could not be fetched, so that search uses keywords only
 
 
 @reconciled
@@ -24,7 +24,8 @@ def complete(
         raise StoreError(
             "The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again."
         )
-    corpus.close()  # the corpus may have cached that the model is missing
+    # Close the corpus to clear its cache, which may still say that the model is missing.
+    corpus.close()
     if has_model := fetch_model(corpus.store.config.model):
         for each in corpus.stores:
             if each.meaning:

@@ -1,4 +1,4 @@
-"""The warning that goes with an outdated entry when an agent is given it."""
+"""Make the "may be outdated" warnings that accompany entries when they are sent to an agent."""
 
 import threading
 from collections import defaultdict
@@ -18,15 +18,16 @@ from budmem.store.local.verdicts import CodeState, Verdict
 
 SECONDS = 2.0
 _SECONDS_IN_STATUS = 0.5
-_MOST_NEW_IN_STATUS = 50  # more entries than this would not be compared in that time
+# With more never-compared entries than this, `status` skips them: they would not finish in time.
+_MOST_NEW_IN_STATUS = 50
 _WIDTH = 300
 
 
 def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
-    """Return a warning for each entry that the code of HEAD has outdated.
+    """Return a warning for each entry that the code at HEAD, or a rule's edit, may have outdated.
 
-    An entry is compared once for each commit. If the comparison takes too long, the entry's last
-    verdict stands.
+    The result of comparing an entry with the code is cached for each commit. If the comparison
+    times out, the entry's previous result is used.
     """
     by_store = defaultdict(list)
     for entry in entries:
@@ -46,10 +47,11 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def count_quickly(corpus: Corpus) -> tuple[int, int]:
-    """Count a store's outdated entries, and those that are left for `verify` to compare first.
+    """Return the number of outdated entries, and the number skipped for `verify` to check.
 
-    An entry that was outdated counts as that until `verify` or a hook looks again, since judging it
-    anew means reading its whole history.
+    Entries that were never compared with the code are skipped if there are too many. An entry that
+    was outdated when last checked is counted without checking it again, since that means reading
+    its whole history. `verify` or a hook updates that result.
     """
     from budmem.operations.verify import unanswered
 
@@ -66,7 +68,8 @@ def count_quickly(corpus: Corpus) -> tuple[int, int]:
 
 
 def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[Entry, str]:
-    from budmem.store.git import git  # slow to import, and most hooks give no entry
+    # Imported late: it is slow to import, and most hook calls have no entry to check.
+    from budmem.store.git import git
 
     try:
         head = CodeState(*git.head(store.repo), by_hook=True)
@@ -83,7 +86,9 @@ def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[En
                 held_at[code.commit].append(entry)
         if fresh := _compare_with_timeout(store, head.commit, unknown, held_at, seconds):
             verdicts.write(store, head, fresh)
-        elif seconds == SECONDS:  # a shorter try says nothing of what a hook can do
+        # Record the failure so that later hooks skip this comparison, but only if it had a hook's
+        # full time limit. A shorter attempt does not show that a hook would fail.
+        elif seconds == SECONDS:
             verdicts.give_up(store, repr(head), len(unknown))
         found |= fresh
     if not any(verdict.evidence for verdict in found.values()):
@@ -97,7 +102,10 @@ def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[En
 
 
 def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
-    """Return the warnings for these ids. The caller has just refreshed the index."""
+    """Return the "may be outdated" warnings for these entry ids, by id.
+
+    The index is not refreshed here, so the caller must have just done that.
+    """
     with closing(Corpus(Store(root), reads_rules=False, screens=True)) as corpus:
         entries = [entry for id_ in ids for entry in queries.with_id(corpus.index, id_)]
         return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
@@ -110,10 +118,11 @@ def _compare_with_timeout(
     held_at: Mapping[str, list[Entry]],
     seconds: float,
 ) -> dict[Entry, Verdict]:
-    """Compare entries with the code in a thread. Returns no verdicts on failure or timeout.
+    """Compare entries with the code in a thread. Return their verdicts, or {} on error or timeout.
 
-    A late thread ends with the process. `held_at` has entries by the commit at which they last
-    held. An entry's whole history is read only if the changes since then bear on it.
+    `held_at` maps a commit to the entries that were last found up to date at that commit. Such an
+    entry's whole history is read only if the changes since that commit affect it. A thread that
+    times out is left running, and ends with the process.
     """
     from budmem.store.git.history import Versions
     from budmem.verifying.comparison import compare, untouched

@@ -1,4 +1,4 @@
-"""Promote log entries to MEMORY.md, and tell which deserve it."""
+"""Promote entries from the daily logs to MEMORY.md, and suggest which entries to promote."""
 
 from collections.abc import Iterable, Sequence
 
@@ -22,7 +22,7 @@ _LASTING_CATEGORIES = ("architecture", "correction", "convention")
 
 @reconciled
 def promote(corpus: Corpus, ids: Sequence[str], *, section: str | None = None) -> list[Entry]:
-    """Put entries in MEMORY.md, and return them in the order of their ids."""
+    """Put the entries with these ids in MEMORY.md, and return them in the order of `ids`."""
     entries, promoted = lookup.get_all(corpus, ids), dict[Entry, Entry]()
     for owner, own in lookup.by_owner(corpus, entries).items():
         name = accepted(owner.store, SecretFilter(owner.store), {"section": section})["section"]
@@ -33,10 +33,10 @@ def promote(corpus: Corpus, ids: Sequence[str], *, section: str | None = None) -
 
 
 def _section(corpus: Corpus, name: str) -> tuple[str, ...]:
-    """Return the headings that a section name means.
+    """Resolve a section name from the user to a path of nested headings in MEMORY.md.
 
-    The name is tried as an existing heading, a service, and part of a standard section's name.
-    Otherwise it names a new section.
+    The name is tried as an existing heading, then as a service, then as a substring of exactly one
+    standard section's name. If nothing matches, it names a new section.
     """
     key = sections.key(name)
     if key in (sections.key(heading) for _, heading, _ in corpus.index.outline()["headings"]):
@@ -52,9 +52,10 @@ def _section(corpus: Corpus, name: str) -> tuple[str, ...]:
 def worth_promoting(
     corpus: Corpus, entries: Iterable[Entry], *, by_category: bool = True
 ) -> list[tuple[Entry, str]]:
-    """Return the entries that look lasting, the strongest first, each with its reasons.
+    """Return the entries that deserve a place in MEMORY.md, best first, each with its reasons.
 
-    The category is the weakest reason. It suits a few suggestions, but would list most of a store.
+    With `by_category`, an entry's category alone is enough, though it ranks last. That suits a few
+    new entries, but over a whole store it would select most of them.
     """
     used = uses.read(corpus.store)
     ranked = []
@@ -74,9 +75,9 @@ def worth_promoting(
 
 
 def candidates(corpus: Corpus, terms: Sequence[str]) -> tuple[list[Entry], bool]:
-    """Return the entries that ids or words name, and whether a person must pick among them.
+    """Return the entries to consider for promotion, and whether the user must pick among them.
 
-    Without terms, the candidates are the last week's entries.
+    `terms` are ids or search words. Without terms, return the last week's unpromoted entries.
     """
     if not terms:
         recent = [

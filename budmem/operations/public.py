@@ -1,4 +1,4 @@
-"""What of the memory may be shown to anyone who can read the repository."""
+"""Select the entries that may be shown to anyone who can read the repository."""
 
 import logging
 import posixpath
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Public(NamedTuple):
-    entries: list[Entry]  # the newest first, superseded ones too
-    services: list[str]  # all that are known
+    entries: list[Entry]  # newest first, including superseded entries
+    services: list[str]  # the names of all known services
 
 
 @reconciled
@@ -34,7 +34,7 @@ def private_files(corpus: Corpus) -> set[str]:
 
 @reconciled
 def private_ids(corpus: Corpus) -> set[str]:
-    """Return the ids of the entries that stand only in files that git ignores."""
+    """Return the ids of the entries that appear only in files that git ignores."""
     private = private_files(corpus)
     found = {entry.id for path in private for entry in queries.in_file(corpus.index, path)}
     return {
@@ -45,11 +45,11 @@ def private_ids(corpus: Corpus) -> set[str]:
 def without_private(
     corpus: Corpus, entries: Sequence[Entry], private: Collection[str]
 ) -> list[Entry]:
-    """Return a store's entries as they would be without the `private` files.
+    """Return a store's entries as they would be if the files in `private` did not exist.
 
-    An entry can stand in two files, as a bullet in MEMORY.md and in its log. If only one file is
-    private, the entry keeps what the other file says. The user is told which files were left out.
-    Call this in a `reconciled` operation.
+    A promoted entry is in two files, MEMORY.md and its daily log. If only one of them is private,
+    the entry is rebuilt from the other. A warning tells the user which files were left out. Call
+    this inside a `@reconciled` function, so that the index is up to date.
     """
     left_out = {
         path
@@ -75,9 +75,9 @@ def without_private(
 
 @reconciled
 def public(corpus: Corpus) -> Public:
-    """Return the entries of the repository's stores, without the files that git ignores.
+    """Return the entries and services of the repository's stores, for publishing as a site.
 
-    Secrets are redacted, whatever the settings say.
+    Files that git ignores are left out. Secrets are redacted, whatever the settings say.
     """
     store = corpus.store
     if store.personal:

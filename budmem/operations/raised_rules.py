@@ -1,4 +1,4 @@
-"""A raised rule as it may be shown to a person, an agent or a CI log."""
+"""Prepare a rule whose guard matched a change for showing to a person, an agent or a CI log."""
 
 from collections.abc import Collection, Sequence
 from itertools import groupby
@@ -13,20 +13,22 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 
 _LINE_WIDTH = 160
-_FILTERED = 2000  # characters of a line. A minified file has lines of a megabyte.
-_MOST_PLACES = 10  # of one kind, for one rule
+# Only this many characters of a line go through the secret filter, since a minified file can have
+# lines of a megabyte.
+_FILTERED = 2000
+_MOST_PLACES = 10  # the most matches shown for one rule, for each kind of match
 
 
 class Rule(NamedTuple):
-    """A raised rule, without secrets."""
+    """A rule whose guard matched a change, with the places that matched. Secrets are redacted."""
 
     guard: Guard
-    places: list[Raised]  # the first few, the surest first
+    places: list[Raised]  # the first few matches, most certain first
     more: int  # how many places are left out
 
     @property
     def reasons(self) -> list[str]:
-        """Say where and why the rule was raised, a line for each place."""
+        """A line for each match that says where it is and why it triggered the rule."""
         lines = [
             f"{wording.where(each)}: {wording.raised(each._replace(path=''))}"
             for each in self.places
@@ -34,7 +36,7 @@ class Rule(NamedTuple):
         return [*lines, f"and {self.more:,} more"] if self.more else lines
 
     def as_json(self) -> dict[str, Any]:
-        """Return the first line that raised the rule, and all such lines under `places`."""
+        """Return the rule as JSON: the fields of its first match, and each match under `places`."""
         places = [
             {"path": each.path, "line": each.line, "found": each.found} for each in self.places
         ]
@@ -42,7 +44,11 @@ class Rule(NamedTuple):
 
 
 def by_rule(judgement: Judgement, stores: Collection[Store], *, with_bans: bool) -> list[Rule]:
-    """Prepare each raised rule to be shown. `stores` hold their guards."""
+    """Return a `Rule`, ready to be shown, for each guard that matched in `judgement`.
+
+    `stores` are the stores that the guards came from. Matches of kind "forbidden" are included only
+    if `with_bans` is set.
+    """
     rules = (
         [place for place in places if with_bans or place.kind != "forbidden"]
         for places in judgement.rules
@@ -65,10 +71,10 @@ def of(store: Store, raised: Sequence[Raised]) -> Rule:
 
 
 def without_secrets(raised: Raised, secrets: SecretFilter) -> Raised:
-    """Hide the secrets in the line that raised a rule, and shorten it.
+    """Return a guard's match with secrets redacted, and its line and matched text shortened.
 
-    The match alone may be a part of a secret that the filter would not know. So it is kept only
-    if the filtered line still has it.
+    The matched text may be a fragment of a secret, which the filter would not recognise alone. So
+    it is kept only if it still occurs in the redacted line, and is otherwise replaced by that line.
     """
     line = secrets.hide(raised.text[:_FILTERED])
     first, *others = raised.found.strip().split("\n")
@@ -81,7 +87,7 @@ def without_secrets(raised: Raised, secrets: SecretFilter) -> Raised:
 
 
 def as_json(raised: Raised) -> dict[str, Any]:
-    """Describe one place. The caller adds the rule's text."""
+    """Return one match of a guard as JSON. The rule's text is left for the caller to add."""
     return {"id": raised.guard.id} | {
         name: value for name, value in raised._asdict().items() if name != "guard"
     }

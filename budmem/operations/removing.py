@@ -29,7 +29,7 @@ GRACE_DAYS = 7
 
 
 def cutoff(store: Store, days: int | None) -> str:
-    """Return the day before which logs are archived."""
+    """Return the ISO date `days` ago, before which logs are archived. None uses the setting."""
     days = store.config.archive_days if days is None else days
     if days < 0:
         raise InvalidInputError("The number of days must be 0 or more.")
@@ -40,7 +40,7 @@ def cutoff(store: Store, days: int | None) -> str:
 def archive_logs(
     corpus: Corpus, before: str, *, dry_run: bool = False
 ) -> tuple[writer.Plan, list[Entry]]:
-    """Move the logs whose names are dated before a day. Return the plan, and the logs' entries."""
+    """Archive the daily logs dated before `before`. Return the plan and those logs' entries."""
     store = corpus.store
     with nullcontext() if dry_run or not store.exists else store.locked():
         plan = writer.plan(store, before)
@@ -72,25 +72,29 @@ def archive_logs(
             log.warning(
                 "Not archived: %s%s. %s", staying[0].source, more, reason % staying[0].target
             )
-    corpus.index.refresh()  # or else the next hook would wait for it
+    # Index the moved files now, so that the next hook does not have to.
+    corpus.index.refresh()
     return plan, entries
 
 
 @dataclass(frozen=True)
 class Due:
-    """The log entries that have been retired for long enough."""
+    """The log entries that have been retired long enough to be pruned.
+
+    Only the `restorable` entries are safe to delete, since git can bring them back.
+    """
 
     restorable: list[Entry]
     uncommitted: list[Entry]
-    heads: list[Entry]  # of tables in which other rows stay
+    heads: list[Entry]  # entries that hold the header of a table whose other rows still need it
 
 
 @reconciled
 def due(corpus: Corpus) -> Due:
-    """Find the entries that may be pruned, and sort them by whether git could restore them.
+    """Find the entries that may be pruned, and group them by whether git could restore them.
 
-    An entry is restorable if HEAD has it line for line. That includes its Stale mark, so teammates
-    have had a chance to see the mark.
+    An entry is restorable if HEAD has exactly the same lines. That includes the Stale field that
+    retired it, so teammates have had a chance to see that it was retired.
     """
     retired = queries.retired_by(corpus.index, dates.days_ago(GRACE_DAYS).isoformat())
     entries = [entry for entry in retired if not (entry.promoted or is_curated(entry.path))]
@@ -115,9 +119,10 @@ def due(corpus: Corpus) -> Due:
 
 @reconciled
 def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
-    """Delete the given entries that are still due and restorable.
+    """Delete the retired entries with these ids, if git can still restore them. Return the deleted.
 
-    The check is repeated under the lock, because somebody may have edited an entry meanwhile.
+    Whether an entry may be pruned is checked again under the lock, because somebody may have edited
+    it since the caller listed it.
     """
     wanted = set(ids)
     with journal.timed(corpus.store, "forget") as details, corpus.store.locked():
@@ -129,8 +134,11 @@ def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
 
 
 def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
-    """Return those of a file's `ids` whose lines differ from the last commit's."""
-    with suppress(BudmemError):  # a file with conflict markers, say
+    """Return the `ids` whose entries in the file at `path` differ from the last commit.
+
+    If the file cannot be read or compared, return all of `ids`.
+    """
+    with suppress(BudmemError):  # raised for a file with conflict markers, for example
         lines = _lines_by_id(writer.load(store, path))
         committed = _lines_by_id(parse(_at_head(store, path), path))
         return {
@@ -142,7 +150,10 @@ def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
 
 
 def _at_head(store: Store, path: str) -> str:
-    """Return a file's text in the last commit, which may be from before the file was archived."""
+    """Return a file's text at HEAD, or "" if it is not there.
+
+    An archived log is also looked up at its old path, since the move may not be committed yet.
+    """
     if not store.repo:
         return ""
     names = [path]
@@ -153,7 +164,7 @@ def _at_head(store: Store, path: str) -> str:
 
 
 def _lines_by_id(document: Document) -> dict[str, list[str]]:
-    """Return each entry's lines without their line ends, which git may convert."""
+    """Map each entry's id to its non-blank lines, without line endings, which git may convert."""
     lines = defaultdict[str, list[str]](list)
     for span in document.spans:
         lines[span.entry.id] += [
@@ -167,9 +178,9 @@ log = logging.getLogger(__name__)
 
 @reconciled
 def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
-    """Remove entries from their logs and from MEMORY.md, for good.
+    """Delete entries permanently from their logs and from MEMORY.md, and return them.
 
-    The caller has asked the user.
+    This cannot be undone, so the caller must get the user's confirmation first.
     """
     entries = lookup.get_all(corpus, entry_ids)
     for owner, own in lookup.by_owner(corpus, entries).items():
