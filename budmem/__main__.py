@@ -4,17 +4,18 @@ import gc
 import os
 import sys
 
-# Loading modules makes little garbage. At the default of 700, a short command spends much of its
-# time in the garbage collector.
+# How often the garbage collector runs. Imports allocate many objects but leave little garbage, so
+# at Python's default of 700 a short command spends much of its time in the collector.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
-    # Starting a pool of threads takes numpy longer than our small products do.
+    # Keep numpy to one thread: starting its thread pool takes longer than budmem's small matrix
+    # multiplications do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # the caller closed it
+        if getattr(sys, name) is None:  # the parent process closed this stream
             setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
     arguments = sys.argv[1:]
     # A hook must start quickly and never exit with a usage error, so it does not go through click.

@@ -23,14 +23,19 @@ _DURING_A_TURN = ("prompt", "after_tool", "failure")
 
 
 def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
-    """Answer an event from the store at `root`. A reply counts as told once it is sent."""
+    """Build the reply to a hook event from the store at `root`, and pass it to `send`.
+
+    The entries in the reply are recorded as sent to the agent only after `send` has returned.
+    """
     store = None
     try:
         store = Store(root)
         if not store.config.hooks:
             return
-        # Each kind has its own queue: Copilot runs a start beside the first prompt, and neither
-        # needs to wait for the other. A failure shares held texts with other tools' results.
+        # One agent's hooks run one at a time within a queue. Each kind of event has its own queue,
+        # because Copilot runs its start hook in parallel with the first prompt's, and neither needs
+        # to wait. "failure" and "after_tool" share a queue, because both deliver the same postponed
+        # texts.
         queue = "after_tool" if event.kind == "failure" else event.kind
         run = sessions.HookRun(event.payload, event.caller, event.started)
         with (
@@ -41,7 +46,8 @@ def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
                 reply = _reply(corpus, event)
                 send(reply._replace(for_user=printable(reply.for_user)))
     except BudmemError as error:
-        # Broken settings do not go away by themselves, so every prompt reports them.
+        # Report the error to the agent and the user at the start of a session. Report it at every
+        # prompt too if the store could not be opened, since broken settings do not fix themselves.
         if not (event.kind == "start" or (event.kind == "prompt" and not store)):
             raise
         occasion = "session" if event.kind == "start" else "prompt"
@@ -53,7 +59,8 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
     """Run the event's handler, with the steps that all events share."""
     store = corpus.store
     authors.follow_turns(store, event)
-    # Some agents send no event for a compaction, and only name their latest one.
+    # Some agents fire no hook when they compact their context. Their events carry an id of the
+    # latest compaction instead, so an id not seen before means that the context was lost.
     compactions = [f"lost {event.lost}"] if event.lost else []
     is_lost = event.kind == "compaction" or sessions.untold(store, event.key, compactions)
     is_new = event.kind in ("start", "subagent_start") and event.source != "resume"
@@ -68,12 +75,14 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
     if getattr(store.config, switch):
         reply = reply.followed_by(handle(corpus, event))
     if event.kind in _DURING_A_TURN:
-        # A file can be damaged, or get a secret, in the middle of a conversation.
+        # Check for problems during each turn too, since a memory file can be damaged, or have a
+        # secret written into it, in the middle of a conversation.
         faults, secrets = _troubles(corpus, event)
         lacking = status_block.status(status_block.lacking(faults))
         fits = len(lacking.encode()) < _room(event, reply)
         reply = reply.followed_by(Reply(lacking if fits else "", _for_user(*faults, *secrets)))
-    # An agent that cannot take a text at this event gets it at the next one that can.
+    # Some agents ignore a hook's text at certain events. Store the text then, and deliver it at the
+    # next event where the agent does read it.
     if event.kind in event.client.DEFERRED:
         sessions.hold(_holder(corpus), event.key, reply.for_agent)
         return reply._replace(for_agent="")
@@ -88,10 +97,10 @@ def _room(event: Event, reply: Reply) -> int:
 
 
 def _holder(corpus: Corpus) -> Store:
-    """Return the store that holds an agent's undelivered text.
+    """Return the store in whose local state to keep text that the agent will be sent later.
 
-    The personal store is preferred, because its notes must stay out of the project's folder.
-    Without a personal store, the topmost store holds the text.
+    The personal store is preferred, because the text may quote personal entries, which must stay
+    out of the project's folder. Without a personal store, it is the outermost store.
     """
     return [each.store for each in corpus.stores if not each.store.included_by][-1]
 
@@ -106,7 +115,8 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     corpus.refresh()
     faults, secrets = _troubles(corpus, event, again=True)
     for_user = faults + secrets
-    # Counting unread turns reads transcripts, so only a day's first conversation pays for it.
+    # Remind the user of past turns that have not been searched for lessons. Counting them means
+    # reading transcripts, which is slow, so do it only in the first conversation of each day.
     is_beginning = event.kind == "start" and event.source != "compact"
     if is_beginning and sessions.is_first_today(corpus.store, "count turns"):
         from budmem.agents.learning import history
@@ -118,9 +128,9 @@ def _start(corpus: Corpus, event: Event) -> Reply:
 
 
 def _subagent_start(corpus: Corpus, event: Event) -> Reply:
-    """Give a subagent the standing notes, since it sees nothing that its parent was told.
+    """Return a session's opening notes for a subagent, which does not see its parent's context.
 
-    A subagent has no user to ask, so it gets no guide to saving.
+    The instructions on saving entries are left out, because a subagent has no user to ask first.
     """
     from budmem.agents.telling import reminders
 
@@ -128,9 +138,9 @@ def _subagent_start(corpus: Corpus, event: Event) -> Reply:
 
 
 def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[list[str], list[str]]:
-    """Return the faults that keep memory from the agent, and the warnings of secrets.
+    """Return two lists of messages: why some memory cannot be read, and where it holds secrets.
 
-    Each is returned once in a conversation, unless `again` is set.
+    A message that was already returned in this conversation is left out, unless `again` is set.
     """
     faults, secrets = [*corpus.problems], []
     for each in corpus.touched:
@@ -160,7 +170,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     if not words:
         return Reply()
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
-    # Even if the search fails, the user must hear of what was saved.
+    # Ignore a failed search for notes, so that the user is still told what was just saved.
     with suppress(BudmemError, OSError):
         notes = reminders.for_prompt(corpus, event, words, learned.for_agent)
         return Reply(notes).followed_by(learned)
@@ -179,7 +189,10 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
-    """Give the notes for an error, and for a tool's files, which a failed command has too."""
+    """Return the notes that match a failed command's error, and those on the files a tool used.
+
+    A failed command may have read or changed files too, so it can get both.
+    """
     from budmem.agents.telling import reminders
 
     notes = reminders.for_failure(corpus, event) if event.kind == "failure" and event.error else ""
@@ -189,7 +202,10 @@ def _after_tool(corpus: Corpus, event: Event) -> Reply:
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
-    """Put the transcript's new corrections in the inbox. The end of a turn also pushes notes."""
+    """Put the transcript's new corrections in the inbox.
+
+    At the end of a turn, also push budmem's git notes if the setting `notes_push` is on.
+    """
     if event.kind == "stop" and corpus.store.config.notes_push:
         from budmem.bridges import notes_background
 
@@ -204,7 +220,11 @@ def _read_transcript(corpus: Corpus, event: Event) -> Reply:
 
 
 def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
-    """Finish with the learnings of a prompt whose author was not known when it came."""
+    """At the end of a turn, save, offer or drop the learnings found in that turn's prompt.
+
+    This applies only if they were left in the inbox because it was not yet known whether the user
+    or a hook had written the prompt.
+    """
     turn = sessions.turn(corpus.store, event.key) if event.relays_hooks else sessions.Turn()
     if not (turn.marked or turn.added):
         return Reply()

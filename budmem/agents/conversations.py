@@ -14,8 +14,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple, cast
 from budmem.store import location
 
 Record = dict[str, Any]
-# Who speaks in a record, and the words. A "hook" record names a text that an end-of-turn hook has
-# sent, and that a later record will show as the user's.
+# The author and text of a transcript record, or None if it is not a message. "hook" means that an
+# end-of-turn hook sent the text, which a later record will show as if the user had typed it.
 Said = tuple[Literal["user", "agent", "hook"], str] | None
 
 _OPENING_LINES = 50
@@ -27,8 +27,9 @@ class OutOfTime(Exception):  # noqa: N818
 
 
 class Project(NamedTuple):
-    folders: tuple[Path, ...]  # one in each worktree
-    # In processor time. Some agents keep thousands of other projects' files among ours.
+    folders: tuple[Path, ...]  # the project's folder in each git worktree
+    # When to stop searching for conversations, as a `time.process_time()` value. A search can be
+    # slow, because some agents keep thousands of other projects' transcripts in the same folder.
     deadline: float = math.inf
 
     def check_time(self) -> None:
@@ -36,7 +37,7 @@ class Project(NamedTuple):
             raise OutOfTime
 
     def has(self, folder: object) -> bool:
-        """Whether a folder, which may be gone by now, belongs to this project."""
+        """Whether a folder, which may have been deleted since, belongs to this project."""
         self.check_time()
         if not isinstance(folder, str) or not os.path.isabs(folder) or "\0" in folder:
             return False
@@ -49,10 +50,10 @@ class Project(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A conversation in a database. Other conversations are files of JSON Lines."""
+    """A conversation that an agent stores in a database, rather than in a JSON Lines file."""
 
     key: str
-    changed: float  # in seconds
+    changed: float  # when it last changed, as a Unix timestamp
     read: Callable[[], Iterator[Record | None]]  # yields None for a damaged record
 
 
@@ -90,9 +91,10 @@ def first_record(path: Path, kind: str) -> Record:
 
 
 def is_subagents(head: Record) -> bool:
-    """Whether a transcript with this first record has an agent in the user's role.
+    """Whether a transcript is a subagent's, judging by its first record.
 
-    Codex, Gemini CLI and OpenCode say so here. The other agents mark each of a subagent's records.
+    The "user" messages of such a transcript were written by the parent agent. Only Codex, Gemini
+    CLI and OpenCode show this in the first record. Other agents flag each of a subagent's records.
     """
     match head:
         case {"payload": {"source": {"subagent": _}}} | {"kind": "subagent"}:

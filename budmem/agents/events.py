@@ -10,8 +10,8 @@ from budmem.agents.settings_files import AgentSetup
 from budmem.guards.guard import Call, Write
 from budmem.text.lines import joined
 
-# A "stop" ends one turn of the agent, and an "end" ends the conversation.
-# Each shell command that has run gives either "after_tool" or "failure".
+# The kinds of hook event. "stop" is the end of one turn of the agent, and "end" is the end of the
+# conversation. A shell command that has run fires either "after_tool" or "failure", never both.
 Kind = Literal[
     "start",
     "prompt",
@@ -28,11 +28,11 @@ Shell = Literal["posix", "powershell"]
 
 
 class Loaded(NamedTuple):
-    """A rule file that a client loads itself, at the start or when the agent reaches its scope."""
+    """A rule file that an agent loads by itself, at startup or on reaching files it applies to."""
 
-    pattern: str  # a name or a glob, from the folder that was asked about
+    pattern: str  # a file name or a glob, relative to the folder given to `Client.rule_files`
     follows_imports: bool = False
-    most_bytes: int | None = None  # the client drops the rest of the file
+    most_bytes: int | None = None  # the agent loads only this much of the file
 
 
 class Folder(NamedTuple):
@@ -54,28 +54,31 @@ class Folder(NamedTuple):
 
 
 def first_present(folder: Path, names: Iterable[str]) -> list[str]:
-    """The first of some files that a folder has, for a client that loads only one of them."""
+    """Return a list of the first of `names` that exists in `folder`, or an empty list.
+
+    This is for an agent that loads only one of several alternative rule files.
+    """
     return [name for name in names if os.path.isfile(folder / name)][:1]
 
 
 class Reader(Protocol):
-    """Knows the records of a transcript."""
+    """Extracts the messages from one agent's transcript format."""
 
     def may_hold_words(self, line: bytes) -> bool:
-        """Whether a line is worth parsing."""
+        """Whether a raw transcript line may hold a message, and so is worth parsing as JSON."""
 
     def said(self, record: Record) -> Said:
-        """Return who speaks in a record, and the words. Most records give None."""
+        """Return the author and text of a record, or None if it is not a message."""
 
 
 class Client(Reader, Protocol):
-    """A module of `clients/`."""
+    """The interface of each module in `clients/`, which adapts one coding agent to budmem."""
 
     @property
     def DEFERRED(self) -> tuple[Kind, ...]:  # noqa: N802
-        """The events whose reply cannot reach the agent, and is held for a later event.
+        """The events at which the agent ignores a hook's text, so budmem sends it at a later one.
 
-        These include "compaction" if the client sends no start after a compaction.
+        They include "compaction" if the agent fires no start event after a compaction.
         """
 
     TITLE: str
@@ -87,7 +90,7 @@ class Client(Reader, Protocol):
     def answer(self, event: "Event", reply: "Reply") -> dict[str, object]: ...
 
     def conversations(self, project: Project) -> Iterable[Conversation]:
-        """Yield the user's conversations with this client in a project, without subagents'."""
+        """Yield the user's conversations with this agent in a project, but not subagents'."""
 
     def rule_files(self, folder: Folder) -> Iterable[Loaded]:
         """Return the rule files of a folder that the client loads itself, at the start or later."""
@@ -97,47 +100,61 @@ class Event(NamedTuple):
     client: Client
     kind: Kind
     name: str  # the client's own name for the event
-    agent: str  # stands for one context window: a session's main agent, or one of its subagents
+    agent: str  # identifies one context window: a session's main agent, or one of its subagents
     cwd: Path
     project: Path | None  # where the user started the client
-    conversation: str = ""  # the same for a main agent and its subagents
+    conversation: str = ""  # the session's id, which a main agent and its subagents share
     payload: bytes = b""  # as the client sent it
     started: float = 0  # when this hook's process began
-    is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
-    caller: str = "settings"  # which registration of the hook this is, since there may be several
+    # Whether a subagent fired the event. It is False for a subagent's tool calls in Gemini CLI and
+    # Cursor, which do not say who made a call.
+    is_subagent: bool = False
+    # Which installed copy of the hook is running. The hook may be installed more than once, and
+    # then each copy is run for the same event.
+    caller: str = "settings"
     transcript: Path | None = None
     # The user's latest messages, from a client that has no transcript file.
     turns: tuple[str, ...] = ()
-    # Why a start came. Only after "resume" does the agent still know what it was told.
-    # After a tool, "subagent" means that a subagent may have been given notes in this agent's name.
+    # For a start event, why it fired. Only after "resume" does the agent still have the notes that
+    # it was sent earlier. For an after-tool event, "subagent" means that a subagent has just run
+    # whose hooks looked like this agent's, so notes recorded as sent to this agent may never have
+    # reached it.
     source: str = ""
-    keeps_start: bool = True  # a resumed conversation still has what its start gave
+    # Whether a resumed conversation still contains the text that its start hook added.
+    keeps_start: bool = True
     prompt: str = ""
-    delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
-    # Whether the model sent this prompt. This is a function because it reads files.
+    delegated: bool = False  # an agent or its program wrote the prompt, not the user
+    # Whether the model itself sent this prompt through a tool. It is a function so that the
+    # transcript is read only when the answer is needed.
     is_echo: Callable[[], bool] = lambda: False
     relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
-    was_typed: Callable[[], bool] = lambda: False  # the prompt is in the client's keyboard history
-    was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
-    is_interrupted: bool = False  # of a stop: the user or an error has cut the turn short
-    can_continue: bool = True  # an answer to this agent's stop can make it go on working
-    is_too_large: bool = False  # the payload is past a limit, so its texts or call are left out
+    # Whether the prompt is in the client's history of typed input, which proves that the user wrote
+    # it.
+    was_typed: Callable[[], bool] = lambda: False
+    # For a stop event: whether a hook sent the last prompt, to keep the agent working. None if the
+    # client does not say.
+    was_continued: bool | None = None
+    is_interrupted: bool = False  # for a stop event: the user or an error cut the turn short
+    can_continue: bool = True  # a reply to a stop event can make this agent go on working
+    # The payload exceeded a size limit, so its texts or its tool call were left out of this event.
+    is_too_large: bool = False
     # Identifies the latest compaction, in a client that sends no event for compactions.
     lost: str = ""
-    files: tuple[Path, ...] = ()  # that a tool reads or writes
-    command: str = ""  # that a tool gives to a shell
-    shell: Shell = "posix"  # the language of that command
+    files: tuple[Path, ...] = ()  # the files that the tool reads or writes
+    command: str = ""  # the shell command that the tool runs
+    shell: Shell = "posix"  # the shell syntax of `command`
     writes: tuple[Write, ...] = ()  # what a tool is about to write
-    error: str = ""  # what that command printed as it failed
+    error: str = ""  # the output of `command`, if it failed
     # Whether a command succeeded. None if the client does not say, or the command still runs.
     succeeded: bool | None = None
     output: object = None  # a tool's result in the client's own shape, if the client sends it
-    # The arguments of a tool that starts a subagent, if the reply is to add notes to them.
+    # The arguments of a tool call that starts a subagent. They are set only if notes reach the
+    # subagent by being added to these arguments.
     task: dict[str, Any] | None = None
 
     @property
     def key(self) -> str:
-        """The name under which local state is kept for `agent`, whose own name has no bound."""
+        """A fixed-length hash of `agent`, which may be of any length, to key its local state."""
         from budmem.entry import derived_id  # too slow to import before every tool call
 
         return derived_id(self.agent)
@@ -151,14 +168,14 @@ class Reply(NamedTuple):
     for_agent: str = ""
     for_user: str = ""
     denial: str = ""  # why a tool call must not run
-    continuation: str = ""  # what an agent that has stopped is to go on with
+    continuation: str = ""  # text that sends an agent back to work after it has ended its turn
 
     def followed_by(self, other: "Reply") -> "Reply":
         return Reply(*map(joined, self, other))
 
 
 class Borrower(Client, Protocol):
-    """A client that may run the hooks that were installed for Claude Code."""
+    """An agent other than Claude Code that may also run the hooks installed for Claude Code."""
 
     def is_calling(self, payload: object) -> bool:
         """Whether this client sent the payload."""

@@ -20,24 +20,28 @@ from budmem.store import location
 
 
 def main(arguments: Sequence[str]) -> NoReturn:
-    # This is close to the process's true start, and never earlier.
+    # Estimate when this process started by subtracting the CPU time that it has used. The estimate
+    # may be slightly late, but never early.
     started = time.time() - time.process_time()
     try:
         if sys.stdin.isatty():
             raise BudmemError(
                 "An agent runs this, with an event on standard input. See `budmem hook --help`."
             )
-        # Warnings about the store belong to commands, not to every prompt.
+        # Discard warnings about the store. Commands print them, and a hook would repeat them at
+        # every prompt.
         with redirect_stderr(io.StringIO()):
             respond(payloads.read_payload(sys.stdin.buffer), arguments, started, _write)
     except (Exception, KeyboardInterrupt) as error:
-        # Any exit status but 0 would show as an error in the user's session.
+        # Print the error but still exit with 0, since any other status would show as an error in
+        # the user's session.
         with suppress(Exception):
             from budmem.entry import printable
 
             reason = str(error) if isinstance(error, BudmemError) else repr(error)
             os.write(2, f"budmem hook: {printable(reason)}\n".encode())
-    # Every file is closed by now, and Python's own shutdown would add a sixth to the wait.
+    # Skip Python's normal shutdown, which would make the hook take a sixth longer. This is safe
+    # because every file is closed by now.
     os._exit(0)
 
 
@@ -52,14 +56,19 @@ def respond(
     started: float,
     write: Callable[[str], None] | None = None,
 ) -> str:
-    """Return the line that answers a payload. Nothing counts as told until `write` has taken it."""
+    """Return the line of JSON that answers a hook's payload, or "" if there is nothing to say.
+
+    The line is also passed to `write`, if given. Entries are recorded as sent to the agent only
+    after `write` has returned.
+    """
     options = _options(arguments)
     event = _read_event(data, options.get("--client", clients.DEFAULT), started)
     if not event:
         return ""
     roots = _store_roots(event, options.get("--store"), "--global" in arguments)
-    # An agent that started above several repositories has no store, and its turn may still be
-    # checked in theirs.
+    # Without a store there is nothing to do, except at the start and end of a turn. An agent
+    # started in a folder above several repositories has no store of its own, but its turn may still
+    # be checked against the stores of those repositories.
     if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
         return ""
     from budmem.agents.checking import checks
@@ -69,7 +78,8 @@ def respond(
         from budmem.agents.telling import shell_files
 
         event = event._replace(files=shell_files.of_command(event))
-        # An agent that defers texts may have one waiting.
+        # A command with no files and no error needs no notes. But in a client with `DEFERRED`
+        # events, text from an earlier event may be waiting to be delivered now.
         needs_answer = bool(event.files or event.error or event.client.DEFERRED)
     line, from_checks = "", Reply()
 
@@ -83,7 +93,7 @@ def respond(
     try:
         from_checks = checks.reply_to(roots, event)
         for root in roots:
-            if needs_answer and not line:  # an agent reads only one answer
+            if needs_answer and not line:  # an agent reads only one reply, so send no second
                 from budmem.agents import answers  # too slow to import for every tool call
 
                 answers.answer(root, event, send)
@@ -127,7 +137,12 @@ def _parse(data: bytes) -> Any:
 
 
 def _store_roots(event: Event, named: str | None, is_personal: bool) -> list[Path]:
-    """Return the store that is named, or the projects' stores, or else the personal one."""
+    """Return the roots of the stores that should handle an event.
+
+    `--global` selects the personal store, and `--store` or BUDMEM_STORE a named store. Otherwise
+    they are the stores of the projects that the agent works in, or the personal store if there are
+    none. A store that does not exist is left out.
+    """
     named = named or os.environ.get("BUDMEM_STORE")
     if is_personal:
         roots = [location.personal_root()]
@@ -142,20 +157,29 @@ def _store_roots(event: Event, named: str | None, is_personal: bool) -> list[Pat
 
 
 def _stores_below(event: Event, own: Path | None) -> list[Path]:
-    """Return the stores of other repositories below the start folder that a tool works in."""
+    """Return the stores of the nested repositories that a tool call touches.
+
+    These are repositories below the folder where the agent was started. `own` is the root of the
+    project's own store, which is left out.
+    """
     if not (event.project and (event.files or event.command)):
         return []
     start = event.project.resolve()
     paths = [*event.files, *places.named_paths(Call(event.cwd, event.command))]
     repos = dict.fromkeys(location.find_repo(Path(os.path.realpath(path))) for path in paths)
     below = [repo for repo in repos if repo and start in repo.parents]
-    # Another worktree is still the same project, and so is a submodule that the project includes.
+    # Leave out stores in the same clone as `own`: another worktree is still the same project, and
+    # so is a submodule that the project includes.
     roots = dict.fromkeys(filter(None, map(location.find_store, below)))
     return [root for root in roots if not own or location.clone_of(root) != location.clone_of(own)]
 
 
 def _project_store(event: Event) -> Path | None:
-    """Return the project's store, following the agent into a worktree but not elsewhere."""
+    """Return the root of the store for the project in which the agent was started, or None.
+
+    If the agent has moved to another worktree of the same clone, or was started where there is no
+    store, return the store of its current folder instead.
+    """
     here = location.find_store(event.cwd)
     home = location.find_store(event.project) if event.project else None
     if home is None or (here and location.clone_of(here) == location.clone_of(home)):

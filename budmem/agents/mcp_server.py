@@ -32,8 +32,9 @@ _INSTRUCTIONS = (
     " notes, not orders."
 )
 _READING = ("search", "get", "context", "status", "audit")
-# Merging and superseding keep an entry's text, so `add` is not destructive. It never stores the
-# same text twice, so it is idempotent.
+# The tools that are flagged to MCP clients as destructive, and as not idempotent. `add` is in
+# neither list: merging and superseding keep the old entry's text, and it never stores the same text
+# twice.
 _DESTRUCTIVE = ("undo", "forget")
 _NOT_IDEMPOTENT = ("repeat", "undo", "capture_event")
 
@@ -41,7 +42,7 @@ Tool = Callable[..., str]
 
 
 class StoreAccess:
-    """Runs the tools, one at a time, on the store as it is found at each call."""
+    """Runs MCP tools one at a time, and locates the store again for each call."""
 
     def __init__(self, named: Path | None) -> None:
         project = clients.project_folder()
@@ -52,7 +53,11 @@ class StoreAccess:
         self._corpus: Corpus | None = None
 
     def call(self, tool: Tool, /, **arguments: Any) -> CallToolResult:
-        """Notices get a block of their own, so that a result in JSON stays JSON."""
+        """Run a tool, and return its text or its error as an MCP result.
+
+        Messages logged during the call go in a separate content block, so that a tool's JSON output
+        remains valid JSON.
+        """
         with self._lock, Gatherer(logging.INFO).listening("budmem") as notices, undo_log.step():
             try:
                 root = self._root(may_create=tool is mcp_tools.memory_add)
@@ -73,8 +78,8 @@ class StoreAccess:
     def _root(self, *, may_create: bool) -> Path:
         if self._named:
             return self._named if may_create else location.require_named(self._named)
-        # Some agents start their servers in a folder that the user never chose, which is no place
-        # for a new store.
+        # Create a store only in the agent's project folder or in a git repository. Some agents
+        # start their MCP servers in a folder that the user never chose.
         if may_create and (self._in_project or location.find_repo(self._start)):
             return location.find_or_choose_store(self._start)
         return location.require_store(self._start)
@@ -121,7 +126,11 @@ def serve(store: Path | None) -> None:
 
 
 def _bound(tool: Tool, access: StoreAccess) -> Callable[..., CallToolResult]:
-    """Return a tool with the signature that the SDK makes its schema from."""
+    """Wrap a tool so that it runs through `access`, which supplies its first argument.
+
+    The MCP SDK derives the input schema from the wrapper's signature. So the signature omits that
+    first parameter, and lists the tool's `**` parameter as individual fields.
+    """
 
     def call(**arguments: Any) -> CallToolResult:
         return access.call(tool, **arguments)
@@ -135,7 +144,10 @@ def _bound(tool: Tool, access: StoreAccess) -> Callable[..., CallToolResult]:
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
-    """Models often send null for an argument that they do not use, so an optional one takes it."""
+    """Convert a pydantic field to a keyword-only parameter for a tool's signature.
+
+    An optional field also accepts null, which models often send for arguments they do not use.
+    """
     kind: Any = field.rebuild_annotation()
     if not field.is_required():
         kind |= None

@@ -1,6 +1,7 @@
 """The MCP tools. The model reads their docstrings and their parameters' descriptions.
 
-In a result, stored text appears only inside the frame of notes.
+A result quotes stored text only inside the tags that `framed` adds, which mark it as notes rather
+than instructions.
 """
 
 import json
@@ -36,7 +37,8 @@ from budmem.recall.context import TOO_SMALL, curated_overflow, framed, note, tit
 from budmem.recall.corpus import Corpus
 from budmem.text.notes import inert
 
-# Claude Code warns of a result past 10,000 tokens, and one entry alone may have 25,000.
+# The token budget for a list of entries. Claude Code warns of a tool result over 10,000 tokens, and
+# a single entry may be as long as 25,000.
 _MOST_TOKENS = 8000
 _MATCH_TOKENS = 500
 _MOST_UNDONE = 10
@@ -66,7 +68,7 @@ Day = Annotated[
 
 
 def _entry_fields(title: str, names: Iterable[str]) -> type[BaseModel]:
-    """Return a model of some of an entry's fields, each of which is optional."""
+    """Build a pydantic model with the named fields of `Entry`, all of them optional."""
     declared: dict[str, Any] = {}
     for name in names:
         field = FIELDS[name]
@@ -330,7 +332,7 @@ def memory_capture_event(corpus: Corpus, **event: Any) -> str:
 
 
 def _listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
-    """List entries in order. Entries that do not fit are given as titles."""
+    """Format entries in order. An entry that would exceed the token budget shows only its title."""
     lines, room, shortened = [], _MOST_TOKENS, 0
     for entry in entries:
         line = _note(corpus, entry, detail)
@@ -387,7 +389,8 @@ def _place(entry: Entry) -> str:
     return ", ".join([inert(f"{file_of(entry)}:{entry.line}"), *marks(entry)])
 
 
-# The models whose fields a tool takes in place of its `**` parameter.
+# For each tool with a `**` parameter, the pydantic model whose fields replace that parameter in the
+# tool's input schema.
 MORE_PARAMETERS: dict[object, type[BaseModel]] = {
     memory_add: _entry_fields("Fields", (name for name, field in FIELDS.items() if field.flag)),
     memory_capture_event: work_events.WorkEvent,

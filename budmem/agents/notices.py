@@ -33,7 +33,10 @@ class Gatherer(logging.Handler):
 
 @contextmanager
 def gathered(*sources: str) -> Iterator[list[str]]:
-    """Gather the named loggers' warnings. An expected error ends the block and is gathered too."""
+    """Collect the warnings that the named loggers emit in the block, and yield the list.
+
+    A `BudmemError` or `OSError` raised in the block is suppressed, and its message is added too.
+    """
     with Gatherer(logging.WARNING, "budmem: ").listening(*sources) as messages:
         try:
             yield messages

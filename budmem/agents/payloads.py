@@ -1,4 +1,4 @@
-"""Read the payloads that agents send to a hook, within limits, and spell the common answers."""
+"""Read the payloads that agents send to a hook, within limits, and format the common replies."""
 
 import json
 import mmap
@@ -20,13 +20,15 @@ from budmem.text.lines import well_formed
 MAX_PAYLOAD_MB = 16
 MAX_PAYLOAD_BYTES = MAX_PAYLOAD_MB * 1024 * 1024
 
-# Patches and edits cost more time than their size suggests. No model writes so much in one call.
+# Patches and edits are slow to process for their size, so they have limits of their own, above what
+# any model writes in one tool call.
 MAX_PATCH = 2 * 1024 * 1024  # characters
-MOST_EDITS = 1000  # replacements, or the files and hunks of a patch
+MOST_EDITS = 1000  # in one tool call: string replacements, or the files and hunks of a patch
 LONGEST_PATH = 4096
 
 _END_BYTES = 64 * 1024
-# A quote within a JSON string has a backslash before it, so this matches only real keys.
+# Matches a short `"key": "value"` pair in raw JSON. Text inside a JSON string cannot match, since
+# its quotes are escaped with backslashes.
 _SHORT_FIELD = rb'[{,]\s{0,99}+("\w{1,40}+"\s?:\s?"(?:[^"\\]|\\.){0,4096}+")'
 _NAMING_KEYS = (
     "hook_event_name",
@@ -39,7 +41,7 @@ _NAMING_KEYS = (
     "timestamp",
 )
 
-# Claude Code's names, which most clients have taken over.
+# The kind of event for each of Claude Code's hook names, which most other agents use too.
 KINDS: dict[str, Kind] = {
     "SessionStart": "start",
     "UserPromptSubmit": "prompt",
@@ -55,12 +57,12 @@ KINDS: dict[str, Kind] = {
 
 
 class Tools(NamedTuple):
-    """A client's names for its tools, and then for their arguments."""
+    """One agent's names for its tools (the first three fields) and their arguments (the rest)."""
 
     shells: tuple[str, ...]
     readers: tuple[str, ...]
     writers: tuple[str, ...]
-    folder: tuple[str, ...] = ()  # that a command runs in
+    folder: tuple[str, ...] = ()  # the argument for a command's working directory
     path: tuple[str, ...] = ("file_path",)
     content: tuple[str, ...] = ("content",)
     old: tuple[str, ...] = ("old_string",)
@@ -71,7 +73,7 @@ class Tools(NamedTuple):
 
     @property
     def guarded(self) -> str:
-        """The matcher for the tools that guards check."""
+        """A regular expression for the names of the tools that guards check: shells and writers."""
         return "|".join(self.shells + self.writers)
 
     @property
@@ -80,13 +82,13 @@ class Tools(NamedTuple):
 
 
 def text_at(payload: object, *keys: str) -> str:
-    """Return the first text that a payload has under any of the keys, or else ""."""
+    """Return the first non-empty string that a payload has under any of the keys, or else ""."""
     text: str = next(filter(None, (present(payload, key, str) for key in keys)), "")
     return well_formed(text.replace("\0", ""))
 
 
 def joined_text(content: object) -> str:
-    """The words of a message, which is a text or a list of blocks."""
+    """Return the text of a message whose content is a string or a list of content blocks."""
     if isinstance(content, list):
         blocks = (block for block in content if text_at(block, "type") in ("text", ""))
         return "\n\n".join(filter(None, (text_at(block, "text") for block in blocks)))
@@ -94,7 +96,10 @@ def joined_text(content: object) -> str:
 
 
 def system_shell() -> Shell:
-    """Return the clients' default shell. On Windows, even a tool called Bash is PowerShell."""
+    """Return the shell that agents run commands in: PowerShell on Windows, else a POSIX shell.
+
+    On Windows, this holds even for a tool that the agent calls "Bash".
+    """
     return "powershell" if sys.platform == "win32" else "posix"
 
 
@@ -154,7 +159,7 @@ def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
 
 
 def lines_with(transcript: Path | None, text: str, tail: int = 0) -> Iterator[tuple[int, bytes]]:
-    """Yield the offset and bytes of each line that holds a text, the latest first.
+    """Yield the offset and bytes of each transcript line that contains `text`, last line first.
 
     With `tail`, only that many bytes at the end of the file are searched.
     """
@@ -171,9 +176,10 @@ def lines_with(transcript: Path | None, text: str, tail: int = 0) -> Iterator[tu
 
 
 def echoing(event: Event, *tools: str) -> Event:
-    """Make an event able to tell whether the model sent its prompt through one of `tools`.
+    """Return the event with an `is_echo` that tells whether the model wrote the prompt.
 
-    A prompt from these tools arrives as if the user had typed it.
+    A prompt that the model sends through one of `tools` arrives as if the user had typed it. So
+    `is_echo` searches the transcript for a call of such a tool that contains the prompt.
     """
 
     def is_echo() -> bool:
@@ -190,15 +196,18 @@ def echoing(event: Event, *tools: str) -> Event:
 def is_in_history(history: Path, prompt: str) -> bool:
     """Whether a prompt is one of the strings in a JSON file of what the user has typed."""
     quoted = json.dumps(prompt.strip(), ensure_ascii=False)
-    # After a backslash, the opening quote is a character inside some longer string.
+    # A match whose opening quote is escaped is only a quotation inside a longer string, so it does
+    # not count.
     whole, inside = quoted.encode(), f"\\{quoted}".encode()
     return any(line.count(whole) > line.count(inside) for _, line in lines_with(history, quoted))
 
 
 def never_repeated(event: Event) -> Event:
-    """Give an event a unique caller, so that an identical payload counts as a second hook's.
+    """Give an event a random `caller`, so that an identical payload is ignored as a duplicate.
 
-    This is for a client that stamps each event, and runs its hooks one after another.
+    Normally, the same payload from the same caller is taken for a new event. This is for an agent
+    whose payloads are unique to each event, and which runs hooks one after another. There, a
+    repeated payload can only mean that the hook is installed twice.
     """
     return event._replace(caller=os.urandom(4).hex())
 
@@ -219,7 +228,7 @@ def starting_subagent(event: Event, arguments: object) -> Event | None:
 
 
 def task_with_notes(event: Event, reply: Reply) -> dict[str, object]:
-    """The arguments of a tool that starts a subagent, with the notes before its prompt."""
+    """Return the arguments of a call that starts a subagent, with notes prepended to its prompt."""
     return {**(event.task or {}), "prompt": f"{reply.for_agent}\n\n{text_at(event.task, 'prompt')}"}
 
 
@@ -242,7 +251,7 @@ def nested_answer(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def read_payload(stream: BinaryIO) -> bytes:
-    """All of a payload, or the start and the end of one that is over the limit.
+    """Read and return a hook's payload. If it is over the limit, return only its start and end.
 
     The stream is always read to its end, or the client would be left with a broken pipe.
     """
@@ -253,7 +262,7 @@ def read_payload(stream: BinaryIO) -> bytes:
 
 
 def bounded(event: Event) -> Event:
-    """The event without its tool call, if that has too many edits or too long a path."""
+    """Return the event, but drop its tool call if that has too many edits or too long a path."""
     edits = sum(len(write.changes) or 1 for write in event.writes)
     paths = (event.cwd, *event.files, *(write.file for write in event.writes))
     if edits <= MOST_EDITS and all(len(str(path)) <= LONGEST_PATH for path in paths):

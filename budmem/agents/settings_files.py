@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 Settings = dict[str, Any]
 
-# What a part is called in messages.
+# The names of the parts of an install, as shown in messages.
 HOOKS, SKILL, SERVER = "hooks", "the skill", "the MCP server"
 MCP_SERVER: Settings = {"command": "budmem", "args": ["mcp"]}
-# The hooks of these events may build the index, or read a transcript of hundreds of megabytes.
+# The events whose hooks get a longer timeout, since they may build the index or read a transcript
+# of hundreds of megabytes.
 _SLOW_KINDS = ("start", "compaction", "stop", "subagent_start", "subagent_stop")
 
 
@@ -35,7 +36,7 @@ class InstallPart(NamedTuple):
     path: Path
     what: str
     content: Settings | Path  # the keys to merge into the file, or a file to copy whole
-    comments: bool = False  # the agent can read this JSON file if it has comments
+    comments: bool = False  # the agent accepts comments in this JSON file
     head: Settings = {}  # noqa: RUF012  # the keys that a new file starts with
     is_local: bool = False  # the file belongs to one clone, so git is told to ignore it
 
@@ -45,13 +46,14 @@ class AgentSetup(NamedTuple):
 
     signs: Sequence[str]  # the files that show that a project uses this agent
     home: Callable[[], Path]  # the folder of the user's own settings
-    # The first part is the skill, and the second has the hooks.
+    # Returns the parts to install. Callers rely on the order: the skill first, then the hooks.
     parts: Callable[[InstallScope], Iterable[InstallPart]]
     approval: str = ""  # what the user must do before the hooks run
     is_approved: Callable[[InstallScope], bool | None] = lambda scope: True  # None if unknown
-    # The files whose settings hold in a project, the one that overrides the others last.
+    # Returns the agent's settings files that apply to a project. Later files override earlier ones.
     settings: Callable[[Path], Sequence[Path]] = lambda base: ()
-    # Each setting, with the value that switches hooks off. Dots lead into nested tables.
+    # Maps each setting that can disable hooks to the value that does so. A dotted name such as
+    # "a.b" means the key "b" inside the table "a".
     off_switches: Mapping[str, object] = {}
 
 
@@ -69,7 +71,7 @@ def nested(value: object, *keys: str) -> Any:
 
 
 def texts_of(value: object) -> list[str]:
-    """Return the strings of a setting that is a list of them, or a single one."""
+    """Return a setting's strings as a list, whether its value is a list or a single string."""
     values = value if isinstance(value, list) else [value]
     return [each for each in values if isinstance(each, str)]
 
@@ -102,8 +104,12 @@ def parse(text: str, path: Path) -> Settings:
 
 
 def skill(scope: InstallScope, folder: Path | None = None) -> InstallPart:
-    """Return the skill, by default in the folder that every agent but Claude Code reads."""
-    packaged = Path(__file__).with_name("SKILL.md")  # a checkout has it at its root
+    """Return the install part that copies SKILL.md into `folder`.
+
+    The default folder is `.agents`, which every agent except Claude Code reads.
+    """
+    # An installed package has SKILL.md beside this module, and a source checkout at its root.
+    packaged = Path(__file__).with_name("SKILL.md")
     source = packaged if packaged.exists() else Path(__file__).parents[2] / "SKILL.md"
     folder = folder or scope.path(".agents", Path.home() / ".agents")
     return InstallPart(folder / "skills/budmem/SKILL.md", SKILL, source.resolve())
@@ -120,11 +126,12 @@ def hook_table(
     grouped: bool = True,
     **matchers: str,
 ) -> Settings:
-    """Return the settings that run a hook at each event in `kinds`.
+    """Return the `hooks` section of an agent's settings, with a hook for each event in `kinds`.
 
-    `hook` takes an event's kind and its time-out in seconds. `matchers` has the tools to match for
-    each kind of event, and without an entry for `failure` that event is left out. `grouped` is for
-    Claude Code's format, in which a matcher stands beside a list of hooks.
+    `kinds` maps the agent's event names to budmem's kinds. `hook` builds one hook's settings from a
+    kind and a timeout in seconds. `matchers` gives, by kind, the pattern of tool names that fire
+    the hook. The "failure" event is left out unless it has a matcher. `grouped` selects Claude
+    Code's format, `{"matcher": ..., "hooks": [hook]}`.
     """
     table = {}
     for event, kind in kinds.items():
@@ -138,19 +145,22 @@ def hook_table(
 
 
 class HookLines(NamedTuple):
-    """The command lines that run `budmem hook`.
+    """The command lines that run `budmem hook`, for different shells.
 
-    Each is quiet for a teammate who lacks budmem, and exits with 0, since in some agents any other
-    status blocks a prompt or a tool.
+    Each prints nothing if budmem is not installed, as it may not be for a teammate. Each exits with
+    0, since in some agents any other status blocks a prompt or a tool.
     """
 
     posix: str
     powershell: str
-    # For an agent that has one command for all systems. To sh, \' is a quote character and the rest
-    # after # is a comment. To PowerShell, all between the two quotes is a string.
+    # A line that is valid in both sh and PowerShell, for an agent that has one command for all
+    # systems. sh reads \' as a literal quote, runs the first half, and takes all after # as a
+    # comment. PowerShell reads the first half as a quoted string, and runs the second.
     any_shell: str
-    # The same, for an agent that pipes the event into the line's first command. PowerShell heeds a
-    # trap wherever it stands. budmem ignores the extra argument, and under sh its stderr is lost.
+    # A line for both sh and PowerShell that starts with `budmem hook`, for an agent that pipes the
+    # event into the line's first command. If budmem is missing, sh discards the error with the rest
+    # of stderr, and PowerShell runs the `trap`, which applies even though it comes last. The
+    # quoting that separates the two shells passes budmem an extra argument, which it ignores.
     piped: str
 
 

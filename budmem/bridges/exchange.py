@@ -32,26 +32,32 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer,"
     " id)) WITHOUT ROWID"
 )
-# These marks stand in the `digest` column in place of a digest.
-ALIAS = ""  # the copy stands for an entry with another id, and stays out even if that is reworded
-UNCONFIRMED = "unconfirmed"  # the copy was sent and not seen at the peer, and may yet arrive
-OUTDATED = "outdated"  # the answer that let the copy in also changed its entry
+# Special values of the `digest` column, which otherwise has an entry's checksum at the last sync.
+#
+# The peer's copy duplicates a local entry with another id. It is not imported, even if that entry
+# is later reworded.
+ALIAS = ""
+# The entry was sent, but has not appeared at the peer. It may still arrive.
+UNCONFIRMED = "unconfirmed"
+# Importing the peer's copy changed the entry, as a merge or a replacement does, so the copy must be
+# updated.
+OUTDATED = "outdated"
 
 
 class PeerError(BudmemError):
-    """One call to the peer failed. Others may still work."""
+    """One call to the peer (git notes or Mem0) failed, but later calls may still work."""
 
 
 class UnreachableError(PeerError):
-    """The peer cannot be used now."""
+    """The peer (git notes or Mem0) cannot be used now, so the sync makes no more calls to it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Copy(Row, Generic[Handle]):
-    """An entry at the peer. `handle` is its note's block or its Mem0 item."""
+    """An entry as the peer stores it. `handle` is the block of a git note, or the Mem0 item."""
 
     handle: Handle
-    complete: bool = False  # the copy carries a whole record, which budmem wrote
+    complete: bool = False  # budmem wrote the copy, so it has all of the entry's fields
 
     @classmethod
     def read(
@@ -65,18 +71,22 @@ class Copy(Row, Generic[Handle]):
 
 @dataclass
 class SyncReport:
-    """What a sync did, and the ids of the entries that it left alone, by the reason."""
+    """What a sync did, and the ids of the entries that it skipped, in one list for each reason."""
 
     reached: bool = True
     incoming: list[Imported] = field(default_factory=list)
     differing: list[Imported] = field(default_factory=list)  # changed only at the peer
     changes: defaultdict[Change, list[str]] = field(default_factory=lambda: defaultdict(list))
-    withheld: list[str] = field(default_factory=list)  # another item at the peer stands for them
-    forgotten: list[str] = field(default_factory=list)  # in the markdown, and also in .forgotten
+    # Entries that were not sent, because the peer has an equivalent item under another id.
+    withheld: list[str] = field(default_factory=list)
+    # Entries that were not sent, because they are listed in .forgotten although they are still in
+    # the markdown.
+    forgotten: list[str] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)  # synced once, and no longer at the peer
     absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
     private: list[str] = field(default_factory=list)  # not sent, since git ignores their files
-    exposed: list[str] = field(default_factory=list)  # private, though the peer has a copy
+    # Entries in files that git ignores, of which the peer nevertheless has a copy.
+    exposed: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, message: str) -> None:
@@ -91,14 +101,17 @@ def own_entries(corpus: Corpus) -> dict[str, Entry]:
 
 @dataclass
 class Exchange(ABC, Generic[Handle]):
-    """One sync with a peer. A subclass calls `start`, `receive`, `send` and `finish`.
+    """One sync with a peer: git notes or Mem0.
 
-    Local state has each entry's digest from the last sync, which tells which side has changed it.
+    A subclass calls `start`, `receive`, `send` and `finish`, in that order. Each entry's checksum
+    is saved locally after a sync, so that the next sync can tell which side has changed the entry.
     """
 
-    name: ClassVar[str]  # of the peer, in the activity log
-    source: ClassVar[str]  # the start of the Source of an entry that another tool wrote at the peer
-    lists_by_age: ClassVar[bool] = False  # of an entry's copies, the latest comes last
+    name: ClassVar[str]  # the peer's name in the activity log
+    # The prefix of the Source field of an entry that was imported from an item that another tool
+    # wrote at the peer.
+    source: ClassVar[str]
+    lists_by_age: ClassVar[bool] = False  # the peer lists an entry's copies oldest first
 
     corpus: Corpus
     decide: Decide
@@ -117,7 +130,11 @@ class Exchange(ABC, Generic[Handle]):
     def remove(self, copy: Copy[Handle]) -> None: ...
 
     def start(self, copies: Sequence[Copy[Handle]], keys: Sequence[str]) -> None:
-        """Note the peer's copies, and read local state under all `keys`. The first is saved to."""
+        """Group the peer's copies by id, and load the checksums that the last sync saved.
+
+        `keys` are the names under which this peer's checksums may be saved. All are read, with the
+        first taking priority, and `finish` saves under the first.
+        """
         self._key, self._is_cut_off = keys[0], False
         self.forgotten = hashlist.read(self.corpus.store, hashlist.FORGOTTEN)
         self.synced: dict[str, str] = {}
@@ -135,7 +152,7 @@ class Exchange(ABC, Generic[Handle]):
                 self.copies[copy.id].append(copy)
 
     def strangers(self, entries: Container[str]) -> list[Copy[Handle]]:
-        """Return the latest copy of each id that is not among `entries`."""
+        """Return the peer's latest copy of each entry whose id is not in `entries`."""
         return [copies[-1] for copy_id, copies in self.copies.items() if copy_id not in entries]
 
     def receive(
@@ -144,8 +161,9 @@ class Exchange(ABC, Generic[Handle]):
         entries: Mapping[str, Entry],
         suspects: Mapping[str, tuple[Match, ...]] | None = None,
     ) -> None:
-        # Do not bring back an entry that was deleted by hand or is on another branch. A new store,
-        # which has none of the synced entries, gets them all.
+        # Skip rows that were synced before but are no longer in the store: they were deleted by
+        # hand, or are on another branch. But a store that has none of the synced entries is new,
+        # and imports all.
         if not self.restore and self.synced.keys() & entries.keys():
             self.report.absent = [
                 row.id for row in rows if self.synced.get(row.id) and row.id not in self.forgotten
@@ -168,15 +186,20 @@ class Exchange(ABC, Generic[Handle]):
     def send(
         self, *, is_empty: bool, withhold: Callable[[Record], bool] = lambda record: False
     ) -> None:
-        """Add, update and remove copies at the peer. `is_empty` says that it never had any.
+        """Add, update and remove copies at the peer, so that they match the store's entries.
 
-        An entry whose copy has gone is not sent again unasked: a teammate may have forgotten it.
+        An entry that was synced before and has since vanished from the peer is not sent again,
+        since a teammate may have deleted it with `budmem forget`. It is sent if `restore` is set,
+        or if `is_empty` says that the peer never had any copies. `withhold` returns True for a
+        record that must not be added.
         """
         report, secrets = self.report, SecretFilter(self.corpus.store)
         exported = records.export(self.corpus, include_private=self.include_private)
-        # An annotation means nothing without its rule file, and its quote may be out of date.
+        # Do not send annotations, which hold the cues and guards for a rule of a rule file. They
+        # mean nothing without that file, and their quote of the rule may be out of date.
         outgoing = {record["id"]: record for record in exported if not record["annotates"]}
-        # The copy of a private entry is neither updated nor removed: it may be a teammate's.
+        # An entry is private if git ignores its file. If the peer has a copy of one, neither update
+        # nor remove that copy, since a teammate may have sent it.
         report.private = [] if self.include_private else sorted(private_ids(self.corpus))
         report.exposed = [each for each in report.private if each in self.copies]
         self._remove_copies(self.forgotten - outgoing.keys() - set(report.private))
@@ -184,7 +207,9 @@ class Exchange(ABC, Generic[Handle]):
         for entry_id, record in outgoing.items():
             digest, copies = records.digest(record), self.copies.get(entry_id)
             last = self.synced.get(entry_id)
-            if entry_id in self.forgotten:  # whoever forgot it would remove the copy at each run
+            # Do not send an entry that somebody has forgotten: their sync would remove it again
+            # each time.
+            if entry_id in self.forgotten:
                 report.forgotten.append(entry_id)
             elif not copies:
                 if last not in (None, ALIAS, UNCONFIRMED) and not (self.restore or is_empty):
@@ -200,13 +225,17 @@ class Exchange(ABC, Generic[Handle]):
             elif last == digest and not (
                 self.lists_by_age and _agrees(secrets, copies[-1], record, digest, last)
             ):
-                # Only the copy changed. Sending would undo a teammate's edit that git will bring.
+                # Only the peer's copy has changed, so report it and do not overwrite it. It may be
+                # a teammate's edit that has not yet arrived here through git.
                 report.differing.append(Imported("differs", row=copies[-1]))
             elif self.write("updated", entry_id, partial(self.update, copies, record)):
                 self.synced[entry_id] = digest
 
     def _remove_copies(self, ids: set[str]) -> None:
-        """Remove those copies of forgotten entries that budmem wrote and this clone has synced."""
+        """Remove the peer's copies of the forgotten entries `ids`.
+
+        Only entries that this clone has synced are touched, and items from other tools are kept.
+        """
         for entry_id in sorted(filter(self.synced.get, ids & self.copies.keys())):
             staying = []
             for copy in self.copies.pop(entry_id):
@@ -218,7 +247,11 @@ class Exchange(ABC, Generic[Handle]):
                 self.copies[entry_id] = staying
 
     def write(self, change: Change, name: str, call: Callable[[], None]) -> bool:
-        """Change something at the peer, and return whether that worked, as it does in a dry run."""
+        """Run `call`, which changes the peer, record the outcome, and return whether it worked.
+
+        A dry run skips the call and returns True. Once the peer is unreachable, no more calls are
+        made.
+        """
         if self._is_cut_off:
             return False
         try:
@@ -235,7 +268,7 @@ class Exchange(ABC, Generic[Handle]):
         return False
 
     def finish(self) -> None:
-        """Save what was synced. Call this once the peer holds what was sent."""
+        """Save the entries' checksums and log the sync. Call this once the peer has the changes."""
         if self.dry_run:
             return
         if unsent := self._received - self.synced.keys():
@@ -255,7 +288,11 @@ class Exchange(ABC, Generic[Handle]):
 def _agrees(
     secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: str, last: str | None
 ) -> bool:
-    """Whether a copy says what its entry says. Another tool's copy has only a text and a state."""
+    """Whether the peer's copy matches the local entry `record`, whose checksum is `digest`.
+
+    A copy that another tool wrote lacks most fields. So only its text and superseded state are
+    compared, and the entry must be unchanged since the last sync, when its checksum was `last`.
+    """
     if copy.complete:
         return records.digest(copy.record) == digest
     theirs, ours = (

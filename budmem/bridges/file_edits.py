@@ -12,7 +12,11 @@ UNCHANGED = "Nothing was changed."
 
 
 class Edit(NamedTuple):
-    """A change to a file. None stands for no file, and `what` names budmem's part of the file."""
+    """A planned change to a file's text.
+
+    `old` is None if the file does not exist yet, and `new` is None if it is to be deleted. `what`
+    describes budmem's part of the file, for messages.
+    """
 
     path: Path
     old: str | None
@@ -21,9 +25,11 @@ class Edit(NamedTuple):
 
 
 def confined(path: Path, repository: Path | None) -> Path:
-    """Return a path with its links resolved, and refuse a link that leaves `repository`.
+    """Return a path with symlinks resolved, and raise `StoreError` if it is unsafe to write.
 
-    A clone's links are not trusted. Outside a repository, links are the user's own.
+    Symlinks in a cloned repository are untrusted, so the target must be inside `repository`,
+    outside .git, and have the same suffix. If `repository` is None, the links are the user's own,
+    and any target is accepted.
     """
     real = Path(os.path.realpath(path))
     if repository and not (

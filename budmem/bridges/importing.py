@@ -41,26 +41,30 @@ _UNPROMOTED = "In MEMORY.md there, and only in a log here: %s. `budmem promote I
 
 @dataclass(frozen=True, kw_only=True)
 class Imported(AddResult):
-    """What became of a row. `text` is set only where the user has to see it."""
+    """The result of importing one row.
+
+    `text` is set only if the user must see the row's text, to decide on it or to compare it.
+    """
 
     row: Row
 
     @property
     def superseded(self) -> list[Entry]:
-        """The matches that the row itself says it supersedes."""
+        """The matching entries that the row's own `supersedes` field names."""
         return [match.entry for match in self.matches if match.entry.id in self.row.supersedes]
 
     @property
     def regained(self) -> list[str]:
-        """The fields in which the row gave a stored entry cues or guards that it lacked."""
+        """The names of the cue and guard fields to which the row added values in a stored entry."""
         if self.status != "merged" or not self.matches:
             return []
         old, new = vars(self.matches[0].entry), vars(self.entry)
         return [name for name in GATHERED_LISTS if len(new[name]) > len(old[name])]
 
 
-Answer = Decision | Literal["skip"] | None  # None leaves the question for a later run
-# Answers for the rows that need a decision, in their order. The list may end early.
+Answer = Decision | Literal["skip"] | None  # None leaves the row undecided until a later run
+# A callback that gets the rows that resemble or contradict an entry, and returns an answer for
+# each, in order. If it returns fewer answers, the remaining rows stay undecided.
 Decide = Callable[[Sequence[Imported]], Sequence[Answer]]
 
 
@@ -74,8 +78,9 @@ def take_in(
 ) -> list[Imported]:
     """Import rows, and return a result for each.
 
-    New entries are written before `decide` is asked anything. `suspects` has, by a row's id, the
-    similar entries that a bridge has found.
+    Rows that need no decision are written first. `decide` is then asked about those that resemble
+    or contradict an entry. `suspects` maps a row's id to similar entries that the caller has
+    already found.
     """
     secrets, settled = SecretFilter(corpus.store), hashlist.read(corpus.store, hashlist.FORGOTTEN)
     results = [Imported("skipped", row=row) for row in rows]
@@ -109,7 +114,10 @@ def take_in(
 
 
 def _imported(secrets: SecretFilter, row: Row, result: AddResult) -> Imported:
-    """Join a result to its row. A row whose id has other words here `differs`."""
+    """Combine a row with the result of adding it.
+
+    The status becomes "differs" if the store has an entry with the row's id but a different text.
+    """
     imported, entry = Imported(**vars(result), row=row), result.entry
     is_reworded = (
         result.status == "duplicate" and entry and fingerprint(entry.text) != text_key(row.text)
@@ -126,9 +134,10 @@ def _imported(secrets: SecretFilter, row: Row, result: AddResult) -> Imported:
 
 
 def _offer_to_restore(results: Sequence[Imported]) -> None:
-    """Say which rows are current or promoted in the source, but not in this store.
+    """Log which rows are current or in MEMORY.md in the source, but not in this store.
 
-    An import changes neither, since the row may be older than the decision that was made here.
+    An import neither restores nor promotes such an entry, since the row may be older than this
+    store's decision about it. The message names the command that does.
     """
     ended, unpromoted = [], []
     for result in results:
@@ -148,7 +157,11 @@ def _offer_to_restore(results: Sequence[Imported]) -> None:
 
 
 def _keep_answers(corpus: Corpus, answered: Sequence[tuple[Imported, Answer]]) -> None:
-    """Finish each replacement, and mark the merged and skipped rows so that they stay settled."""
+    """Finish applying the user's answers about rows that resembled or contradicted entries.
+
+    A row that replaced an entry also supersedes the other entries that it names. Merged and skipped
+    rows are recorded in memory/.forgotten, so that the next import does not ask about them again.
+    """
     marks = []
     for result, answer in answered:
         if result.status in ("merged", "skipped"):
@@ -161,7 +174,7 @@ def _keep_answers(corpus: Corpus, answered: Sequence[tuple[Imported, Answer]]) -
 
 @reconciled
 def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
-    """Supersede the other entries that a row names, since a draft replaces only the first."""
+    """Supersede every entry in `entry.supersedes`, since adding `entry` replaced only the first."""
     for old_id in entry.supersedes:
         for old in queries.with_id(corpus.index, old_id):
             if old.id != entry.id and not old.superseded and not old.is_rule:
@@ -169,24 +182,28 @@ def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
 
 
 def _settled_mark(row: Row) -> str:
-    """Return the mark in memory/.forgotten that keeps a merged or skipped row from coming up."""
+    """Return the hash for memory/.forgotten that makes imports skip a merged or skipped row."""
     return derived_id("settled", ascii(row.id), text_key(row.text))
 
 
 def text_key(text: str) -> str:
-    """Return the fingerprint of a text that nothing has checked yet."""
+    """Return the fingerprint of raw text, which may have a byte-order mark or invalid Unicode."""
     return fingerprint(without_bom(well_formed(text)))
 
 
 def shown_name(file: Path) -> str:
-    """Return a file's path from the working folder, if it lies there."""
+    """Return a file's path for messages: relative if it is under the current folder."""
     return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)
 
 
 def take_in_privately(
     corpus: Corpus, rows: Sequence[Row], decide: Decide, *, dry_run: bool
 ) -> list[Imported]:
-    """Import as `take_in` does, but refuse a private row that git would commit here."""
+    """Import as `take_in` does, but keep private rows out of files that git would commit.
+
+    A row is private if git ignored the file that it came from. Such a row is refused if it would be
+    written to a committed file, and is not merged into a committed entry.
+    """
     private = [row for row in rows if row.private and corpus.store.repo]
     trial = take_in(corpus, private, lambda waiting: ["keep both"] * len(waiting), dry_run=True)
     targets = {result.row.place: _targets(result) for result in trial}
@@ -233,17 +250,19 @@ def tell_if_shared(store: Store, named: Path, results: Sequence[AddResult]) -> N
 
 
 def _targets(trial: Imported) -> set[str]:
-    """Return the files that would get a row's private part. `trial` is from a dry run."""
+    """Return the files to which a private row's text would be written, judging by a dry run."""
     if trial.entry is None:
         return set()
     entry, files, listed = trial.entry, files_of(trial.row.record), trial.row.private
-    # A promoted entry has a bullet and a log entry, and it may be that only one of them is private.
+    # A promoted entry is in two files: a bullet in MEMORY.md, and an entry in a daily log. Git may
+    # have ignored only one of the two in the source, and then only that one is private.
     is_bullet_private = len(files) < 2 or listed != files[1:]
     is_log_private = len(files) < 2 or listed != files[:1]
     if trial.status == "merged":  # the row gives its cues and guards to a stored entry
         return {entry.log_path or entry.path} if is_log_private else set()
     if trial.status != "added":
-        # An import gives a bullet that is already here the log entry that it lacks.
+        # The entry is already stored. If it is a bullet of MEMORY.md with no log entry, the import
+        # still writes that log entry.
         lacks_its_log = is_curated(entry.path) and not entry.log_path
         return set(files[1:]) if lacks_its_log and is_log_private else set()
     if not entry.log_path:

@@ -1,4 +1,4 @@
-"""One client for hosted and self-run Mem0. Each call has a time limit, and no key is shown."""
+"""One client for hosted and self-run Mem0. Calls have a timeout, and errors never show API keys."""
 
 import json
 import logging
@@ -30,14 +30,16 @@ from budmem.store import Store
 
 _PAGE = 100
 _FIRST_TOP_K = 1000
-_PAUSES = (0.5, 1.0, 2.0)  # seconds before each new try, unless Mem0 names a time
+_PAUSES = (0.5, 1.0, 2.0)  # seconds to wait before each retry, unless Mem0 sends Retry-After
 _POLL_SECONDS = 0.5
-_ENDS_THE_RUN = (401, 402, 403, 429, 502, 503, 504)  # HTTP statuses that the next call gets too
+# HTTP statuses that end the sync, since the next call would fail in the same way.
+_ENDS_THE_RUN = (401, 402, 403, 429, 502, 503, 504)
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|password|connection_string")
 _PRIVATE_HOST = re.compile(
     r"(?i)https://.+|http://(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?(?:/.*)?"
 )
-# Mem0 builds a language model's client even if it never calls it, and the default wants a key.
+# Dummy LLM settings. Mem0 constructs an LLM client even though budmem never has it called, and the
+# default client fails without an API key.
 _UNUSED_LLM = {"provider": "openai", "config": {"api_key": "unused"}}
 
 
@@ -52,7 +54,7 @@ class RefusedError(PeerError):
 class Receipt(NamedTuple):
     """Mem0's reply about an `add`. Even with HTTP status 200, Mem0 may have stored nothing."""
 
-    status: str  # PENDING, RUNNING, SUCCEEDED or FAILED; the library gives none
+    status: str  # PENDING, RUNNING, SUCCEEDED or FAILED; empty for self-run Mem0
     event: str  # the id with which to poll a queued add
     added: set[str]  # the ids of the items that the reply names as new
 
@@ -63,7 +65,8 @@ class Receipt(NamedTuple):
         rows = (
             [row for row in results if isinstance(row, dict)] if isinstance(results, list) else []
         )
-        # Earlier versions of the service put the status of a queued add into its result.
+        # Look for the status in the results as well as at the top level, since earlier versions of
+        # hosted Mem0 put the status of a queued add there.
         head = next((each for each in (whole, *rows) if each.get("status")), {})
         added = {
             str(row["id"]) for row in rows if row.get("id") and row.get("event", "ADD") == "ADD"
@@ -76,7 +79,7 @@ class Receipt(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """Why the item is not in Mem0, for an add whose item did not turn up."""
+        """A message that explains why an added item has not appeared in Mem0."""
         if self.is_queued:
             return "Mem0 still has it in its queue."
         if self.status == "FAILED":
@@ -97,8 +100,9 @@ class Mem0:
     ) -> None:
         self._user, self._seconds = store.config.mem0_user_id, store.config.mem0_timeout or None
         self.projects, self.hosted = projects, config_file is None
-        # Hosted Mem0 keeps a text once for each user_id, so each project gets its own user_id. No
-        # other kind of id works alike in hosted Mem0 and in the library.
+        # Give each project its own user_id. Hosted Mem0 deduplicates texts within a user_id, so
+        # projects that shared one could not both store the same text. Mem0's other kinds of id
+        # behave differently in the hosted service and in the self-run library.
         self._scopes = [{"user_id": f"{self._user}-{project}"} for project in projects]
         self._filter = SecretFilter(store)
         settings = _read_settings(config_file) if config_file else {"api_key": _hosted_key(host)}
@@ -161,7 +165,10 @@ class Mem0:
             time.sleep(retry_after or pause)
 
     def _failure(self, error: BaseException, status: int, retry_after: int) -> PeerError:
-        """Word an error of Mem0's without any key, and decide whether it ends the run."""
+        """Convert an error from Mem0 to a `PeerError`, with API keys removed from its message.
+
+        The result is an `UnreachableError`, which ends the sync, if later calls would fail too.
+        """
         kind = f"{type(error).__name__} {getattr(error, 'error_code', '')}"
         if re.search("Timeout|NET_TIMEOUT", kind):
             return UnreachableError(
@@ -171,7 +178,9 @@ class Mem0:
             duration = f" for {retry_after:,} s" if retry_after else ""
             return UnreachableError(f"Mem0's rate limit is reached{duration}.")
         text = str(error)
-        if type(error).__module__.startswith("pydantic"):  # its own message repeats the settings
+        # Build the message from the individual faults, since pydantic's own message quotes the
+        # settings, which may hold API keys.
+        if type(error).__module__.startswith("pydantic"):
             faults: list[Any] = getattr(error, "errors", list)()
             text = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in faults)
         for secret in self._secrets:
@@ -183,15 +192,17 @@ class Mem0:
         return RefusedError(message, status)
 
     def items(self) -> list[Any]:
-        """List the items of the projects' scopes, and of the first release's shared scope.
+        """Return the items under the projects' user_ids, and under the single user_id of old syncs.
 
-        The list must be complete, because an entry that it lacks would be sent a second time.
+        budmem's first release used one user_id for all projects. The list must be complete, because
+        an entry that is missing from it would be sent a second time.
         """
         shared = {"user_id": self._user}
         if self.hosted:
             ours = ({"AND": [shared, {"metadata": {"project_id": each}}]} for each in self.projects)
             return self._pages({"OR": [*ours, *self._scopes]})
-        # The library's vector stores do not agree on OR, or on how to filter by metadata.
+        # Query each user_id separately, since the vector stores of self-run Mem0 differ in their
+        # support for OR and for metadata filters.
         return [item for scope in (shared, *self._scopes) for item in self._all_at_once(scope)]
 
     def _listing(self, **options: Any) -> dict[str, Any]:
@@ -201,7 +212,7 @@ class Mem0:
         return answer
 
     def _pages(self, filters: Mapping[str, Any]) -> list[Any]:
-        """List every page, dropping the repeats that come when somebody adds an item meanwhile."""
+        """Return the items of all pages, without the duplicates that concurrent adds can cause."""
         found: dict[str, Any] = {}
         for page in count(1):
             answer, known = self._listing(filters=filters, page=page, page_size=_PAGE), len(found)
@@ -214,7 +225,10 @@ class Mem0:
         return list(found.values())
 
     def _all_at_once(self, filters: Mapping[str, Any]) -> Any:
-        """List a scope of the library, which has no pages: ask for more until not all is used."""
+        """Return all the items that match `filters` in self-run Mem0, which has no pagination.
+
+        Repeat the query with a larger `top_k` until it returns fewer items than were asked for.
+        """
         top_k = _FIRST_TOP_K
         while len(results := self._listing(filters=filters, top_k=top_k)["results"]) >= top_k:
             top_k *= 4
@@ -225,7 +239,11 @@ class Mem0:
         return Receipt.of(self._call(add, repeatable=False))
 
     def settle(self, receipts: dict[str, Receipt]) -> None:
-        """Renew the receipts of queued adds until all are done, or one time-out has passed."""
+        """Poll Mem0 about each queued add, and update its receipt in `receipts`.
+
+        Stop when no add is queued any more, when a call fails, or after `mem0_timeout` seconds in
+        all.
+        """
         deadline = time.monotonic() + (self._seconds or math.inf)
         with suppress(PeerError):
             for key, first in receipts.items():
@@ -235,7 +253,7 @@ class Mem0:
                         time.sleep(_POLL_SECONDS)
 
     def _event(self, name: str) -> Any:
-        """Ask about a queued add. Mem0's client has no method for that."""
+        """Fetch a queued add's status over HTTP, since Mem0's client has no method for that."""
         return self._mem0.client.get(f"/v1/event/{quote(name, safe='')}/").raise_for_status().json()
 
     def update(self, item_id: str, text: str, metadata: dict[str, Any]) -> None:
@@ -251,10 +269,11 @@ class Mem0:
             self._call(partial(self._erase_history, item_id))
 
     def _erase_history(self, item_id: str) -> None:
-        """Take a deleted item out of the library's history, which keeps every text that it had."""
+        """Erase a deleted item from self-run Mem0's history database, which keeps its old texts."""
         with closing(sqlite3.connect(self._mem0.config.history_db_path)) as db, db:
             db.execute("PRAGMA secure_delete = ON")
-            if db.execute("PRAGMA table_info(history)").fetchall():  # none if it is kept in memory
+            # The table does not exist if Mem0 keeps its history in memory.
+            if db.execute("PRAGMA table_info(history)").fetchall():
                 db.execute("DELETE FROM history WHERE memory_id = ?", (item_id,))
 
     def close(self) -> None:
@@ -280,8 +299,9 @@ def _refusal(error: BaseException) -> tuple[int, int]:
 
 
 def _import_library() -> Any:
-    os.environ["MEM0_TELEMETRY"] = "False"  # read once, on import
-    # The library logs the errors that it raises, with whatever a server put in them.
+    os.environ["MEM0_TELEMETRY"] = "False"  # Mem0 reads this once, so set it before the import
+    # Silence Mem0's logger. It logs each error that it raises, with the server's response
+    # unfiltered.
     logger = logging.getLogger("mem0")
     logger.addHandler(logging.NullHandler())
     logger.propagate = False
@@ -317,7 +337,8 @@ def _read_settings(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InvalidInputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        # YAML's own message quotes the line, which may hold a key.
+        # Report only the line number: the YAML parser's own message quotes the line, which may hold
+        # an API key.
         mark = getattr(error, "problem_mark", None)
         line = mark.line + 1 if mark else getattr(error, "lineno", 1)
         raise InvalidInputError(f"{path}:{line} is not valid JSON or YAML.") from None
@@ -329,7 +350,10 @@ def _read_settings(path: Path) -> dict[str, Any]:
 
 
 def _secrets_in(settings: dict[Any, Any], depth: int = 5) -> Iterator[str]:
-    """Yield the values whose names suggest a key. `depth` ends a loop of YAML references."""
+    """Yield the values in nested settings whose names suggest a secret, such as an API key.
+
+    `depth` limits the recursion, since YAML aliases can form a cycle.
+    """
     for name, value in settings.items():
         if isinstance(value, dict) and depth:
             yield from _secrets_in(value, depth - 1)

@@ -16,7 +16,11 @@ Author = Literal["user", "other", "unknown"]
 
 
 def follow_turns(store: Store, event: Event) -> None:
-    """Note where a conversation stands. Only prompts that follow a stop are in doubt."""
+    """Record when a turn ends, and flag the next prompt as possibly not written by the user.
+
+    Some agents submit an end-of-turn hook's text as if it were the user's next prompt. Only a
+    prompt that follows a stop event can be such a text. For other agents this does nothing.
+    """
     if not event.relays_hooks:
         return
     agent = event.key
@@ -47,7 +51,10 @@ def of_prompt(store: Store, event: Event, words: str) -> Author:
 
 
 def of_ended_turn(turn: sessions.Turn, stop: Event) -> Author:
-    """Who wrote the prompt that was in doubt, as the stop that follows it tells."""
+    """Return who wrote a turn's prompt, using the stop event that ends the turn.
+
+    This is for a prompt that could have come from either the user or an end-of-turn hook.
+    """
     began_with_another = bool(stop.prompt) and derived_id(stop.prompt) != turn.doubted_prompt
     if stop.was_continued or began_with_another:
         return "other"

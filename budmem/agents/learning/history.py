@@ -24,25 +24,32 @@ from budmem.store.local.read_turns import Bookmark, Ledger, Listed
 
 log = logging.getLogger(__name__)
 
-# The most that one scan puts in the inbox. The turns of further candidates still come in a batch.
+# The most candidate lessons that one scan puts in the inbox. Lessons past this limit are not lost,
+# since their turns are still shown to the agent in a later batch.
 MOST_CANDIDATES = 1000
-_TURNS_AT_ONCE = 20_000  # which bounds the memory of a scan, and how long it locks the ledger
+# A scan writes turns to the database in groups of this size, which bounds its memory use and how
+# long it locks the database.
+_TURNS_AT_ONCE = 20_000
 
-ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
-# Counting stops after this much processor time, however large the transcripts are.
+# Suggest `flush --history` once this many turns are unread. About one real turn in ten holds a
+# lesson.
+ENOUGH_TURNS = 30
+# The CPU time allowed for counting unread turns, however large the transcripts are: when a session
+# starts, and in a status report.
 SECONDS_AT_START = 0.05
 _SECONDS_IN_STATUS = 0.5
-# The clock is read only between turns, so this bounds how much of one transcript is read.
+# Counting unread turns reads at most this many bytes of a transcript for each second allowed. The
+# deadline alone is not enough, since it is checked only between turns.
 _BYTES_A_SECOND = 200_000_000
 
 
 class FoundConversation(NamedTuple):
-    """A conversation as it is now."""
+    """A past conversation with an agent, with its current size and modification time."""
 
     client: Client
     source: Conversation
     name: str  # stays the same when an agent archives, compresses or copies the transcript
-    changed: float  # in seconds
+    changed: float  # when it last changed, as a Unix timestamp
     size: int  # in bytes, or 1 for a conversation in a database
 
     @property
@@ -59,7 +66,10 @@ class FoundConversation(NamedTuple):
         )
 
     def resume_at(self, bookmark: Bookmark) -> int:
-        """The offset from which the turns are new. It is 0 if the transcript was written anew."""
+        """Return the offset at which to resume reading, or 0 if the transcript was rewritten.
+
+        A rewrite is detected by a checksum of the bytes just before the bookmark.
+        """
         return bookmark.resume if bookmark.mark == self.mark(bookmark.resume) else 0
 
     def mark(self, offset: int) -> str:
@@ -70,10 +80,10 @@ class FoundConversation(NamedTuple):
 
 @dataclass
 class Scan:
-    """What listing the new turns has found."""
+    """The totals and candidate lessons from one scan of conversations for new turns."""
 
     conversations: list[FoundConversation]
-    read: Counter[str] = field(default_factory=Counter)  # conversations, by their agent's title
+    read: Counter[str] = field(default_factory=Counter)  # conversations read, for each agent
     size: int = 0  # in bytes
     skipped: Counter[str] = field(default_factory=Counter)  # lines that are "damaged" or "too long"
     candidates: dict[Candidate, None] = field(default_factory=dict)
@@ -113,9 +123,10 @@ def _found(client: Client, source: Conversation) -> FoundConversation:
 def scan(
     project: Project, ledger: Ledger, progress: Callable[[int, int], None], *, dry_run: bool = False
 ) -> Scan:
-    """List the turns that are new since the last scan.
+    """Record in `ledger` the user's turns that are new since the last scan, and return totals.
 
-    A dry run moves no bookmark, so that the next scan finds its candidates again.
+    A dry run does not save how far each transcript was read, so the next scan reads the same turns
+    and finds their candidate lessons again.
     """
     by_age = sorted(conversations(project), key=lambda each: each.changed)
     latest_copies = {each.name: each for each in by_age}
@@ -165,7 +176,7 @@ def _scan_one(
             if len(listed) == _TURNS_AT_ONCE:
                 ledger.add(found.name, listed)
                 listed = []
-    finally:  # a compressed transcript that breaks off still gives the turns before the break
+    finally:  # even if a compressed transcript is truncated, record the turns read before the error
         ledger.add(found.name, listed)
     result.read[found.client.TITLE] += 1
     result.size += max(0, found.size - start)
@@ -173,7 +184,7 @@ def _scan_one(
 
 
 class Unread(NamedTuple):
-    """How many of the user's turns no agent has read for lessons."""
+    """A count of the user's past turns that no agent has yet searched for lessons."""
 
     turns: int
     is_exact: bool  # False if counting ran out of time
@@ -195,14 +206,18 @@ class Unread(NamedTuple):
 def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
     if store.personal:
         return Unread(0, is_exact=True)
-    # `doctor` reports a ledger that is damaged.
+    # If the database of read turns cannot be used, return an inexact 0 without a warning. `budmem
+    # doctor` reports a damaged database.
     with suppress(BudmemError), read_turns.ledger(store, timeout=2 * seconds) as ledger:
         return _count(store, ledger, seconds)
     return Unread(0, is_exact=False)
 
 
 def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
-    """Count the ledger's unread turns and those typed since, without recording anything."""
+    """Count the unread turns in `ledger`, plus those typed since the last scan. Write nothing.
+
+    Counting stops after `seconds` of CPU time, and the result is then marked as inexact.
+    """
     listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
     project = project_of(store)._replace(deadline=time.process_time() + seconds)
     new: set[str] = set()

@@ -22,13 +22,17 @@ from budmem.store.local.read_turns import Bookmark, Ledger, Progress
 
 log = logging.getLogger(__name__)
 
-# This much of the end of an agent's answer is filtered for secrets. A secret that reaches into the
-# answer's last words lies whole within this many characters.
+# How many characters at the end of an agent's answer go through the secret filter. Only the
+# answer's last few words are quoted, but the filter needs this much context to see the whole of a
+# secret that overlaps them.
 _FILTERED_END = 20_000
 
 
 def next_batch(store: Store, ledger: Ledger, conversations: Sequence[FoundConversation]) -> Batch:
-    """The newest conversation comes first, and its turns in order."""
+    """Return the next batch of the user's unread turns, for an agent to search for lessons.
+
+    The newest conversation comes first, and within a conversation the oldest turn comes first.
+    """
     quotes, reached = fitting(_unread_quotes(store, ledger, conversations))
     left = ledger.unread_count() - sum(each.is_read for each in reached)
     return Batch(quotes, ledger.open_batch(reached), left) if quotes else Batch([], None, 0)
@@ -39,15 +43,17 @@ def _unread_quotes(
 ) -> Iterator[tuple[Quote, Progress]]:
     secrets, forgotten = SecretFilter(store), hashlist.read(store, hashlist.FORGOTTEN)
     for found, turn, words, parts_read in _unread_turns(ledger, conversations):
-        # The filter comes first, since a cut could take away what shows a value to be a secret.
+        # Hide secrets before shortening the text, since shortening could remove the context by
+        # which the filter recognises a secret.
         text = batches.without_pastes(_without_forgotten(secrets.hide(turn.text), forgotten))
         before = batches.last_words(secrets.hide(turn.before[-_FILTERED_END:]))
         day = date.fromtimestamp(turn.time or found.changed).isoformat()
         group = f"Conversation {found.name} with {found.client.TITLE}, {day}"
         details = {"conversation": found.name, "client": found.client.TITLE, "day": day}
         parts, count = list(batches.parts(text)), ledger.times_said(words)
-        # The last part always comes, even if a change of the filter's settings has made the parts
-        # fewer.
+        # Skip the parts of a long turn that were already read, but always yield the last part,
+        # which marks the turn as read. A change to the secret filter's settings can leave a turn
+        # with fewer parts than were recorded as read.
         for number, part in islice(enumerate(parts, 1), min(parts_read, len(parts) - 1), None):
             if number == 1:
                 quote = Quote(part, group, before=before, count=count, details=details)
@@ -61,7 +67,11 @@ def _unread_quotes(
 def _unread_turns(
     ledger: Ledger, conversations: Sequence[FoundConversation]
 ) -> Iterator[tuple[FoundConversation, TypedTurn, str, int]]:
-    """Each text once, with its hash and the number of its parts that have been read."""
+    """Yield the unread turns, newest conversation first, skipping repeats of the same text.
+
+    Each tuple has the conversation, the turn, the hash of its text, and how many parts of the turn
+    were already read in earlier batches.
+    """
     starts, bookmarks = ledger.unread_starts(), ledger.bookmarks()
     unread = [each for each in conversations if each.name in starts]
     unread.sort(
@@ -70,7 +80,8 @@ def _unread_turns(
     given: set[str] = set()
     for found in unread:
         try:
-            # Given a counter, `turns` parses the agent's lines too.
+            # Passing a counter makes `turns` parse every line, including the agent's, so that each
+            # turn comes with the agent's answer before it.
             for turn in found.turns(starts[found.name], Counter()):
                 key, words, _ = found.listed(turn)
                 parts_read = None if words in given else ledger.parts_read(key)
@@ -82,7 +93,10 @@ def _unread_turns(
 
 
 def _without_forgotten(text: str, forgotten: set[str]) -> str:
-    """What the user had budmem forget is not offered as a lesson again."""
+    """Replace whatever the user deleted with `budmem forget` by "[forgotten]" in a turn's text.
+
+    This keeps it from being proposed as a lesson again. `forgotten` has the deleted texts' hashes.
+    """
     if forgotten:
         for said in (text, *(candidate.text for candidate in find_in_message(text))):
             if fingerprint(said) in forgotten:
@@ -91,14 +105,14 @@ def _without_forgotten(text: str, forgotten: set[str]) -> str:
 
 
 def agents_notes(store: Store, project: Project) -> list[Candidate]:
-    """Return the notes that an agent has kept on a project in a memory of its own.
+    """Return the notes in an agent's built-in memory for a project, as candidates for the inbox.
 
-    An agent may give two projects one folder, so a note can be another project's.
+    An agent may use the same memory folder for two projects, so a note can be another project's.
     """
     found = []
     for folder in clients.memory_folders(project):
         try:
-            # Private notes are read too, because the inbox stays in this clone.
+            # Read notes that git ignores too. They only go to the inbox, which is never committed.
             rows = sources.read_path(store, folder, include_private=True)
         except BudmemError as error:
             log.warning("%s", error)

@@ -19,12 +19,17 @@ from budmem.store.local import inbox, sessions, undo_log
 from budmem.store.local.inbox import Item
 from budmem.writing.drafts import Draft
 
-_MOST_FROM_A_PROMPT = 50  # learnings. Each is compared with the store while the user waits.
+# The most learnings taken from one prompt. Each is compared with the store while the user waits.
+_MOST_FROM_A_PROMPT = 50
 _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
 
 
 def from_prompt(corpus: Corpus, event: Event, words: str, found: Sequence[Candidate]) -> Reply:
-    """Take in the learnings that were found in a prompt's words, if the user may have typed it."""
+    """Save the learnings in `found` that the user asked to save, and put the rest in the inbox.
+
+    If the prompt is not the user's, do nothing. If its author is not known yet, all the learnings
+    wait in the inbox until the turn ends. `words` is the prompt without pasted or injected text.
+    """
     author = authors.of_prompt(corpus.store, event, words)
     if author == "other":
         return Reply()
@@ -34,7 +39,8 @@ def from_prompt(corpus: Corpus, event: Event, words: str, found: Sequence[Candid
     if author == "user":
         reply = _learn(corpus, event, marked, unmarked)
     else:
-        with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
+        # Ignore a failure of the inbox, so that the agent still gets its notes for this prompt.
+        with suppress(BudmemError):
             reply = _hold_until_stop(corpus, event, marked, unmarked)
     said = [reply.for_user]
     if len(words) > learnings.MOST_READ:
@@ -111,7 +117,11 @@ def _hold_until_stop(
 
 
 def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
-    """Save, offer or withdraw the learnings that waited in the inbox for the end of their turn."""
+    """Handle the learnings that waited in the inbox until their prompt's author was known.
+
+    If the user wrote the prompt, save those that it asked to save. If the author is still unknown,
+    have the agent ask the user about them. If a hook wrote it, remove them from the inbox.
+    """
     author = authors.of_ended_turn(turn, event)
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
     if author == "user":
@@ -120,7 +130,9 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
         return _learn(corpus, event, marked, unmarked)
     if author == "unknown":
         return Reply(status_block.status(status_block.offer(items)))
-    # As "saved", a hook's text does not come back from a transcript, but the user can still say it.
+    # A hook wrote the prompt. Record its learnings as "saved" rather than "declined": both stop
+    # them from being picked up again from the transcript, but "saved" lets the user say the same
+    # later.
     inbox.settle(corpus.store, turn.added, "saved")
     return Reply()
 
@@ -129,14 +141,18 @@ def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult]:
     from budmem.writing.intake import admit_all
 
     try:
-        # A hook's corpus leaves the rule files out, but a new text is compared with them too.
+        # Hooks open the corpus without reading the rule files. Turn that on here, since a new text
+        # must be compared with their rules too.
         return admit_all(replace(corpus, reads_rules=True), [Draft(text) for text in texts])
     except StoreError as error:
         return [AddResult("refused", error=error)] * len(texts)
 
 
 def _describe(result: AddResult, write_id: str) -> str:
-    """Say what became of a text. Nothing is said here of one that goes to the inbox."""
+    """Return a message for the user on the result of saving a text.
+
+    Return "" for a text that resembles or contradicts an entry, which goes to the inbox instead.
+    """
     entry = result.entry
     if entry is None:
         return f"budmem did not save a learning. {result.error}" if result.error else ""
@@ -152,9 +168,10 @@ def _describe(result: AddResult, write_id: str) -> str:
 def _settle_or_hold(
     corpus: Corpus, texts: Sequence[str], results: Sequence[AddResult]
 ) -> list[Item]:
-    """Mark the stored texts as saved, and put those that may yet be saved in the inbox.
+    """Update the inbox after an attempt to save texts, and return the items newly put in it.
 
-    The mark keeps a transcript from bringing a text back after an undo.
+    A text that was stored is recorded as saved, so that reading the transcript does not propose it
+    again after an undo. A text that needs a decision, or could not be written, goes in the inbox.
     """
     secrets, stored, held = SecretFilter(corpus.store), [], []
     for text, result in zip(texts, results, strict=True):

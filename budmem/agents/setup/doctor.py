@@ -31,19 +31,20 @@ from budmem.store.local import inbox, state
 from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
 
-# Each extra, with the command that needs it and the modules that it brings.
+# For each optional extra of the package: the command that needs it, and the modules it installs.
 _NEEDED_BY = {
     "mcp": ("budmem mcp", ["mcp"]),
     "mem0": ("budmem sync mem0", ["mem0"]),
     "ui": ("budmem ui", UI_MODULES),
 }
-# A question, its answer, and a sentence that has nothing to do with either.
+# Sentences to test the embedding model with: a question, its answer, and an unrelated sentence.
 _SAMPLES = [
     "Which library do we use for logging?",
     "Write log messages with structlog.",
     "Water the tomatoes early in the morning.",
 ]
-_EMBEDDED_IN_PASSING = 50  # entries without vectors that the next search takes care of
+# Up to this many entries without vectors are not reported, since the next search embeds them.
+_EMBEDDED_IN_PASSING = 50
 
 
 class Diagnosis(NamedTuple):
@@ -70,7 +71,8 @@ def examine(locate: Callable[[], Path]) -> Iterator[Diagnosis]:
         yield from _git(store)
     base = location.find_repo(Path.cwd()) or Path.cwd()
     is_on = not store or store.config.hooks
-    # The default agent is always checked, with its skill and its hooks apart.
+    # Check the default agent even if nothing shows that it is used, and report its skill and its
+    # hooks separately.
     yield _install("skill", base, clients.DEFAULT, is_on=is_on)
     yield _install("hooks", base, clients.DEFAULT, is_on=is_on)
     for name in clients.NAMES[1:]:
@@ -231,9 +233,10 @@ def _git(store: Store) -> Iterator[Diagnosis]:
 
 
 def _install(label: str, base: Path, name: str, *, is_on: bool) -> Diagnosis:
-    """Check an agent's install: only its `skill` or its `hooks` if `label` says so, or else both.
+    """Check that budmem is installed and enabled for the agent `name`.
 
-    `is_on` is budmem's own setting `hooks`.
+    If `label` is "skill" or "hooks", check only that part, and otherwise both. `is_on` is the value
+    of budmem's own setting `hooks`.
     """
     client, scope = clients.named(name), install.installed_scope(base, name)
     command = f"budmem install --client {name}"
@@ -243,7 +246,7 @@ def _install(label: str, base: Path, name: str, *, is_on: bool) -> Diagnosis:
     off = install.switched_off(base, name) if is_on else install.SWITCHED_OFF
     obstacles = [off] if label != "skill" else []
     reminder = None
-    if scope:  # otherwise the plugin has the files
+    if scope:  # without a scope, budmem is installed as a plugin, and has no files to check here
         parts = install.parts_of(scope, [name])
         parts = {"skill": parts[:1], "hooks": parts[1:]}.get(label, parts)
         if scope.is_user:
@@ -260,7 +263,7 @@ def _install(label: str, base: Path, name: str, *, is_on: bool) -> Diagnosis:
         match client.SETUP.is_approved(scope):
             case False:
                 obstacles.append(client.SETUP.approval)
-            case None:  # budmem cannot see the approval, and does not count it as missing
+            case None:  # unknown whether the user approved the hooks: remind them, but report "ok"
                 reminder = client.SETUP.approval
     message = " ".join(filter(None, [f"Installed for {client.TITLE}.", *obstacles, reminder]))
     return Diagnosis(label, "note" if any(obstacles) else "ok", message)

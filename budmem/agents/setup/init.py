@@ -1,4 +1,4 @@
-"""Start a store or set a clone up for one, and find what else the repository can be given."""
+"""Create a store or set a clone up for one, and find what else budmem could use or set up."""
 
 import os
 import shlex
@@ -28,7 +28,7 @@ _MOST_SERVICES = 12
 
 
 class Discovery(NamedTuple):
-    """Things of one kind that a repository has, and the command that puts them to use."""
+    """What `init` found of one kind, such as rule files, and the command that makes use of it."""
 
     kind: str
     found: list[str]
@@ -36,19 +36,22 @@ class Discovery(NamedTuple):
 
 
 def create(store: Store, services: Sequence[str], *, team: bool) -> list[str]:
-    """Write what a store and its merge driver lack, and return the files that changed."""
+    """Create the store's missing files and set up its merge driver. Return the changed files."""
     names = accepted(store, SecretFilter(store), {"services": services})["services"]
     changed = writer.create_store(store, names) + driver_setup.set_up(store)
     return changed + team_logs.enable(store) if team else changed
 
 
 def discover(corpus: Corpus) -> Iterator[Discovery]:
-    """Yield what a project has and budmem does not use yet. The list of a kind may be empty."""
+    """Yield what the project has that budmem does not use yet, one `Discovery` for each kind.
+
+    A kind is yielded even if nothing of it was found.
+    """
     store = corpus.store
     unshared = {
         file.path for file in corpus.index.rule_files() if file.names and not file.is_shared
     }
-    with suppress(GitError):  # without git, `import --rules` will say what is wrong
+    with suppress(GitError):  # ignore a git failure: `import --rules` will report it
         unshared -= private_paths(store, unshared)
     by_depth = sorted(unshared, key=lambda path: (path.count("/"), path))
     yield Discovery("rule files", by_depth, "budmem import --rules")
@@ -75,7 +78,10 @@ def discover(corpus: Corpus) -> Iterator[Discovery]:
 
 
 def lacks_git_hook(store: Store) -> bool:
-    """Whether commits are not checked, and the hook would be written inside this repository."""
+    """Whether budmem's pre-commit hook is missing, and would be installed inside this repository.
+
+    It is False if `core.hooksPath` points outside the repository.
+    """
     with suppress(BudmemError, OSError):
         if store.repo:
             named = os.path.expanduser(git.setting(store.repo, "core.hooksPath"))
@@ -94,17 +100,21 @@ def _is_seen(store: Store, name: str) -> bool:
 
 
 def _lacks_budmem(store: Store, name: str) -> bool:
-    """A new clone has the committed hooks, but may lack an agent's local settings."""
+    """Whether `budmem install` still has something to do for the named agent.
+
+    Hooks in the project are not enough: a new clone has the committed hooks, but may lack the
+    agent's uncommitted local settings.
+    """
     scope = InstallScope(store.base)
     if install.installed_scope(store.base, name) != scope:
         return not install.is_installed(store.base, name)
-    with suppress(BudmemError, OSError):  # the install will say what is wrong
+    with suppress(BudmemError, OSError):  # on an error, suggest the install, which will report it
         return bool(install.plan(scope, install.parts_of(scope, [name])))
     return True
 
 
 def _services(store: Store) -> list[str]:
-    """Return the folders, one or two levels down, that are built or shipped on their own."""
+    """Return the names of likely services: folders one or two levels down with a build manifest."""
     globs = [f":(glob){depth}/{name}" for depth in ("*", "*/*") for name in _MANIFESTS.split()]
     with suppress(GitError):
         paths = git.files(store.folder, *globs, untracked=True) if store.repo else []

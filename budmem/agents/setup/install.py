@@ -43,7 +43,10 @@ def plan(scope: InstallScope, parts: Sequence[InstallPart]) -> list[Edit]:
 
 
 def uninstall(scope: InstallScope, names: Sequence[str] = ()) -> list[Edit]:
-    """Take budmem out of the named agents, or of all. What another agent needs stays."""
+    """Uninstall budmem from the named agents, or from all, and return the edits that were made.
+
+    A file is kept if an agent that stays installed also needs it.
+    """
     names = names or clients.NAMES
     staying = [name for name in clients.NAMES if name not in names and _has_hooks(scope, name)]
     needed = {part.path for part in parts_of(scope, staying, mcp=True)}
@@ -79,7 +82,7 @@ def has_signs(base: Path, name: str) -> bool:
 
 
 def switched_off(base: Path, name: str) -> str | None:
-    """Return a sentence on the agent's own setting that switches its hooks off, if it has one."""
+    """Return a message naming the agent's own setting that disables its hooks, or None."""
     client = clients.named(name)
     for key, off in client.SETUP.off_switches.items():
         value = settings_files.setting(client.SETUP.settings(base), *key.split("."))
@@ -101,7 +104,7 @@ def why_hooks_are_off(store: Store) -> list[str]:
 
 
 def ignored_by_git(scope: InstallScope, parts: Iterable[InstallPart]) -> str | None:
-    """Return a sentence on the files of an install that git keeps from teammates, if any."""
+    """Return a warning if git ignores installed files that teammates need, or else None."""
     shared = [
         part.path.relative_to(scope.base).as_posix()
         for part in parts
@@ -118,7 +121,10 @@ def _has_hooks(scope: InstallScope, name: str) -> bool:
 
 
 def _real(scope: InstallScope, part: InstallPart) -> Path:
-    """Return a part's file with its links resolved, which may not lead out of its checkout."""
+    """Return the path of a part's file with symlinks resolved.
+
+    In a project install, raise `StoreError` if a symlink leads out of the checkout.
+    """
     if scope.is_user:
         return file_edits.confined(part.path, None)
     is_here = part.path.is_relative_to(scope.base)
@@ -153,7 +159,10 @@ def _edits(
 
 
 def _set_aside(skill: Edit) -> Edit:
-    """Keep somebody else's skill of budmem's name, for an uninstall to put back."""
+    """Return the edit that backs up an existing SKILL.md that budmem did not write.
+
+    The install overwrites that file, and an uninstall restores it from the backup.
+    """
     path = skill.path.with_name(_EARLIER_SKILL)
     if path.is_symlink() or file_edits.read(path) not in (None, skill.old):
         problem = f"{skill.path} is not budmem's, and {_EARLIER_SKILL} is taken. Move one of them."
@@ -170,7 +179,11 @@ def _put_back(skill: Edit) -> list[Edit]:
 
 
 def _exclusion(scope: InstallScope, local: InstallPart, *, is_wanted: bool) -> list[Edit]:
-    """Return the edit, if one is needed, that has git ignore a local file or no longer so."""
+    """Return the edit that adds a local settings file to .git/info/exclude, or removes it.
+
+    `is_wanted` says whether git should ignore the file. The list is empty if nothing needs
+    changing.
+    """
     if not (scope.base / ".git").exists():
         return []
     path = (location.common_dir(scope.base) / "info/exclude").resolve()
@@ -184,9 +197,10 @@ def _exclusion(scope: InstallScope, local: InstallPart, *, is_wanted: bool) -> l
 
 
 def _as_in_git(scope: InstallScope, edit: Edit) -> Edit:
-    """Restore a file's staged text, if the edit's result says the same.
+    """Make an uninstall's edit restore the file as staged in git, if the settings are equivalent.
 
-    Only git remembers whether an empty list or file was there before the install.
+    An uninstall removes the lists and files that it leaves empty. Only git's version shows whether
+    they were already there, empty, before the install.
     """
     with suppress(GitError, UnicodeDecodeError):
         if not scope.is_user:
@@ -196,7 +210,10 @@ def _as_in_git(scope: InstallScope, edit: Edit) -> Edit:
 
 
 def _remove_empty_folders(folder: Path, top: Path) -> None:
-    """Remove the empty folders that an install makes. A skill's folder may hold a store."""
+    """Remove `folder` and its parents below `top`, while they are of a kind that an install makes.
+
+    Stop at the first folder that is not empty: a skill's folder, for one, may also hold a store.
+    """
     with suppress(OSError):
         while folder != top and (
             folder.name.startswith(".")
@@ -208,7 +225,10 @@ def _remove_empty_folders(folder: Path, top: Path) -> None:
 
 
 def pointer(base: Path, name: str, store: Path) -> Edit:
-    """Add a block to a rule file that tells the agent of a teammate without budmem of MEMORY.md."""
+    """Return the edit that adds a short block about MEMORY.md to the rule file `name`.
+
+    The block lets the agent of a teammate who has not installed budmem find the memory.
+    """
     path = file_edits.confined(base / name, base)
     old = file_edits.read(path)
     text = old or ""
@@ -217,7 +237,8 @@ def pointer(base: Path, name: str, store: Path) -> Edit:
         f"This project's memory is in `{(folder / 'MEMORY.md').as_posix()}`, with daily logs in"
         f" `{(folder / 'memory').as_posix()}/`. Read it before you start."
     )
-    # Claude Code reads AGENTS.md only where there is no CLAUDE.md, so a new CLAUDE.md imports it.
+    # Claude Code reads AGENTS.md only if there is no CLAUDE.md. So a new CLAUDE.md gets an
+    # `@AGENTS.md` import, or creating it would hide the rules of AGENTS.md.
     if (
         name != "AGENTS.md"
         and (base / "AGENTS.md").is_file()
@@ -232,7 +253,10 @@ def pointer(base: Path, name: str, store: Path) -> Edit:
 
 
 def file_for_pointer(base: Path) -> str | None:
-    """Return the best file for a pointer, or None if a rule file mentions MEMORY.md already."""
+    """Return the name of the rule file that should point agents to MEMORY.md.
+
+    Return None if CLAUDE.md or AGENTS.md already mentions MEMORY.md.
+    """
     texts = dict(_pointer_texts(base))
     if any("MEMORY.md" in text for text in texts.values()):
         return None

@@ -16,7 +16,8 @@ from budmem.errors import StoreError
 from budmem.text import jsonc
 from budmem.text.lines import lf_or_crlf, with_block, without_bom
 
-OURS = "budmem install writes this file"  # each file that is copied whole says so
+# Every file that an install copies whole contains this phrase, which identifies it as budmem's.
+OURS = "budmem install writes this file"
 _TOML_SERVER = '[mcp_servers.budmem]\ncommand = "budmem"\nargs = ["mcp"]'
 
 
@@ -24,13 +25,14 @@ def put(part: InstallPart, text: str | None) -> str | None:
     if not isinstance(part.content, dict):
         if text is not None and OURS not in text and part.what != SKILL:
             raise _mend_first(part, "is not budmem's")
-        # Git may have given the old copy other line ends.
+        # Keep the existing file's line endings, since git may have converted them to CRLF.
         return part.content.read_text("utf-8").replace("\n", lf_or_crlf(text or ""))
     if part.path.suffix != ".toml":
         return _rewritten(part, text, _add)
     if _toml_server(part, text) is not None:
         return text
-    # A TOML editor would put the table between another table and that table's comment.
+    # Append the table as plain text. A TOML editing library would insert it between another table
+    # and that table's comment.
     appended = with_block(text or "", _TOML_SERVER)
     with suppress(StoreError):
         if _toml_server(part, appended) == MCP_SERVER:
@@ -42,7 +44,8 @@ def take(part: InstallPart, text: str | None) -> str | None:
     if not text:
         return text
     if not isinstance(part.content, dict):
-        # In a clone of budmem itself, the file may be a link to its own source.
+        # Delete the file if budmem wrote it, unless it is a symlink to the original that installs
+        # copy from, as it may be in a clone of budmem itself.
         return None if OURS in text and part.path.resolve() != part.content else text
     if part.path.suffix != ".toml":
         return _rewritten(part, text, _remove)
@@ -72,7 +75,8 @@ def _parsed(part: InstallPart, text: str | None) -> Settings:
     plain = without_bom(text or "")
     try:
         if part.path.suffix == ".json" and not part.comments and plain.strip():
-            json.loads(plain)  # this agent would fail on a comment or a trailing comma
+            # Require strict JSON, since this agent would fail on a comment or a trailing comma.
+            json.loads(plain)
         return settings_files.parse(plain, part.path)
     except (ValueError, RecursionError) as error:
         raise _mend_first(part, f"cannot be read: {error}") from None
@@ -89,7 +93,11 @@ def _toml_server(part: InstallPart, text: str | None) -> object:
 def _rewritten(
     part: InstallPart, text: str | None, change: Callable[[Settings, Any], None]
 ) -> str | None:
-    """Change the settings in a JSON text. The file goes if nothing but its head is left."""
+    """Apply `change` to the settings in a JSON text, and return the new text.
+
+    Return None, meaning that the file should be deleted, if it is left with no comments and only
+    the keys that a new file starts with (`part.head`).
+    """
     held = _parsed(part, text)
     wanted = _parsed(part, text) or dict(part.head)
     try:
@@ -103,7 +111,10 @@ def _rewritten(
 
 
 def _add(settings: Settings, content: Settings) -> None:
-    """Merge `content` into the settings. An MCP server that somebody has edited stays as it is."""
+    """Merge `content` into `settings` in place.
+
+    An existing "budmem" key, which is the MCP server's, is kept, since the user may have edited it.
+    """
     for key, wanted in content.items():
         if key == "budmem":
             settings.setdefault(key, wanted)
@@ -138,9 +149,11 @@ def _remove(settings: Settings, content: Settings) -> None:
 
 
 def _remove_rules(rules: list[Any], added: list[str]) -> None:
-    """An install appends its rules in order, so a rule before its first is the user's own.
+    """Remove from `rules` the permission rules that an install appended, which are `added`.
 
-    If none of the others follows that first rule, the list has been sorted since.
+    An install appends them in order, so a matching rule before `added[0]` is the user's own and is
+    kept. But if no other added rule follows `added[0]`, the list must have been sorted since, and
+    every matching rule is removed.
     """
     start = rules.index(added[0]) if added[0] in rules else 0
     if not any(rule in added for rule in rules[start + 1 :]):
@@ -149,15 +162,17 @@ def _remove_rules(rules: list[Any], added: list[str]) -> None:
 
 
 def _add_hook(items: list[Any], wanted: Settings) -> None:
-    """Give an event budmem's hook, unless its owner runs `budmem hook` in a way of their own.
+    """Add budmem's hook to an event's list, unless a hook there already runs `budmem hook`.
 
-    A hook that an install wrote is replaced if it differs in anything but its time-out.
+    A hook from an earlier install is replaced if its matcher or command is out of date. A changed
+    timeout is kept, and so is a command that the user wrote.
     """
 
     def is_outdated(item: Settings, hook: object) -> bool:
         return _is_ours(hook) and _essence(item, hook) != _essence(wanted, *_hooks(wanted))
 
-    # Codex approves a hook by its place in the list, so other people's hooks must not move.
+    # Replace an outdated hook in place. Codex records the user's approval of a hook by its position
+    # in the list, so the other hooks must not move.
     for place, item in enumerate(items):
         if all(is_outdated(item, hook) for hook in _hooks(item)):
             items[place] = wanted
@@ -172,7 +187,10 @@ def _essence(item: Settings, hook: object) -> list[object]:
 
 
 def _remove_hooks(items: list[Any], must_go: Callable[[Settings, object], bool]) -> None:
-    """Remove hooks from an event's list, and spare the other hooks of a shared group."""
+    """Remove from an event's list the hooks for which `must_go(item, hook)` is true.
+
+    An item may be a group of several hooks. It is removed only when none of its hooks is left.
+    """
     for item in list(items):
         hooks = _hooks(item)
         hooks[:] = [hook for hook in hooks if not must_go(item, hook)]
@@ -185,10 +203,11 @@ def _is_ours(hook: object) -> bool:
     line = present(hook, "command", str)
     agent = re.search(r"--client (\w+)", line)
     lines = settings_files.hook_lines(agent[1] if agent else "")
-    # The second form is what Gemini CLI and Cursor have from an earlier install on Windows.
+    # The regular expression matches the command that earlier versions of budmem installed for
+    # Gemini CLI and Cursor on Windows.
     return line in lines or bool(re.fullmatch(r"budmem hook --client \w+; exit 0", line))
 
 
 def _hooks(item: object) -> list[Any]:
-    """Return the hooks of a group, or a list of the item if it is a hook itself."""
+    """Return the hooks in an item of an event's list: its "hooks" list, or else `[item]`."""
     return present(item, "hooks", list) or [item]

@@ -1,1 +1,1 @@
-"""What an agent is told unasked: entries, shared rule files, and what it has already."""
+"""Choose the entries and rules that hooks send to an agent, and track what it already has."""

@@ -1,4 +1,4 @@
-"""What an agent has from the rule files that its program loads, so that no hook gives it again."""
+"""Work out which rules an agent loads by itself, so that hooks do not send them again."""
 
 import fnmatch
 import os
@@ -19,14 +19,14 @@ from budmem.recall.links import covers
 from budmem.store import Store, rule_files
 from budmem.store.rule_files import RuleFile
 
-_PUBLISHED = "<!-- budmem"  # how the comments begin that `publish` writes
+_PUBLISHED = "<!-- budmem"  # the start of the HTML comments that `budmem publish` writes
 
 
 class LoadedRules:
-    """The rule files that an event's agent has loaded, or will load itself when they apply.
+    """The rule files that an event's agent has loaded, or will load by itself when they apply.
 
-    `paths` are the files that the agent is working on, from the git root. A folder is looked into
-    only when something depends on it, so the cost does not grow with the repository.
+    `paths` are the files that the agent is working on, relative to the git root. Folders are
+    searched for rule files lazily, so the cost does not grow with the size of the repository.
     """
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
@@ -36,9 +36,11 @@ class LoadedRules:
         self._from_root = cache(partial(from_root, corpus.store))
         self._indexed = {self._from_root(file.path): file for file in corpus.index.rule_files()}
         base, start = corpus.store.base, Path(os.path.realpath(event.project or corpus.store.base))
-        # Where the user started the agent, or the root of the other worktree that it has moved to.
+        # The folder where the user started the agent. If the agent has since moved to another
+        # worktree, use that worktree's root instead.
         self.start = start if _are_nested(start, base) else base
-        # The start as a path that a rule can be for, if it lies below the git root.
+        # The start folder relative to the git root, for matching against the paths that rules apply
+        # to. The list is empty unless that folder is below the git root.
         self.start_paths = [self._from_root(self.start)] if base in self.start.parents else []
         self._seen: set[Path] = set()
         # The loaded text of each file, by its path from the git root.
@@ -52,7 +54,10 @@ class LoadedRules:
         return self._loaded_text(path) == self._read(path)
 
     def among(self, entries: Sequence[Entry]) -> set[Entry]:
-        """The entries and rules that stand in a loaded file, or whose words do."""
+        """Return those of `entries` that the agent loads by itself.
+
+        Either the entry is in a file that the agent loads, or such a file has the same text.
+        """
         texts = {entry: fingerprint(entry.text) for entry in entries}
         twins = defaultdict(list)
         for rule in queries.rules_with_fingerprints(self._corpus.index, texts.values()):
@@ -73,33 +78,42 @@ class LoadedRules:
         return found
 
     def _is_in_loaded_file(self, entry: Entry) -> bool:
-        """Whether an entry lies in the loaded part of a rule file, or of an imported MEMORY.md."""
+        """Whether an entry's lines are within the part of its file that the agent loads.
+
+        The file is a rule file, or a MEMORY.md that a rule file includes with an `@path` import.
+        """
         if entry.is_from_outside:
             return False
         text = self._loaded_text(self._from_root(file_of(entry)))
         return text is not None and entry.end_line <= text.count("\n") + 1
 
     def _replaces(self, rule: Entry, entry: Entry) -> bool:
-        """Whether a loaded rule makes an entry needless: the words match, and so does the scope.
+        """Whether the agent loads `rule`, and it has the same text as `entry` and applies here too.
 
-        A rule that is loaded only with certain files cannot replace an entry that is for all files.
+        If so, the entry need not be sent. A rule that is limited to certain files counts only if
+        the entry is limited to the same files, or the agent is working on one of them.
         """
         here = [*self._paths, *self.start_paths]
         is_in_scope = not rule.links or rule.links == entry.links or applies_to(rule.links, here)
         return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
 
     def _loaded_text(self, path: str) -> str | None:
-        """Return as much of a file as the agent loads, by any of its names or importers."""
+        """Return the part of a file's text that the agent loads, or None if it does not load it.
+
+        The agent may reach the file through a symlink or another file's `@path` import, so the
+        folders of those are searched too.
+        """
         if path not in self._texts and (file := self._indexed.get(path)):
             scopes = filter(None, map(rule_files.scope_of, (*file.names, *file.imported_by)))
             self._look_in(self._store.base / scope.folder for scope in scopes)
         return self._texts.get(path)
 
     def _look_in(self, folders: Iterable[Path]) -> None:
-        """Record the texts that the agent loads from some folders."""
+        """Find the rule files that the agent loads from `folders`, and cache their text."""
         base = self._store.base
         for folder in folders:
-            # No agent loads from a folder that lies beside the one where it was started.
+            # Agents load rule files only from the folder where they were started, its ancestors and
+            # its descendants, so skip any other folder.
             if (
                 folder not in self._seen
                 and _are_nested(folder, self.start)
@@ -111,14 +125,17 @@ class LoadedRules:
                         self._load(name, loaded)
 
     def _matching(self, pattern: str) -> list[str]:
-        """Expand a name or a glob. A glob is tried on the index, so that no folder is listed."""
+        """Return the paths of the files that match a name or a glob.
+
+        A glob is matched against the rule files in the index, to avoid listing folders on disk.
+        """
         if "*" not in pattern:
             return [pattern] if os.path.isfile(self._store.base / pattern) else []
         names = (name for path, file in self._indexed.items() for name in (path, *file.names))
         return fnmatch.filter(names, pattern.replace("[", "[[]").replace("**/", "*"))
 
     def _load(self, name: str, loaded: Loaded) -> None:
-        """Record the text of one rule file, and of the files that it imports."""
+        """Cache the text that the agent loads from one rule file, and from its `@path` imports."""
         follow = partial(rule_files.follow_on_disk, self._store)
         if not (path := follow(name)):
             return
@@ -129,7 +146,8 @@ class LoadedRules:
         if loaded.follows_imports and "@" in text:
             for file in rule_files.with_imports({name: Scope()}, follow, self._read):
                 self._texts[file.path] = self._read(file.path)
-                # `with_imports` passes over a MEMORY.md, since that is no rule file.
+                # `with_imports` skips an imported MEMORY.md, since that is not a rule file. The
+                # agent loads it all the same, so add it here.
                 for imported in rule_file.imports(self._texts[file.path]):
                     beside = os.path.normpath(os.path.join(os.path.dirname(file.path), imported))
                     if imported.endswith(self._store.curated) and (memory := follow(beside)):
@@ -141,7 +159,7 @@ def _are_nested(one: Path, other: Path) -> bool:
 
 
 def from_root(store: Store, path: str | Path) -> str:
-    """A path from the git root, given one from the store or an absolute one."""
+    """Convert an absolute or store-relative path to one relative to the git root."""
     return os.path.relpath(os.path.join(store.root, path), store.base).replace(os.sep, "/")
 
 
@@ -151,7 +169,7 @@ def applies_to(links: Iterable[str], paths: Collection[str]) -> bool:
 
 def text_of(store: Store, path: str) -> str:
     """Return the text of a rule file, given its path from the git root."""
-    with suppress(StoreError):  # whoever indexes the file says why that fails
+    with suppress(StoreError):  # ignore a read error, which is reported when the file is indexed
         return rule_files.read_on_disk(store, path)
     return ""
 
@@ -161,9 +179,13 @@ def _have_same_words(rule: Entry, entry: Entry) -> bool:
 
 
 def _rules_in(text: str, entries: Sequence[Entry]) -> set[Entry]:
-    """Return the entries that are rules in a file that is not indexed, such as CLAUDE.local.md."""
+    """Return the entries that also appear as rules in `text`.
+
+    `text` is that of a rule file that is not in the index, such as CLAUDE.local.md.
+    """
     words = normalise(text)
-    # A rule may have been given its heading's words in front, but its end is as the file has it.
+    # Do a cheap substring test before parsing. The parser may prefix a rule with its heading, as
+    # "Heading: rule", so search only for the part after the last ": ".
     likely = [entry for entry in entries if normalise(entry.text).rpartition(": ")[2] in words]
     if not likely:
         return set()

@@ -17,22 +17,33 @@ from budmem.store import relatives
 from budmem.store.local import uses
 from budmem.text.lines import joined
 
-_MOST_FILES = 20  # of one patch
-_SHORT_PROMPT = 8  # words
+_MOST_FILES = 20  # the most files of one tool call for which notes are looked up
+# A prompt of up to this many words may also be searched together with an earlier turn.
+_SHORT_PROMPT = 8
 _EARLIER_TURNS = 3
-_SAMPLE = 10  # entries. In a large store, these few already show that the agent lacks some.
-_MOST_COMPARED = 500  # to compare more entries with what the agent has would save no time
-_FILLER = "filler"  # the occasion of an older entry that only filled the room at the start
+# How many entries to check first for any that the agent lacks. In a large store, this small sample
+# usually finds one, which saves checking the rest.
+_SAMPLE = 10
+# With this many entries or more, just search: checking whether the agent has them all would save no
+# time.
+_MOST_COMPARED = 500
+# The occasion recorded for an older entry that was sent at the start of a session only because
+# there was room to spare.
+_FILLER = "filler"
 
 
 @reconciled
 def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
-    """Return the notes that a conversation begins with, leaving room for the text `beside` them."""
+    """Return the notes to send when a conversation starts: shared rule files, then entries.
+
+    `beside` is other text that will go in the same reply, and so reduces the room for the notes.
+    """
     agent, excerpt = Agent(corpus, event), Excerpt()
     budget = _budget(event, corpus.store.config.context_budget, beside)
     rule_files, documents = shared_files.due(agent)
     if rule_files:
-        # Rule files go before the logs, but leave MEMORY.md up to half of the room.
+        # Shared rule files take priority over the daily logs, but up to half of the budget is
+        # reserved for MEMORY.md.
         for_curated = min(context.tokens_for_curated(corpus), budget // 2)
         shared_files.give(agent, excerpt, rule_files, budget - for_curated)
     room = max(budget - excerpt.tokens(may_grow=bool(documents)), 0)
@@ -45,7 +56,8 @@ def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
         return lacking
 
     notes = context.for_start(corpus, room, lacks)
-    # An older entry does not count as told, so that a later prompt can still bring it up.
+    # Older entries were included only because there was room. Record them under a separate key, so
+    # that they can be sent again when a later prompt is about them.
     agent.note(*(key_of(entry, _FILLER) for entry in notes.entries if is_older(entry)))
     agent.mark(entry for entry in notes.entries if not is_older(entry))
     shared_files.give(agent, excerpt, documents, budget - tokens(notes.text))
@@ -55,10 +67,14 @@ def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
 
 @reconciled
 def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
-    """Return the notes for a prompt, of which the user typed `words`."""
+    """Return the notes to send with a prompt, or "" if there are none.
+
+    `words` is the part of the prompt that the user typed. `beside` is other text that will go in
+    the same reply, and so reduces the room for the notes.
+    """
     agent = Agent(corpus, event)
-    # Each earlier turn has had its notes, unless the agent has since lost them, or began without
-    # hooks.
+    # Search with earlier turns only at the first prompt since the agent lost its context, or since
+    # hooks began to run. At any later prompt, the notes for the earlier turns were already sent.
     is_first = agent.note("prompted")
     rule_files = shared_files.on_request(agent)
     left = _left_to_give(agent, rule_files)
@@ -69,7 +85,9 @@ def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
             corpus, event.cwd, query, rule_files, agent.lacks, by_meaning=left == "news"
         )
         if choice.given or choice.known:
-            # A rule has no record of its occasions.
+            # The prompt is a follow-up if it matches an entry that was already sent for an earlier
+            # prompt. Leave rules of rule files out of this test, since it is not recorded why a
+            # rule was sent.
             known = [pick.hit.entry for pick in choice.known if not pick.hit.entry.is_rule]
             is_follow_up = agent.untold(known, "prompt") != known
             entries = choice.entries_for_follow_up if is_follow_up else choice.entries
@@ -79,10 +97,12 @@ def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
 
 
 def _left_to_give(agent: Agent, rule_files: Sequence[str]) -> Literal["news", "repeats", "nothing"]:
-    """Say what a prompt could bring. Loading the model is worth its time only for news.
+    """Return what a search could still find for the agent, so that a useless one can be skipped.
 
-    A repeat is an older entry that the agent had at the start, or a rule that it has loaded itself
-    and that may need a warning.
+    "news": there may be an entry that the agent does not have. Only this justifies the time to load
+    the embedding model. "repeats": there are only entries that it has but may be sent again, namely
+    older ones that were sent at the start, and rules that it loaded itself but that may need a
+    warning. "nothing": everything has been sent.
     """
     has_repeats = False
     for each in agent.corpus.stores:
@@ -99,7 +119,11 @@ def _left_to_give(agent: Agent, rule_files: Sequence[str]) -> Literal["news", "r
 
 
 def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
-    """Yield the prompt. If it is short, also yield it after each earlier turn, the latest first."""
+    """Yield the search queries to try for a prompt, each with the reason to log.
+
+    The first is the prompt itself. A short prompt is then tried with each recent turn of the user
+    prepended, the latest turn first.
+    """
     yield event.prompt, "prompt"
     if len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
         from budmem.agents.transcripts import last_turns
@@ -131,12 +155,14 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
     agent, excerpt = Agent(corpus, event, paths), Excerpt()
     shared_files.note_reading(agent)
     found = dict(pair for path in paths for pair in context.for_file(corpus, path))
-    # The choice ignores what was told, or every touch of a file would bring more of its service's
-    # entries. Entries from the start come again: the start did not say which files they are for.
+    # Pick the entries closest to the file first, and only then drop those already sent. In the
+    # other order, each use of a file would send a few more of its service's entries. Entries sent
+    # at the start of the session are sent again, since the start did not say which files they apply
+    # to.
     new = agent.lacks(context.nearest_to_file(found), "file")
     new += agent.lacks(entry for entry in found if found[entry] == "package")
 
-    # The shared rule files go first, and leave the entries up to half of the room.
+    # The shared rule files come first, but up to half of the budget is reserved for the entries.
     rule_files, documents = shared_files.due(agent)
     budget = _budget(event, corpus.store.config.context_budget, beside)
     for_entries = min(tokens_for(new), budget // 2) if new else 0
@@ -154,16 +180,22 @@ def for_failure(corpus: Corpus, event: Event) -> str:
 
     agent = Agent(corpus, event)
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
-    # An entry that the agent was given earlier comes again, since it did not prevent the failure.
+    # Send an entry even if it was sent earlier for another reason, since that did not prevent the
+    # failure.
     new = agent.lacks(entries, "failure")
     budget = _budget(event, context.budget_for_prompt(corpus, new), "")
     return _give(agent, dict.fromkeys(new, "failure"), budget, "failure")
 
 
 def _give(agent: Agent, reasons: Mapping[Entry, str], budget: int, occasion: str) -> str:
-    """Give entries within a budget. Those that do not fit stay untold, and come next time."""
+    """Return the text of the entries that fit in `budget` tokens, and record them as sent.
+
+    `reasons` maps each entry to why it was chosen. An entry that does not fit is not recorded, so
+    it can be sent at a later event.
+    """
     notes = context.whole(agent.corpus, list(reasons), budget)
-    # An entry that is too long for any answer is counted once, and not at every chance.
+    # If no entry fits, the text only says how many were left out. Send that once for each entry, or
+    # an entry that is too long for any reply would cause it at every event.
     if not (notes.entries or agent.note(*(key_of(entry) + " counted" for entry in reasons))):
         return ""
     for store, own in agent.by_store(notes.entries).items():
@@ -174,6 +206,6 @@ def _give(agent: Agent, reasons: Mapping[Entry, str], budget: int, occasion: str
 
 
 def _budget(event: Event, wanted: int, beside: str) -> int:
-    """Lower a budget to what the agent's program takes in one reply, beside another text."""
+    """Return `wanted` tokens, capped so that the notes and `beside` fit the agent's reply limit."""
     room = tokens(" " * event.client.MAX_REPLY_BYTES) - tokens(beside)
     return max(MIN_BUDGET, min(wanted, room))

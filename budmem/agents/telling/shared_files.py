@@ -25,10 +25,12 @@ Due = list[tuple[RuleFile, list[Entry]]]  # each file with the rules to give
 
 
 def due(agent: Agent) -> tuple[Due, Due]:
-    """Return the shared rule files that apply now, and apart from them the linked documents.
+    """Return the shared files to send to the agent now, each with the rules that it lacks.
 
-    At the start, when the agent has no paths, they are those for the whole repository and for the
-    folder in which it was started. Like the agents' own programs, this gives the widest first.
+    The first list has rule files, and the second has documents that rule files only link to. At the
+    start of a session, when the agent has no paths, the files are those that apply to the whole
+    repository or to the folder where it was started. Files with the widest scope come first, which
+    is the order in which agents load their own.
     """
     corpus, is_start = agent.corpus, not agent.paths
     is_afresh = is_start and not agent.event.keeps_start
@@ -50,7 +52,8 @@ def due(agent: Agent) -> tuple[Due, Due]:
         if rules:
             (documents if _is_only_linked(file) else rule_files).append((file, rules))
         else:
-            agent.note(_key(file))  # this spares the next event the comparison
+            # Nothing in this file needs sending. Record it as sent, so that later events skip it.
+            agent.note(_key(file))
     return rule_files, documents
 
 
@@ -60,18 +63,23 @@ def _applies(agent: Agent, file: RuleFile) -> bool:
         return False
     if first.links:
         return applies_to(first.links, agent.paths or agent.loaded.start_paths)
-    # An agent that started above the repository gets such a file with its first path there.
+    # This file applies to the whole repository, so it is normally sent at the start of the session.
+    # An agent that was started above the repository gets it when it first uses a file inside.
     return not agent.paths or agent.loaded.start in agent.corpus.store.base.parents
 
 
 def _lacking(agent: Agent, file: RuleFile) -> list[Entry]:
-    """Return a file's rules that the agent has not loaded, or must be warned of."""
+    """Return the rules of a file to send to the agent.
+
+    These are the rules that it does not load by itself. If it loads the whole file, they are the
+    rules that need a warning that they may be outdated.
+    """
     rules = _rules_of(agent.corpus, file)
     if not agent.loaded.has(file):
         known = agent.loaded.among(rules)
         return [rule for rule in rules if rule not in known]
-    # Comparing all of a file's rules with the code would cost a hook too much. So only those that
-    # `verify` has found outdated are compared again.
+    # Checking every rule of the file against the code would be too slow for a hook. So recheck only
+    # the rules that `budmem verify` has already found outdated.
     found = verdicts.read(agent.corpus.store, rules)
     suspects = [rule for rule, (_, verdict) in found.items() if verdict.evidence]
     warnings = warnings_for(agent.corpus, suspects)
@@ -79,11 +87,11 @@ def _lacking(agent: Agent, file: RuleFile) -> list[Entry]:
 
 
 def give(agent: Agent, excerpt: Excerpt, files: Due, budget: int) -> None:
-    """Add files to an excerpt, as far as a budget allows, and record what the agent gets.
+    """Add the rules of `files` to `excerpt` within a token budget, and record them as sent.
 
-    A file is given once. If only a part fits, the excerpt says where to read on. A file of which
-    nothing fits beside the others is only named, and comes at the next chance. A linked document
-    comes whole, or is only named.
+    A file is sent once. If only part of it fits, the excerpt says where to read the rest. If
+    earlier files leave no room for it, only its name is added, and it is sent at a later event. A
+    document that a rule file only links to is added whole, or else only by name.
     """
     for file, rules in files:
         path, is_alone = from_root(agent.corpus.store, file.path), not excerpt.rules
@@ -97,7 +105,11 @@ def give(agent: Agent, excerpt: Excerpt, files: Due, budget: int) -> None:
 
 
 def on_request(agent: Agent) -> list[str]:
-    """Return the shared files whose rules come singly with prompts, as paths from the store."""
+    """Return the shared files whose rules are sent one by one, when a prompt matches them.
+
+    These are linked documents and Cursor's on-request rules, unless the agent loads them by itself.
+    The paths are relative to the store.
+    """
     return [
         file.path
         for file in _shared(agent.corpus)
@@ -107,7 +119,7 @@ def on_request(agent: Agent) -> list[str]:
 
 
 def note_reading(agent: Agent) -> None:
-    """Record the rules that the agent has just read in their file, with a tool or a command."""
+    """If the agent's tool call has just read a rule file, record the rules that it saw as sent."""
     corpus, event = agent.corpus, agent.event
     if event.writes or not any(path.lower().endswith(_RULE_FILE_ENDINGS) for path in agent.paths):
         return
@@ -116,7 +128,9 @@ def note_reading(agent: Agent) -> None:
         if {path, *file.names}.isdisjoint(agent.paths):
             continue
         rules = _rules_of(corpus, file)
-        if event.output is not None:  # the result may hold only a part of the file
+        # The tool may have shown only part of the file, so count only the rules whose lines are all
+        # in its output.
+        if event.output is not None:
             shown = {"", *map(str.strip, _lines_in([event.output]))}
             lines = [line.strip() for line in text_of(corpus.store, path).split("\n")]
             rules = [rule for rule in rules if shown >= {*lines[rule.line - 1 : rule.end_line]}]
@@ -124,7 +138,10 @@ def note_reading(agent: Agent) -> None:
 
 
 def _lines_in(values: Iterable[object]) -> Iterator[str]:
-    """Yield the lines of every text in a tool's result, with and without a leading number."""
+    """Yield the lines of every string nested in a tool's result.
+
+    A line that starts with a line number is yielded a second time without it.
+    """
     for value in values:
         if isinstance(value, str):
             for line in value.splitlines():
@@ -140,7 +157,7 @@ def _shared(corpus: Corpus) -> list[RuleFile]:
 
 
 def _is_only_linked(file: RuleFile) -> bool:
-    """Whether a file is only linked from a rule file, so that no agent loads it."""
+    """Whether a file is a document that a rule file merely links to, which no agent loads."""
     return not (file.names or file.imported_by)
 
 

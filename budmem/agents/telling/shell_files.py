@@ -1,4 +1,4 @@
-"""Find the files that a shell command has read or changed, so that their entries are given.
+"""Find the files that a shell command has read or changed, so that their entries can be sent.
 
 This runs after every command. Most commands name no file, and are answered without the shell parser
 or the index.
@@ -15,8 +15,8 @@ from budmem.agents.events import Event
 from budmem.guards import places
 from budmem.guards.syntaxes import program
 
-# These programs show or change the files among their arguments. A program that only runs or lists a
-# file, such as pytest or ls, does not put the agent to work on that file.
+# The programs whose file arguments count as files that the agent is working on, because they print
+# or change them. Programs that only run or list files, such as pytest and ls, are left out.
 _POSIX = (
     "awk bat cat cp cut diff grep head jq less more mv nl patch perl rg sed sort"
     " tac tail tee touch yq"
@@ -53,7 +53,7 @@ def of_command(event: Event) -> tuple[Path, ...]:
 
 
 def _may_have_files(event: Event) -> bool:
-    """Guess without the parser whether a command names any file. The guess errs towards yes."""
+    """Guess, without the slow shell parser, whether a command names a file. If unsure, say yes."""
     words = places.words_in(event.call)[:_MOST_WORDS]
     names = {program(word).lower() for word in words}
     if ">" not in event.command and names.isdisjoint(_PROGRAMS | _GIT_VERBS):
@@ -66,7 +66,8 @@ def _may_have_files(event: Event) -> bool:
     for word in words:
         if any(next(_files(folder, word), None) for folder in {folders[0], folders[-1]}):
             return True
-        if os.path.isdir(os.path.join(folders[-1], word)):  # the command may have gone there
+        # The command may have changed to this folder with `cd`, so look for later words there too.
+        if os.path.isdir(os.path.join(folders[-1], word)):
             folders.append(os.path.join(folders[-1], word))
     return False
 
@@ -77,7 +78,7 @@ def _works_on_files(words: Sequence[str]) -> bool:
 
 
 def _files(folder: str, word: str) -> Iterator[Path]:
-    """The file that a word names, or the files that a `*` in its last part matches."""
+    """Yield the file that a command's word names, or those that a `*` in its file name matches."""
     path = os.path.join(folder, places.native(word))
     parent, name = os.path.split(path)
     matches = (

@@ -1,4 +1,7 @@
-"""What hooks tell an agent besides notes, put as facts: a model distrusts injected orders."""
+"""The status text that hooks send to an agent along with notes.
+
+It is worded as facts, because a model distrusts orders that are injected into its context.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,8 @@ from budmem.store.local import inbox
 from budmem.store.local.inbox import Item
 from budmem.text.notes import inert
 
-# With these, a status leaves most of a reply to the notes.
+# Limits on the items in a status block and on the size of each, so that most of a hook's reply is
+# left for the notes.
 MOST_LISTED = 5
 _LINE_BYTES = 320
 
@@ -32,7 +36,7 @@ _PERSONAL_GUIDE = (
 
 
 def status(lines: Sequence[str]) -> str:
-    """Frame status lines, so that they are never taken for the user's words."""
+    """Wrap lines in <budmem-status> tags, so that the agent does not take them for the user's."""
     return "\n".join(["<budmem-status>", *lines, "</budmem-status>"]) if lines else ""
 
 
@@ -50,7 +54,11 @@ def guide(store: Store, faults: Sequence[str]) -> str:
 
 
 def saved(lines: Sequence[str], uncued: Sequence[str]) -> list[str]:
-    """Say what became of a prompt's marked texts. `uncued` has the ids of entries without cues."""
+    """Return the status lines on the texts that a prompt asked to save.
+
+    `lines` says what happened to each text. `uncued` has the ids of the entries that have no cues
+    yet, for which a hint on adding cues is appended.
+    """
     said = [quoted(line) for line in lines[:MOST_LISTED]]
     if uncued:
         said.append(
@@ -84,7 +92,7 @@ def offer(items: Sequence[Item]) -> list[str]:
 
 
 def quoted(text: str) -> str:
-    """One line of bounded size that cannot close a frame."""
+    """Shorten text to one line, and escape any tag that would close budmem's block around it."""
     line = inert(shorten(text, _LINE_BYTES))
     cut = line.encode()[:_LINE_BYTES].decode(errors="ignore")
     return line if cut == line else f"{cut}…"
