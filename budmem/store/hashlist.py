@@ -29,12 +29,13 @@ def read(store: Store, path: str) -> set[str]:
 
 
 def dismissed_ids(store: Store) -> set[str]:
-    """The ids of the dismissed findings. Each is the second word of its line."""
+    """Return the ids of the dismissed findings. A line's second word is the finding's id."""
     return {word for line in read(store, DISMISSED) for word in line.split()[1:2]}
 
 
 def add(store: Store, path: str, items: Iterable[str]) -> bool:
-    from budmem.store.local import undo_log  # not at the top, since hooks only read these lists
+    # Imported here to keep hooks fast: they only read these lists, and never need `undo_log`.
+    from budmem.store.local import undo_log
 
     wanted = list(items)
     return undo_log.rewrite(store, path, lambda text: with_items(text, wanted))
@@ -59,7 +60,7 @@ def without_items(text: str, items: Iterable[str]) -> str:
 
 
 def items_of(text: str) -> list[str]:
-    """The list's items as they are spelt, without comments."""
+    """Return the items of a list file, without comments and in their original letter case."""
     return list(filter(None, map(_item, split_lines(text))))
 
 
@@ -84,7 +85,7 @@ def shared_paths(store: Store) -> list[str]:
 
 
 def shared_paths_in(text: str) -> list[str]:
-    """Return the paths in a list's text, except paths that lead out of the repository."""
+    """Parse the text of `.shared-rules` into paths, dropping any that leave the repository."""
     paths = (posixpath.normpath(unquote(item).replace("\\", "/")) for item in items_of(text))
     return [
         path

@@ -1,8 +1,8 @@
-"""The files that hold a store's entries, and whether any has changed.
+"""List the files that hold a store's entries, and detect which have changed.
 
-A file counts as unchanged only if its size, mtime, ctime and inode agree, and it did not change
-within the clock tick in which it was read. So a hand edit or a checkout shows at once, with no
-daemon.
+A file counts as unchanged only if its size, mtime, ctime and inode are the same, and it did not
+change within the clock tick in which it was read. So a hand edit or a checkout shows at once, with
+no daemon.
 """
 
 import os
@@ -21,13 +21,15 @@ from budmem.store.store import Store
 if TYPE_CHECKING:
     from budmem.markdown.rule_file import Scope
 
-Rules = dict[str, "Scope"]  # rule files, by their paths from the store
+Rules = dict[str, "Scope"]  # each rule file's scope, by its path from the store
 Listing = dict[str, os.stat_result]
 Refusals = list[tuple[str, str]]
 
 README = "memory/README.md"
-ANNOTATIONS = "memory/rule-annotations.md"  # takes the cues and guards of rules in rule files
-# Agents obey a file with one of these names, in any folder.
+# Rule files such as CLAUDE.md are never edited, so the cues and guards that are added to their
+# rules are stored in this file.
+ANNOTATIONS = "memory/rule-annotations.md"
+# Agents load a file with one of these names as instructions, in whichever folder it is.
 RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
 _AGENT_FOLDERS = (".claude", ".cursor", ".agents")
 _TICK_NS = 50_000_000
@@ -46,7 +48,7 @@ def is_memory_file(path: str) -> bool:
 
 
 def quotes_rules(path: str) -> bool:
-    """Whether a path holds memory or an agent's instructions, in any store and for any agent."""
+    """Whether a path looks like a memory file of any store, or an instruction file of any agent."""
     *folders, name = path.lower().split("/")
     holds_rules = LOGS in folders or any(folder in _AGENT_FOLDERS for folder in folders)
     has_rule_name = name in (*RULE_FILES, "memory.md", ".cursorrules") or name.endswith(
@@ -56,13 +58,15 @@ def quotes_rules(path: str) -> bool:
 
 
 def memory_files(store: Store, refused: Refusals | None = None) -> Listing:
-    """Return the status of each memory file, by its path in the store.
+    """Return the `os.stat` result of each memory file, by its path in the store.
 
     Each path that cannot be read is added to `refused`, with the reason.
     """
     refused = [] if refused is None else refused
     files, vanished = _list(store, refused)
-    if vanished:  # the file may have moved to a folder that was created after the listing
+    # A file disappeared during the listing. It may have moved to a new folder that the listing
+    # missed, so list everything once more.
+    if vanished:
         refused.clear()
         files, _ = _list(store, refused)
     return files
@@ -82,7 +86,7 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
                 links.append(path)
         elif is_memory_file(path):
             try:
-                # On Windows, `item.stat()` has no inode and can be out of date.
+                # Not `item.stat()`, which on Windows has no inode and can be out of date.
                 files[path] = os.stat(item.path)
             except FileNotFoundError:
                 vanished = True
@@ -94,7 +98,10 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
 
 
 def _add_linked(store: Store, links: list[str], files: Listing, refused: Refusals) -> None:
-    """Add paths that may be links to `files`, unless they lead to a file that is listed already."""
+    """Resolve paths that may be symlinks, and add each to `files` unless its target is there.
+
+    A broken or forbidden link is added to `refused`, with the reason.
+    """
     for path in links:
         try:
             real = store.resolve(path)
@@ -109,11 +116,13 @@ def _add_linked(store: Store, links: list[str], files: Listing, refused: Refusal
 
 
 def in_repository(store: Store, *, only_tracked: bool = False) -> list[str]:
-    """The paths from the git root that may be rules or memory, unless git ignores them.
+    """Return the repository's markdown, rule and budmem.toml files, except those git ignores.
 
-    To find untracked files git has to walk the tree, which a hook cannot afford.
+    The paths are relative to the git root, and the list is empty without git. `only_tracked` is for
+    hooks: finding untracked files makes git walk the whole tree, which is too slow for them.
     """
-    from budmem.store.git import git  # slow to import, and most hooks start no git
+    # Imported here because it is slow to import, and most hooks never run git.
+    from budmem.store.git import git
 
     wanted = ("*.[mM][dD]", "*.[mM][dD][cC]", "*.cursorrules", f"*{config.FILE_NAME}")
     if store.repo:
@@ -128,7 +137,11 @@ def _is_utf8(path: str) -> bool:
 
 
 def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield the files below a folder, named from `prefix`. Links are not followed."""
+    """Yield (path, directory entry) for each file below `folder`, with `prefix` starting the path.
+
+    Symlinks are not followed, and hidden folders are skipped. Whatever cannot be read is added to
+    `refused`.
+    """
     pending = [(folder, prefix)]
     while pending:
         folder, prefix = pending.pop()
@@ -152,14 +165,17 @@ def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.
 
 
 class Survey(NamedTuple):
-    """The stamp of each file that an index covers, as listed at one moment."""
+    """A listing of the files to index, each with a stamp: its size, mtime, ctime and inode."""
 
     stamps: dict[str, str]
-    rules: Rules | None  # None keeps the rule files that the index already has
+    rules: Rules | None  # None if rule files were not listed, so the index keeps those it has
     refused: Refusals
 
     def differences(self, stamps: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:
-        """Return the paths that differ from `stamps`, newest log first, and the deleted paths."""
+        """Compare this listing with the (path, stamp) pairs of an earlier one.
+
+        Return the new or changed paths, newest log first, and the deleted paths.
+        """
         known = dict(stamps)
         changed = [path for path, stamp in self.stamps.items() if known.pop(path, None) != stamp]
         gone = [
@@ -170,9 +186,10 @@ class Survey(NamedTuple):
         return sorted(changed, reverse=True), gone
 
     def after(self, store: Store, written: Collection[str]) -> "Survey":
-        """Return the survey once some logs are written.
+        """Return a copy of this listing with fresh stamps for the logs that were just written.
 
-        A log that is a link, or is listed in another case, needs a whole new survey.
+        If a written path is a symlink, or is already listed in a different letter case, list the
+        whole store again instead.
         """
         files = {path: store.root / path for path in written}
         spellings = {path.lower(): path for path in self.stamps}
@@ -185,7 +202,7 @@ class Survey(NamedTuple):
         return self._replace(stamps=self.stamps | stamps)
 
     def with_rules(self, store: Store, rules: "Rules") -> "Survey":
-        """The same memory files, and these rule files beside them."""
+        """Return a copy of this listing that also covers the given rule files."""
         rules = {path: scope for path, scope in rules.items() if path not in self.stamps}
         stamps = dict(self.stamps)
         for path, scope in rules.items():
@@ -202,7 +219,7 @@ def survey(store: Store, rules: "Rules | None" = None) -> Survey:
 
 
 def is_racy(status: os.stat_result) -> bool:
-    """Whether a file changed so recently that it could change again and keep its stamp."""
+    """Whether a file changed so recently that another write could leave its timestamps the same."""
     tick = _TICK_NS if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
     return any(
         abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns)
@@ -210,5 +227,9 @@ def is_racy(status: os.stat_result) -> bool:
 
 
 def stamp_of(status: os.stat_result, scope: "Scope | None") -> str:
-    """Include the scope, so that a rule file is read again when an importer changes its scope."""
+    """Return a string that changes whenever a file or its scope (the paths it applies to) does.
+
+    A rule file's scope depends on the files that `@import` it, so it can need reindexing although
+    it has not changed itself.
+    """
     return disk.stamp(status) + (ascii(scope) if scope else "")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 LOGS = "memory"
 ARCHIVE = "memory/archive"
-IMPORTED = "memory/imported-"  # starts the path of the copy of a file from outside the store
+IMPORTED = "memory/imported-"  # path prefix of the files that hold imported entries
 OLDER_HOME = Path(".claude", "skills", "budmem")
 
 
@@ -27,7 +27,7 @@ def find_repo(start: Path) -> Path | None:
 
 
 def git_dir(repo: Path) -> Path:
-    """This worktree's own git folder."""
+    """Return this worktree's own git folder, following `.git` if that is a `gitdir:` file."""
     link = repo / ".git"
     return (
         link
@@ -37,7 +37,7 @@ def git_dir(repo: Path) -> Path:
 
 
 def common_dir(repo: Path) -> Path:
-    """The git folder that all worktrees share."""
+    """Return the git folder that all of a repository's worktrees share."""
     own = git_dir(repo)
     with suppress(FileNotFoundError):
         return (own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve()
@@ -80,7 +80,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 def log_date(name: str) -> str | None:
-    """The date of a daily log, by its name."""
+    """Return the date in a daily log's file name, or None if the name is not a daily log's."""
     try:
         return dates.date_in_name(name) if name.lower().endswith(".md") else None
     except InvalidInputError:
@@ -88,9 +88,10 @@ def log_date(name: str) -> str | None:
 
 
 def imported_path(name: str) -> str:
-    """Return the path that takes the entries imported from a file outside the store.
+    """Return the store path in which to save the entries imported from the outside file `name`.
 
-    The path is never CLAUDE.md, which an agent would obey.
+    The name gets a prefix, so that the copy is never called CLAUDE.md, which an agent would load as
+    instructions.
     """
     stem = (name.rpartition(".")[0] or name).lower().encode(errors="replace").decode()
     slug = re.sub(r"[\W_]+", "-", stem).strip("-")
@@ -109,11 +110,13 @@ def is_store(folder: Path) -> bool:
 
 
 def find_store(start: Path) -> Path | None:
-    """The nearest store from `start` up to the git root."""
+    """Return the root of the nearest store from `start` up to the git root, or None."""
     start = start.resolve()
     top = find_repo(start) or start
     outer = find_repo(top.parent) if os.path.isfile(top / ".git") else None
-    if outer and _is_included(top, outer):  # `top` is a submodule that holds a shared store
+    # If `top` is a submodule that an outer store lists in `include`, it is a read-only shared
+    # store, so search the outer repository instead.
+    if outer and _is_included(top, outer):
         return find_store(top.parent)
     for folder in (start, *start.parents):
         for candidate in (folder, folder / OLDER_HOME):
@@ -135,7 +138,10 @@ def store_above(root: Path) -> Path | None:
 
 
 def _is_included(root: Path, top: Path) -> bool:
-    """Whether a store above `root` includes it. budmem writes there only if --store names it."""
+    """Whether a store in a parent folder, up to `top`, lists `root` in its `include` setting.
+
+    That makes `root` a shared store, which budmem writes to only if --store names it.
+    """
     for folder in (folder for folder in root.parents if folder.is_relative_to(top)):
         with suppress(InvalidInputError):
             names = config.load(folder).include if os.path.isfile(folder / config.FILE_NAME) else ()
@@ -145,7 +151,7 @@ def _is_included(root: Path, top: Path) -> bool:
 
 
 def included_root(root: Path, name: str) -> Path:
-    """Resolve a path of the `include` setting: from the store, or else from the git root."""
+    """Resolve a path in the `include` setting, relative to the store or else to the git root."""
     near = root / os.path.expanduser(name)
     is_near = os.path.lexists(near) or name.startswith("../")
     return Path(
@@ -154,7 +160,10 @@ def included_root(root: Path, name: str) -> Path:
 
 
 def folder_of(root: Path) -> Path:
-    """Return the folder that a store serves. An older store lies in `.claude/skills/` below it."""
+    """Return the folder that a store applies to, which is normally the store's root.
+
+    For a store in the older location, `<folder>/.claude/skills/budmem`, return `<folder>`.
+    """
     return root.parents[len(OLDER_HOME.parts) - 1] if root.match(OLDER_HOME.as_posix()) else root
 
 
@@ -167,14 +176,17 @@ def require_store(start: Path) -> Path:
 
 
 def require_named(folder: Path) -> Path:
-    """Return the folder that the user named as a store. A typo must not pass for an empty store."""
+    """Return the folder that the user named as a store, with `~` expanded.
+
+    Raise if it does not exist, so that a mistyped path is not treated as an empty store.
+    """
     if not folder.expanduser().exists():
         raise NoStoreError(f"{folder} does not exist. `budmem --store {folder} init` creates it.")
     return folder.expanduser()
 
 
 def find_or_choose_store(start: Path) -> Path:
-    """The nearest store, or else the folder for a new one."""
+    """Return the nearest store's root, or else the folder in which to create a new store."""
     if root := find_store(start):
         return root
     root = find_repo(start.resolve()) or start

@@ -9,7 +9,8 @@ from budmem.errors import StoreError
 from budmem.store import location, relatives
 from budmem.store.store import WORK_DIR, Store
 
-# These count in any folder. Writing over .gitignore would also make private files public.
+# No output may be written to a file with one of these names, in any folder. Overwriting .gitignore
+# would also make private files public.
 _CONTROL_FILES = (config.FILE_NAME, ".gitignore", ".gitattributes", ".gitmodules")
 
 
@@ -38,7 +39,7 @@ def _why_reserved(store: Store, path: Path) -> str | None:
             is_own = store.root.is_relative_to(shared) or each.root.is_relative_to(shared)
             if _is_within(path, shared) and not is_own:
                 return "is in a shared store"
-        # An export may lie among the logs, since nothing there is read from a .jsonl file.
+        # A .jsonl export is allowed in the logs folder, because budmem never reads one as memory.
         is_in_logs = _is_within(path, each.root / location.LOGS) and path.suffix != ".jsonl"
         if is_in_logs or is_curated(path.name) or _is_within(path, each.root / each.curated):
             return "is a part of a memory store"
@@ -48,7 +49,8 @@ def _why_reserved(store: Store, path: Path) -> str | None:
 def _stores_near(store: Store, path: Path) -> list[Store]:
     """Return the stores of this repository, and those of every folder above the path."""
     stores = relatives.read_with_packages(store)
-    for folder in path.parents:  # outside git, `find_store` looks at one folder alone
+    # Try every parent, because outside a git repository `find_store` does not search upwards.
+    for folder in path.parents:
         holder = location.find_store(folder)
         if holder and holder not in (each.root for each in stores):
             stores += relatives.read_with_packages(Store(holder))

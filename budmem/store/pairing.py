@@ -1,6 +1,7 @@
 """Tell which entries in two versions of a store, or of one file, are the same entry.
 
-A merge pairs more than entries, and three versions of them: see `markdown/merging.py`.
+Merging has its own pairing in `markdown/merging.py`, since it matches three versions, and other
+text as well as entries.
 """
 
 from collections import defaultdict
@@ -11,27 +12,30 @@ from budmem.entry import Entry, fingerprint
 from budmem.markdown.document import Document
 from budmem.text.terms import stems
 
-# An entry without an id counts as reworded if its old and new texts share this part of their words.
+# Two entries without a stored id are treated as one reworded entry if their texts have at least
+# this fraction of their words in common.
 _REWORDED = 0.5
-_NEARBY = 200  # old entries that a new entry is compared with
+_NEARBY = 200  # the most old entries that each new entry is compared with
 
-Pair = tuple[Entry | None, Entry | None]  # an entry that came has no old side, one that went no new
+Pair = tuple[Entry | None, Entry | None]  # (old, new): old is None if added, new is None if removed
 
 
 def pair_entries(
     before: Sequence[Entry], after: Sequence[Entry], documents: Iterable[Document]
 ) -> list[Pair]:
-    """Pair entries by id, then by text, and then by likeness. `documents` are both versions' files.
+    """Return (old, new) pairs of entries, matched by id, then by text, and then by similarity.
 
-    An id that is derived from the text changes with it. An id that is written in a file does not,
-    so two such ids are two entries, however alike their texts.
+    An added entry has None as its old side, and a removed entry has None as its new side.
+    `documents` are the parsed files of both versions, and show which ids are written in a file. A
+    written id survives edits, so entries with different written ids are never paired. Any other id
+    is derived from the text, and changes with it.
     """
     written = {span.entry.id for document in documents for span in document.spans if span.has_id}
     old, new = dict(enumerate(before)), dict(enumerate(after))
     pairs: list[Pair] = []
 
     def pair_by(key: Callable[[Entry], Hashable], score: Callable[[Entry, Entry], float]) -> None:
-        """Among the entries that agree in a key, give each new one the old one that scores best."""
+        """Pair each unpaired new entry with the best-scoring old entry that has the same key."""
         waiting = defaultdict(list)
         for number, entry in old.items():
             waiting[entry.origin, key(entry)].append(number)
@@ -45,7 +49,9 @@ def pair_entries(
         return one.id == other.id or not written >= {one.id, other.id}
 
     def likeness(one: Entry, other: Entry) -> float:
-        if other.id in written:  # an edit keeps the id, even where it first writes it down
+        # An edit keeps an entry's id, even when it writes that id into the file for the first time.
+        # So a written id that matched no old id belongs to a new entry.
+        if other.id in written:
             return 0
         if one.time and (one.time, one.title) == (other.time, other.title):
             return 1

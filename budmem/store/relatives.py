@@ -16,11 +16,11 @@ from budmem.store.store import Store
 def read_with(
     store: Store, paths: Iterable[str] = (), problems: list[str] | None = None
 ) -> list[Store]:
-    """Return the stores that apply to some paths from the git root.
+    """Return the stores whose entries apply to `paths`, which are relative to the git root.
 
-    The order is: the packages that hold the paths, `store`, the stores above it, and the personal
-    store. Each store is followed by the stores that it includes. The reason for leaving a store out
-    is added to `problems`.
+    The order is: the stores of the packages that contain the paths, `store`, the stores above it,
+    and the personal store. Each is followed by the shared stores in its `include` setting. If a
+    store has to be left out, the reason is appended to `problems`.
     """
     if store.personal or store.included_by:
         return [store]
@@ -30,8 +30,8 @@ def read_with(
     inherited_by_holders = (
         each for root in holders for each in _ancestry_at(root, store, problems)
     )
-    # A path outside a package is under the rules above that package, even if the package does not
-    # inherit them.
+    # `inherit = false` shields only a package's own files. For a path outside the package, the
+    # stores above the package still apply, so add them.
     is_outside = any(not (store.base / path).is_relative_to(own[-1].folder) for path in paths)
     outer = _ancestry_at(_parent(own[-1].root, store), store, problems) if is_outside else ()
     projects = [*(each for each in inherited_by_holders if each.label == "package"), *own, *outer]
@@ -84,7 +84,10 @@ def _parent(root: Path, within: Store) -> Path | None:
 
 
 def _opened(root: Path, seen_from: Store, problems: list[str]) -> list[Store]:
-    """Open a store. Return [] if its settings are invalid, so that the other stores still work."""
+    """Return a list of just the store at `root`, or [] if it is unusable, as with bad settings.
+
+    The error is appended to `problems` and not raised, so that the other stores still work.
+    """
     try:
         return [seen_from if root == seen_from.root else Store(root, seen_from=seen_from)]
     except BudmemError as error:
@@ -132,7 +135,10 @@ def _missing(store: Store, name: str, root: Path, is_inside: bool) -> str:
 
 
 def holder_of(store: Store, path: str) -> Path | None:
-    """Return the root of the package store that holds a path, unless it is `store` or above it."""
+    """Return the root of the innermost package store that contains `path`, or None.
+
+    `path` is relative to the git root. `store` itself and the stores above it do not count.
+    """
     if store.repo is None:
         return None
     holder, folder = None, store.base
@@ -149,7 +155,8 @@ def holder_of(store: Store, path: str) -> Path | None:
 
 def _package_in(store: Store, folder: Path) -> Path | None:
     """Return the root of the package store in a folder, if it has one."""
-    # A folder may hold thousands of files, so list it only if it has a sign of a store.
+    # Listing a folder of thousands of files is slow, so first check for a few names of a store's
+    # files.
     signs = (CURATED, config.FILE_NAME, location.LOGS, location.OLDER_HOME)
     if not any(os.path.lexists(folder / name) for name in signs):
         return None
@@ -163,10 +170,10 @@ def _package_in(store: Store, folder: Path) -> Path | None:
 def kept_within(
     store: Store, changed: Sequence[str] | None = None, problems: list[str] | None = None
 ) -> list[Store]:
-    """Return the other stores whose files git lists in this store's folder.
+    """Return the other stores below this store's folder, found from the files that git lists.
 
-    Shared stores count, and so do stores that are gone from the disk. With `changed`, return only
-    the stores that hold one of these paths from the git root.
+    This includes shared stores, and stores that git tracks but that were deleted from the disk.
+    With `changed`, return only the stores that contain one of these paths from the git root.
     """
     found = []
     for root in _roots(store, [*listing.in_repository(store), *(changed or ())]):
@@ -190,7 +197,10 @@ def packages(store: Store) -> list[Store]:
 
 
 def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
-    """Return the roots of the other stores that own any of some paths from the git root."""
+    """Return the roots of the stores, other than `store`, that `paths` show to exist.
+
+    The paths are relative to the git root. A MEMORY.md, a budmem.toml or a daily log shows a store.
+    """
     names, with_logs = set(), set()
     for folder, _, name in (path.rpartition("/") for path in paths):
         if is_curated(name) or name == config.FILE_NAME:

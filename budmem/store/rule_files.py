@@ -17,7 +17,8 @@ from budmem.markdown.rule_file import Scope
 from budmem.store import hashlist, listing, relatives
 from budmem.store.store import Store
 
-# These count even where git ignores them, or there is no git.
+# These rule files are always looked for at the repository root, even if git ignores them or there
+# is no git repository.
 AT_TOP = (
     "CLAUDE.md",
     "AGENTS.md",
@@ -27,34 +28,43 @@ AT_TOP = (
     ".github/copilot-instructions.md",
 )
 FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
-_MAX_IMPORT_DEPTH = 4  # as Claude Code 2.1 follows them
+_MAX_IMPORT_DEPTH = 4  # how many levels of `@path` imports Claude Code 2.1 follows
 _TOP_NAMES = "|".join(map(re.escape, AT_TOP))
 _FOLDER_NAMES = "|".join(map(re.escape, FOLDERS))
 _RULE_FILE = re.compile(rf"(?:(.*?)/)??(?:{_TOP_NAMES}|(?:{_FOLDER_NAMES})/.+\.(?i:mdc?))")
 
-# Maps a path to the file that it leads to, or to None if that is outside the repository.
+# A function that resolves a path's symlinks. It returns None if the result is not a file in the
+# repository.
 Follow = Callable[[str], str | None]
 Read = Callable[[str], str]
 
 
 class RuleFile(NamedTuple):
-    """A file with rules. `names` and `imported_by` are unresolved paths from the git root."""
+    """A file with rules for agents, such as CLAUDE.md.
 
-    path: str  # from the store, where symbolic links lead
+    `names` and `imported_by` are paths from the git root, with their symlinks not resolved.
+    """
+
+    path: str  # relative to the store, with symlinks resolved
     scope: Scope
-    names: tuple[str, ...] = ()  # none, if rule files only import it or link to it
+    # The paths under which agents load this file directly. Empty if other rule files only import it
+    # or link to it.
+    names: tuple[str, ...] = ()
     imported_by: tuple[str, ...] = ()  # the rule files whose `@path` imports reach it
-    is_shared: bool = False  # with the agents that do not load it
+    is_shared: bool = False  # whether budmem also sends its rules to agents that do not load it
 
 
 def scope_of(path: str) -> Scope | None:
-    """Return the scope that a path from the git root implies, or None if it is no rule file's."""
+    """Return the part of the repository that a rule file applies to, judging by its path alone.
+
+    `path` is relative to the git root. Return None if it is not the path of a rule file.
+    """
     found = _RULE_FILE.fullmatch(path)
     return found and (Scope(found[1], (f"{found[1]}/",)) if found[1] else Scope())
 
 
 def on_disk(store: Store, *, without: Collection[Path] = ()) -> dict[str, Scope]:
-    """The scope of each rule file, by its path from the store."""
+    """Return the scope of each rule file in the working tree, by its path from the store."""
     return scopes_of(find(store, listing.in_repository(store), without=without))
 
 
@@ -63,7 +73,10 @@ def scopes_of(files: Iterable[RuleFile]) -> dict[str, Scope]:
 
 
 def find(store: Store, listed: Iterable[str], *, without: Collection[Path] = ()) -> list[RuleFile]:
-    """Return the rule files on disk, from the top of the repository and from `listed` paths."""
+    """Return the rule files on disk: those in the standard places, and those among `listed`.
+
+    The files in `without` are treated as missing. A personal or shared store has no rule files.
+    """
     if store.personal or store.included_by:
         return []
 
@@ -79,7 +92,7 @@ def find(store: Store, listed: Iterable[str], *, without: Collection[Path] = ())
 
 
 def skipping(follow: Follow, top: Path, files: Collection[Path]) -> Follow:
-    """Return a `follow` for which some files are not there. `top` is the git root."""
+    """Wrap the path resolver `follow` to treat `files` as missing. `top` is the git root."""
 
     def follow_others(path: str) -> str | None:
         real = follow(path)
@@ -89,7 +102,10 @@ def skipping(follow: Follow, top: Path, files: Collection[Path]) -> Follow:
 
 
 def in_folders(under: Callable[[str], list[str]]) -> list[str]:
-    """Return the paths in the top-level rule folders, and in the folders linked from there."""
+    """Return the files in rule folders such as .claude/rules, and in folders symlinked from them.
+
+    `under` lists the files below a folder.
+    """
     paths = [path for name in FOLDERS for path in under(name)]
     return paths + [inner for path in paths if not scope_of(path) for inner in under(path)]
 
@@ -106,7 +122,11 @@ def read_on_disk(store: Store, path: str) -> str:
 
 
 def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> list[RuleFile]:
-    """Return the rule files that apply to a store: for a package, those above and within it."""
+    """Return the rule files among `paths` that apply to a store, with their imports.
+
+    Files listed in `.shared-rules` are added. A package's store gets only the rule files in the
+    folders above the package and inside it.
+    """
     package, stores = relatives.package_of(store), [store, *relatives.above(store)]
 
     def is_wanted(path: str) -> bool:
@@ -117,7 +137,7 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
         return real if real and is_wanted(real) else None
 
     shared: list[str] = []
-    for each in stores:  # a package also has the files that the stores above it share
+    for each in stores:  # the `.shared-rules` lists of the stores above apply to a package too
         with suppress(StoreError):
             shared += hashlist.shared_paths_in(
                 read((each.root / hashlist.SHARED_RULES).relative_to(store.base).as_posix())
@@ -142,14 +162,14 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
 
 
 def from_store(store: Store, path: str) -> str:
-    """Spell a path from the git root as the index has it, which is from the store."""
+    """Convert a path relative to the git root into one relative to the store, as the index uses."""
     return posixpath.relpath(f"/{path}", f"/{store.root.relative_to(store.base).as_posix()}")
 
 
 def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[RuleFile]:
-    """Return the rule files and their imports, each once, with symbolic links resolved.
+    """Return the rule files and the files that they import with `@path`, each once.
 
-    An imported file covers the paths of all the files that import it.
+    Symlinks are resolved. An imported file applies wherever any file that imports it applies.
     """
     own: dict[str, Scope] = {}
     names, importers = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
@@ -177,7 +197,8 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
             elif passed_on.links:
-                # A file with a rule file's name keeps its own folder, whoever imports it.
+                # The imported file is a rule file itself. Widen the paths that it applies to, but
+                # keep the folder that its own globs are relative to.
                 widened = _widened(imported.get(each, own[each]), passed_on)
                 imported[each] = widened._replace(folder=own[each].folder)
     return [
@@ -193,7 +214,7 @@ def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[
         with suppress(StoreError):  # the error is reported when the rules are parsed
             text = read(path)
             for name in rule_file.linked_files(text):
-                # People write a path from the file's own folder, or from the root.
+                # A link may be relative to the linking file or to the git root, so try both.
                 real = follow(_beside(path, name)) or follow(posixpath.normpath(name.lstrip("/")))
                 if real and real not in files and can_be_shared(real):
                     linked[real] = _widened(
@@ -203,27 +224,30 @@ def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[
 
 
 def can_be_shared(path: str) -> bool:
-    """Whether a path from the git root is that of prose, and not of a store's own files."""
+    """Whether a path from the git root may be shared as a rule file: prose that is not memory."""
     return _is_followed(path) and not listing.is_memory_file(path) and path != listing.README
 
 
 def _shared_documents(
     files: list[RuleFile], shared: list[str], follow: Follow, read: Read
 ) -> list[RuleFile]:
-    """Return the shared files that no agent loads by itself, as they lack a rule file's name."""
+    """Return the documents in `shared` that no agent loads itself, such as a style guide.
+
+    These are the files without a rule file's name. Any that is already in `files` is left out.
+    """
     known = scopes_of(files)
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
     if not documents:
         return []
     present = [real for real in map(follow, documents) if real]
     linked = linked_from(known, follow, read)
-    # A shared document may be an index of others.
+    # A shared document may itself link to other documents, so follow its links too.
     linked = (
         linked_from({path: linked.get(path, Scope()) for path in present}, follow, read) | linked
     )
     found = {path: linked.get(path, Scope()) for path in present}
-    # A document that is gone may have been renamed. Reading its likely successors lets annotations
-    # follow it.
+    # A missing document may have been renamed. Include the linked files with the same name or in
+    # the same folder, so that the cues and guards of its rules can be matched to the renamed file.
     for gone in (PurePosixPath(path) for path in documents if not follow(path)):
         for path, scope in linked.items():
             if gone.name == PurePosixPath(path).name or gone.parent == PurePosixPath(path).parent:
@@ -236,7 +260,10 @@ def _beside(file: str, relative: str) -> str:
 
 
 def _is_followed(name: str) -> bool:
-    """Whether an import may hold rules. Code and data do not, and MEMORY.md is read as memory."""
+    """Whether to read the target of an `@path` import for rules.
+
+    Only prose files with a relative path are read. MEMORY.md is not, since it is read as memory.
+    """
     is_inside = not name.startswith(("/", "~"))
     return (
         is_inside
@@ -246,7 +273,7 @@ def _is_followed(name: str) -> bool:
 
 
 def _widened(known: Scope | None, more: Scope) -> Scope:
-    """Return a scope that covers both. One without links covers the whole repository."""
+    """Return a scope that covers both scopes. Empty `links` mean the whole repository."""
     if known is None or known == more:
         return more
     return Scope(

@@ -17,7 +17,7 @@ class Snapshot:
     memory: Mapping[str, str]
     rules: Mapping[str, str]  # rule files, if they were asked for
     lists: Mapping[str, str]
-    unreadable: Mapping[str, str]  # with the reason
+    unreadable: Mapping[str, str]  # the reason why each unreadable path could not be read
     scopes: listing.Rules
 
     @classmethod

@@ -28,7 +28,10 @@ def refuse_if_hidden(file: Path) -> None:
 
 
 def warnings(root: Path, repo: Path | None) -> list[str]:
-    """Return a warning if a sparse checkout hides part of a store. A full one starts no git."""
+    """Return a warning if a sparse checkout leaves out some of a store's files, or else [].
+
+    Git is not run unless the checkout is sparse.
+    """
     if repo is None or not _is_sparse(repo):
         return []
     own = (
@@ -49,7 +52,7 @@ def _is_sparse(repo: Path) -> bool:
 
 
 def _remedy(repo: Path, path: str) -> str:
-    import shlex  # every hook loads this module, and few need a remedy
+    import shlex  # imported here to keep hooks fast: they all load this module, and rarely get here
 
     if _is_sparse(repo):
         command = f"git sparse-checkout add {shlex.quote(path.rpartition('/')[0] or f'/{path}')}"
@@ -60,7 +63,9 @@ def _remedy(repo: Path, path: str) -> str:
 
 
 def _hidden(repo: Path, *paths: str) -> list[str]:
-    with suppress(OSError, GitError):  # without an index, or without git, no commit can follow
+    # If git or its index is missing, no commit could overwrite a hidden file, so ignore the error
+    # and report none.
+    with suppress(OSError, GitError):
         skipped = _skipped(repo, paths, disk.stamp((location.git_dir(repo) / "index").stat()))
         return [path for path in skipped if not os.path.lexists(repo / path)]
     return []
@@ -68,6 +73,7 @@ def _hidden(repo: Path, *paths: str) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _skipped(repo: Path, paths: tuple[str, ...], index_stamp: str) -> list[str]:
-    from budmem.store.git import git  # slow to import, and every hook loads this module
+    # Imported here because it is slow to import, and every hook loads this module.
+    from budmem.store.git import git
 
     return git.skipped(repo, *paths)

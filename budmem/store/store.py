@@ -1,8 +1,8 @@
 """A store's folder: reading its files, and writing them under its lock.
 
-Readers take no lock. A writer gathers answers and vectors first, and holds the lock only to read,
-change and replace a file. A step that writes two files does so in an order in which a crash leaves
-a copy too many, never too few. A symbolic link is followed only to markdown inside the store.
+Readers take no lock. A writer gets the user's answers and the embeddings first, and holds the lock
+only to read, change and replace a file. A step that writes two files orders them so that a crash
+can leave a duplicate but loses nothing. A symlink is followed only to markdown inside the store.
 """
 
 import os
@@ -29,15 +29,17 @@ MAX_FILE_LINES = 500_000
 _LIMIT = "the limit of 20 MB or 500,000 lines for a file"
 WORK_DIR = ".budmem"
 _REWRITE_ATTEMPTS = 5
-# UTF-16 can decode as UTF-8. Its NULs alternate with letters, while a crash leaves a run of NULs.
+# Detects UTF-16 and UTF-32 text, which can decode as UTF-8 without an error. It matches NULs that
+# alternate with characters, and not the unbroken run of NULs that a crash can leave in a file.
 _WIDE = re.compile(rb"[^\0]\0[^\0]\0|(?:[^\0]\0\0\0){2}")
 
 
 class Store:
     """A folder of memory files.
 
-    `seen_from` is the store that the user works in, if that is another store. A store with
-    `included_by` is shared, and is only read.
+    `seen_from` is the store that the user works in, if this store is opened alongside that one.
+    `included_by` is the store whose `include` setting names this one, which makes this one a
+    read-only shared store.
     """
 
     def __init__(
@@ -54,7 +56,7 @@ class Store:
         )
 
     def reload_config(self) -> None:
-        """Take in an edit of budmem.toml, for a program that keeps a store open."""
+        """Reload budmem.toml if it has changed. This is for long-running programs."""
         if not self.included_by and (stamp := self._stamp_config()) != self._config_stamp:
             self.config, self._config_stamp = config.load(self.root), stamp
 
@@ -69,7 +71,7 @@ class Store:
 
     @cached_property
     def label(self) -> "Origin":
-        """How this store relates to the one that the user works in. It is its entries' `origin`."""
+        """How this store relates to the store that the user works in. Used as `Entry.origin`."""
         if self.personal or self.included_by:
             return "personal" if self.personal else "shared"
         if self.seen_from is None:
@@ -78,7 +80,11 @@ class Store:
 
     @cached_property
     def place(self) -> str:
-        """This store's path from the store that the user works in. It is its entries' `store`."""
+        """This store's path relative to the store that the user works in. Used as `Entry.store`.
+
+        It is "" for the user's current store and the personal store, and absolute for a store
+        outside the repository.
+        """
         if self.seen_from is None or self.personal:
             return ""
         is_near = self.root.is_relative_to(self.base)
@@ -88,12 +94,12 @@ class Store:
 
     @property
     def base(self) -> Path:
-        """The folder that links are relative to."""
+        """The folder that entries' file links are relative to: the git root, if there is one."""
         return self.repo or (self.included_by or self).root
 
     @cached_property
     def folder(self) -> Path:
-        """The part of the repository that this store is the memory of."""
+        """The folder of the repository that this store's entries apply to."""
         if self.included_by:
             return self.included_by.folder
         folder = location.folder_of(self.root)
@@ -101,7 +107,7 @@ class Store:
 
     @property
     def is_for_a_package(self) -> bool:
-        """Whether this store applies only in a package, not throughout the user's own store."""
+        """Whether this store covers only a package, not all that the user's current store does."""
         return bool(
             self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder)
         )
@@ -112,22 +118,25 @@ class Store:
         return are_projects and other.folder in self.folder.parents
 
     def excludes(self, path: str) -> bool:
-        """Whether the settings leave out a path from the git root."""
+        """Whether the `exclude` setting matches a path, which is relative to the git root."""
         return any(globs.covers(pattern.lstrip("/"), path) for pattern in self.config.exclude)
 
     @property
     def curated(self) -> str:
-        """The path of MEMORY.md, as this store spells it."""
+        """The file name of MEMORY.md, in the letter case that it has on disk."""
         return max(filter(is_curated, location.names_in(self.root)), default=CURATED)
 
     @property
     def hidden(self) -> list[str]:
-        """A warning, if some of this store's files are not checked out."""
+        """A list of one warning if a sparse checkout omits some of the store's files, or []."""
         return [] if self.included_by else sparse_checkout.warnings(self.root, self.repo)
 
     @cached_property
     def state_dir(self) -> Path:
-        """The folder for state that outlives `git clean` and this worktree. It may not exist."""
+        """The folder for local state that survives `git clean` and the removal of this worktree.
+
+        It may not have been created yet.
+        """
         if not self.included_by:
             return location.state_dir(self.root, self.repo)
         name = (
@@ -141,14 +150,15 @@ class Store:
         return location.state_dir(self.base, self.repo)
 
     def work_dir(self) -> Path:
-        """Return the folder of the index and the lock: `.budmem/` if usable, else local state."""
+        """Return the folder for the index and lock: `.budmem/`, or a fallback in `state_dir`."""
         return (not self.included_by and self._own_work_dir()) or self._local_work_dir()
 
     def index_dir(self) -> Path:
-        """Return the folder of the index.
+        """Return the folder for the search index.
 
-        Reading a package from outside must not create a folder in it, because the package may be a
-        fixture or be included by another package.
+        When a package's store is read from outside the package and has no `.budmem/` yet, the index
+        goes in `state_dir` instead. Reading must not create a folder in the package, which may be a
+        test fixture or be included by another package.
         """
         is_untouched = self.label == "package" and not os.path.lexists(self.root / WORK_DIR)
         return self._local_work_dir() if is_untouched else self.work_dir()
@@ -166,7 +176,7 @@ class Store:
             if not folder.is_symlink() and not any(
                 item.is_symlink() or item.is_dir() for item in items.values()
             ):
-                # A full disk can leave .gitignore empty.
+                # Rewrite an empty .gitignore too, which a write to a full disk can leave behind.
                 if ".gitignore" not in items or not items[".gitignore"].stat().st_size:
                     (folder / ".gitignore").write_bytes(b"*\n")
                 if os.access(folder, os.W_OK):
@@ -174,7 +184,11 @@ class Store:
         return None
 
     def resolve(self, path: str, *, within: Path | None = None) -> Path:
-        """Follow a path's links, which must stay in the store and lead to markdown or a folder."""
+        """Return the real path of a path in the store, with its symlinks resolved.
+
+        Raise if it is outside the store (or `within`, if given), is in `.git`, or is a symlink to
+        something other than a markdown file or a folder.
+        """
         top, given = within or self.root, self.root / path
         real = Path(os.path.realpath(given))
         markdown = real.suffix.lower() in (".md", ".mdc") or os.path.isdir(real)
@@ -218,7 +232,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other budmem processes from writing. Never wait for a person or a model in here."""
+        """Hold the store's write lock. Never wait for user input or a model while holding it."""
         self.refuse_if_included()
         try:
             self.root.mkdir(parents=True, exist_ok=True)
@@ -238,7 +252,7 @@ class Store:
             self._lock.release()
 
     def _sweep(self) -> None:
-        """Remove what a killed writer left behind."""
+        """Delete the temporary files that a killed writer left behind."""
         for folder in (".", location.LOGS, location.ARCHIVE):
             with suppress(OSError, StoreError):
                 (self.resolve(folder) / disk.TEMPORARY).unlink()

@@ -1,7 +1,7 @@
 """Create a store's files, change the entries in them, and move old logs to the archive.
 
-A change is spliced into the file's text, and the result is parsed. If any entry would not read
-back whole, nothing is written. The old and the new text are recorded for `undo` first.
+A change is spliced into the file's text, and the result is parsed. If any entry would not parse
+back with the same text, nothing is written. The old and the new text are recorded for `undo` first.
 """
 
 import logging
@@ -62,7 +62,7 @@ The categories are `correction`, `pattern`, `preference`, `architecture` and `co
 
 
 def load(store: Store, path: str) -> Document:
-    """Parse a file that is about to be written, or say why it cannot be."""
+    """Parse a file that is about to be written, or raise StoreError if it cannot be written."""
     if (file := store.resolve(path)).exists() and not (
         os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
     ):
@@ -85,7 +85,7 @@ def append(store: Store, path: str, entries: Sequence[Entry]) -> None:
 def extend(
     store: Store, path: str, entries: Sequence[Entry], place: Callable[[Document], list[Splice]]
 ) -> None:
-    """Add entries to a file, which is created if need be, where `place` puts them."""
+    """Add entries to a file, creating it if needed. `place` returns the edits that insert them."""
 
     def change(text: str) -> str:
         document = _writable(text, path)
@@ -95,12 +95,18 @@ def extend(
 
 
 def revise(store: Store, path: str, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> bool:
-    """Replace each entry named by id with its function's result. None removes the entry."""
+    """Apply `changes`, which maps an entry's id to a function that returns its new version.
+
+    If the function returns None, the entry is removed. Return whether the file changed.
+    """
     return undo_log.rewrite(store, path, lambda text: revised(_writable(text, path), changes))
 
 
 def revised(document: Document, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> str:
-    """The text that `revise` would write."""
+    """Return a document's text with `changes` applied, without writing it.
+
+    `changes` maps an entry's id to a function that returns its new version, or None to remove it.
+    """
     splices, written, gone, ids = [], [], [], []
     for span in document.spans:
         if span.entry.id not in changes:
@@ -153,9 +159,10 @@ def _keep_row_whole(document: Document, span: Span, new: Entry) -> None:
 
 
 def _with_ids(document: Document, ids: Sequence[str]) -> str:
-    """Return the document's text, with the old id written into each entry whose id shifted.
+    """Return the document's text, with the old id written into each entry whose id has changed.
 
-    A derived id counts the repeats of a text, so it shifts when an earlier repeat is removed.
+    `ids` are the old ids, in order. An entry without a stored id gets one derived from its text and
+    the number of earlier entries with that text, so removing an earlier duplicate changes it.
     """
     pairs = zip(document.spans, ids, strict=True) if len(ids) == len(document.spans) else ()
     shifted = [(span, replace(span.entry, id=old)) for span, old in pairs if span.entry.id != old]
@@ -165,7 +172,10 @@ def _with_ids(document: Document, ids: Sequence[str]) -> str:
 
 
 def add_bullets(store: Store, entries: Mapping[tuple[str, ...], Sequence[Entry]]) -> bool:
-    """Put entries under their sections of MEMORY.md, which are created even if they get none."""
+    """Add entries to MEMORY.md under the sections that key them, and return whether it changed.
+
+    A missing section is created, even if its list of entries is empty.
+    """
     path = store.curated
 
     def change(text: str) -> str:
@@ -179,7 +189,7 @@ def add_bullets(store: Store, entries: Mapping[tuple[str, ...], Sequence[Entry]]
 
 
 def move_bullets(store: Store, ids: Collection[str], section: Sequence[str]) -> None:
-    """Move entries of MEMORY.md, with their lines as they are, to another section."""
+    """Move entries of MEMORY.md to another section, without reformatting their lines."""
     path = store.curated
 
     def change(text: str) -> str:
@@ -218,7 +228,11 @@ def _checked(
     written: Iterable[Entry],
     gone: Collection[Entry] = (),
 ) -> Document:
-    """Apply the splices, and raise unless both the written and the untouched entries read back."""
+    """Apply the splices and return the parsed result.
+
+    Raise unless it has the text of every `written` entry, and of every earlier entry that is not in
+    `gone`.
+    """
     result = parse(splice.apply(document, splices), document.path)
     closed = bool(document.closer) and not result.closer
     before = document.entries[:-1] if closed and document.closer != "-->" else document.entries
@@ -235,7 +249,10 @@ def _checked(
 
 
 def create_store(store: Store, services: Sequence[str] = ()) -> list[str]:
-    """Write the missing parts of a new store, and return the changed paths. `undo` skips this."""
+    """Create a new store's missing files and sections, and return the changed paths.
+
+    These writes are not recorded for `budmem undo`.
+    """
     with store.locked(), undo_log.unrecorded():
         texts = {store.curated: placement.skeleton(services), README: _README}
         changed = [path for path, text in texts.items() if _create(store, path, text)]
@@ -259,7 +276,10 @@ class Move:
 
 
 class Plan(NamedTuple):
-    """The logs to move, and those that stay because git ignores only the source or the target."""
+    """The logs to archive, and those left in place because a move would change their privacy.
+
+    A log is left if git ignores exactly one of its current path and its path in the archive.
+    """
 
     moves: list[Move]
     would_be_committed: list[Move]
@@ -283,7 +303,7 @@ def plan(store: Store, before: str) -> Plan:
 
 
 def _candidates(store: Store, before: str) -> list[Move]:
-    """Return the logs dated before a day, each with a free name in the archive."""
+    """Return a move to an unused name in the archive for each log dated earlier than `before`."""
     taken = {name.lower() for name in location.names_in(store.resolve(ARCHIVE))}
     moves = []
     for name in sorted(location.names_in(store.resolve(LOGS))):
@@ -303,7 +323,10 @@ def _candidates(store: Store, before: str) -> list[Move]:
 
 
 def move_all(store: Store, moves: list[Move]) -> None:
-    """Rename whole files, so that git can follow them. Hold one lock for this and `plan`."""
+    """Move logs by renaming the files, so that git can follow their history.
+
+    The caller must hold the store's lock from computing `moves` with `plan` until this returns.
+    """
     for move in moves:
         sparse_checkout.refuse_if_hidden(store.resolve(move.target))
     for move in moves:

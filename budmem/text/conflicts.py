@@ -1,7 +1,7 @@
-"""Whether two texts have nearly the same sentence, with a negation, a number or one name changed.
+"""Detect two texts with nearly the same sentence, but a negation, a number or one name changed.
 
-A conflict fails a pull request with nobody there to judge it, so nothing less plain counts.
-Any other clash is for the agent to see, among the nearest entries.
+A conflict fails a pull request's CI with nobody there to judge it, so only obvious cases count.
+Subtler contradictions are left for the agent to spot when it is shown the most similar entries.
 """
 
 import re
@@ -20,12 +20,13 @@ _MAX_SENTENCES = 40
 _MAX_SENTENCE_LENGTH = 400
 _CODE_BLOCK = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)")
 _REASON_OR_EXAMPLE = re.compile(r"(?i)\b(?:because|since|so|such as|for example|e\.g)\b.*")
-# "To" negates in "prefer tuples to lists", and not in "prefer tuples to save memory".
+# Matches "prefer X to Y", which is ambiguous: "to" rejects Y in "prefer tuples to lists", but not
+# in "prefer tuples to save memory".
 _PREFER_TO = re.compile(r"(?i)\bprefer (?!to )(?!.* over ).* to ")
 
 _PREPOSITIONS = frozenset({"in", "for", "on", "at", "with", "to", "from", "by", "as", "via"})
 _CONDITIONS = frozenset({"if", "when", "whenever", "while", "that", "which"})
-# Search ignores these words, but they change what a rule says.
+# Search drops these as stop words, but they change a rule's meaning, so they are compared here.
 _SIGNIFICANT_STOP_WORDS = _CONDITIONS | {
     "before",
     "after",
@@ -39,28 +40,29 @@ _SIGNIFICANT_STOP_WORDS = _CONDITIONS | {
 # Words that only say how firmly a rule holds.
 _EMPHASIS = {"always", "ever", "please", "used", "allowed", "fine", "required", "longer"}
 _FILLER = (terms.STOP_WORDS | CHOOSING | _EMPHASIS) - _SIGNIFICANT_STOP_WORDS
-# "Use npm" and "use pnpm" clash although neither says what for. "Use ruff" and "use uv" do not.
+# Two of these names conflict even in sentences that give no purpose, such as "use npm" and "use
+# pnpm". Other names, as in "use ruff" and "use uv", may be for different jobs.
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
 
 
 class _Word(NamedTuple):
-    """A word or an amount that carries meaning."""
+    """A significant word of a sentence, or a quantity such as "30 seconds"."""
 
-    key: str | Quantity  # what it is compared by
+    key: str | Quantity  # the word's stem or the parsed quantity, used for comparing
     text: str
     before: str  # the word before it, in lower case
     is_negated: bool
-    is_choice: bool  # it names the tool or the means, as in "stored in Redis"
+    is_choice: bool  # whether it names the chosen tool, as "Redis" does in "stored in Redis"
 
 
 def find_conflict(first: str, second: str) -> Reason | None:
-    """How two texts contradict each other, if they plainly do."""
+    """Return the way in which two texts obviously contradict each other, or None if they do not."""
     mine, theirs = _sentences(first), _sentences(second)
     shared = set(mine) & set(theirs)
     mine = [each for each in mine if each not in shared][:_MAX_SENTENCES]
     theirs = [each for each in theirs if each not in shared][:_MAX_SENTENCES]
-    # A later sentence takes its subject from earlier sentences. So it is compared only if the other
-    # text has just one sentence that differs.
+    # A later sentence often depends on earlier ones for its subject, and could be misread alone. So
+    # if both texts have several differing sentences, compare only the first of each.
     if len(mine) > 1 and len(theirs) > 1:
         mine, theirs = mine[:1], theirs[:1]
     reasons = (_compare(one, other) for one, other in product(mine, theirs))
@@ -89,7 +91,8 @@ def _compare(first: str, second: str) -> Reason | None:
     if _is_condition(one, mine) or _is_condition(other, theirs):
         return None
     if isinstance(one.key, Quantity) and isinstance(other.key, Quantity):
-        # A bare number at the start says which thing is meant, as in "Port 5432 must be free".
+        # A unitless number at the start identifies the subject, as in "Port 5432 must be free". A
+        # different number there means a different subject, and so no conflict.
         is_subject = not one.key.kind and one in mine[:2] and one != mine[-1]
         differs = one.key.kind == other.key.kind and not one.key.agrees(other.key)
         return "number" if differs and not is_subject else None
@@ -97,7 +100,10 @@ def _compare(first: str, second: str) -> Reason | None:
 
 
 def _are_rivals(one: _Word, other: _Word, *, has_subject: bool) -> bool:
-    """Whether two words name different tools for one job. "Postgres" and "PostgreSQL" are one."""
+    """Whether two words name different tools for the same job.
+
+    If one name contains the other, as with "Postgres" and "PostgreSQL", they are the same tool.
+    """
     if not (one.is_choice and other.is_choice):
         return False
     if {one.text, other.text} <= _PACKAGE_MANAGERS:
@@ -107,11 +113,16 @@ def _are_rivals(one: _Word, other: _Word, *, has_subject: bool) -> bool:
 
 
 def _denies(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
-    """Whether `ban` negates what `rule` asks for. `rule` may add a short phrase at its end."""
+    """Whether the sentence `ban` forbids what the sentence `rule` asks for.
+
+    `rule` must have all the words of `ban`, and may add only a short prepositional phrase at its
+    end.
+    """
     banned, ruled_out = _negated_keys(ban), _negated_keys(rule)
     if banned <= ruled_out or _lacking(ban, rule):
         return False
-    if ruled_out and ruled_out <= banned:  # both ban something, and one only says more about it
+    # Both sentences forbid the same thing and `ban` only adds detail, so they do not conflict.
+    if ruled_out and ruled_out <= banned:
         return False
     if not ruled_out and _swap_roles(ban, rule):
         return False
@@ -126,9 +137,9 @@ def _denies(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
 
 
 def _swap_roles(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
-    """Whether words have changed places, as in "A must not import B" and "B must import A".
+    """Whether two sentences swap their words' roles: "A must not import B", "B must import A".
 
-    Moving a phrase from one end of a sentence to the other changes no role.
+    Moving a phrase from one end of the sentence to the other does not count as a swap.
     """
     mine = list(dict.fromkeys(word.key for word in ban))
     theirs = list(dict.fromkeys(word.key for word in rule if word.key in mine))
@@ -137,7 +148,7 @@ def _swap_roles(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
 
 
 def _lacking(words: Sequence[_Word], others: Sequence[_Word]) -> list[_Word]:
-    """The words that `others` does not have."""
+    """Return the items of `words` that are not in `others`, compared by key."""
     keys = {word.key for word in others}
     return [word for word in words if word.key not in keys]
 
@@ -153,7 +164,10 @@ def _says_both(words: Sequence[_Word]) -> bool:
 
 
 def _is_condition(word: _Word, sentence: Sequence[_Word]) -> bool:
-    """Whether a word follows "if" or the like. Rules for two different cases can both hold."""
+    """Whether a word comes after "if", "when" or the like in its sentence.
+
+    Sentences that differ in such a word describe different cases, and so do not conflict.
+    """
     return any(each.text in _CONDITIONS for each in sentence[: sentence.index(word)])
 
 
@@ -176,10 +190,11 @@ def _read(sentence: str) -> tuple[_Word, ...]:
 
 
 def _is_choice(typed: Sequence[str], at: int) -> bool:
-    """Whether a word stands as X does in "use X for tests" or in "the site is built with X"."""
+    """Whether `typed[at]` names a chosen tool, like X in "use X for tests" or "built with X"."""
     before = [word.lower() for word in typed[max(0, at - 2) : at]]
     after = typed[at + 1].lower() if at + 1 < len(typed) else ""
-    if not before or (after and after not in _PREPOSITIONS):  # as in "use short names"
+    # A word followed by anything but a preposition, like "short" in "use short names", is no tool.
+    if not before or (after and after not in _PREPOSITIONS):
         return False
     if before[-1] in CHOOSING:
         return True

@@ -19,12 +19,12 @@ from budmem.store.store import decode
 
 log = logging.getLogger(__name__)
 
-# `git merge-file` exits with the number of conflicts up to this, and higher for an error.
+# `git merge-file` exits with the number of conflicts, capped at this. A higher status is an error.
 _MOST_CONFLICTS = 127
 
 
 def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size: int) -> int:
-    """Leave the merge in `ours`, in one step, and return the number of conflicts."""
+    """Merge three versions of a file, atomically replace `ours`, and return the conflict count."""
     versions = [file.read_bytes() for file in (base, ours, theirs)]
     option = f"--marker-size={marker_size}"
     try:
@@ -46,15 +46,20 @@ def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size:
 
 
 def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
-    """AGENTS.md keeps its line in .gitattributes after its published block is deleted."""
+    """Whether to merge a file as a rule file that budmem publishes to, and not as a memory file.
+
+    AGENTS.md always counts, because .gitattributes still sends it to this merge driver after its
+    block of published rules has been deleted.
+    """
     name = PurePosixPath(path).name
     return name == "AGENTS.md" or (not is_curated(name) and any(map(published.holds_rules, texts)))
 
 
 def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:
-    """Warn of entries that one side promoted and the other reworded.
+    """Warn about entries that one side promoted (copied to MEMORY.md) and the other side reworded.
 
-    Git hands over one file at a time, so the new wording cannot reach MEMORY.md.
+    Git runs the merge driver on one file at a time, so merging this log cannot update the copy in
+    MEMORY.md, which keeps the old wording.
     """
     name = PurePosixPath(path).name
     if is_curated(name) or not any("[PROMOTED]" in side for side in sides):
@@ -76,7 +81,11 @@ def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> N
 def merge_texts(
     base: str, ours: str, theirs: str, *, path: str, marker_size: int = MARKER_SIZE
 ) -> Merged:
-    """Merge by entry. Only the name in `path` counts, as git's paths start at the repository."""
+    """Merge three versions of a memory file entry by entry.
+
+    Only the file name of `path` is used, because git gives paths relative to the repository and not
+    to the store.
+    """
     by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
     return merge(
         base,

@@ -21,7 +21,9 @@ from budmem.store.store import Store
 _NAME = "pre-commit"
 _KEPT = "pre-commit.before-budmem"
 _IN_CONFIG = "Git's setting "
-_WANTED = "git-hook"  # a file in local state, which marks that this clone installed the check
+# The name of a file in the store's state folder. It exists if the user has installed the pre-commit
+# check in this clone.
+_WANTED = "git-hook"
 _BY_HAND = re.compile(r"(?m)^[^#\n]*\bbudmem\b([^#\n]*)\bcheck\b(?![^#\n]*--base)")
 _ANY_CHECK = re.compile(rb"(?s)# budmem: start of the check.*?(?:# budmem: end of the check|\Z)")
 _SCRIPT = f"""\
@@ -36,20 +38,24 @@ _READS_ITS_NAME = re.compile(
 )
 
 _LEFTHOOK_FILES = ("lefthook*.*", ".lefthook*.*", ".config/lefthook*.*")
-_LEGACY = "pre-commit.legacy"  # pre-commit moves an existing hook here, and runs it before its own
+# The pre-commit tool renames an existing hook to this, and runs that file before its own hooks.
+_LEGACY = "pre-commit.legacy"
 
 
 class HookManager(NamedTuple):
-    """A program that generates git's hooks, and so wipes out whatever is added to them."""
+    """A tool such as husky that generates git's hooks, overwriting any lines added to them."""
 
     name: str
     script: Path | None  # the shell script that the manager runs and never rewrites, if any
     settings: tuple[Path, ...] = ()
-    is_active: bool = True  # in this clone
+    is_active: bool = True  # whether the manager has been set up in this clone
 
 
 def install(store: Store) -> str:
-    """Add the check to this clone's hook, and return what was done or what the user must do."""
+    """Add `budmem check --staged` to this clone's pre-commit hook.
+
+    Return a message that says what was done, or what the user must do by hand.
+    """
     if store.repo is None:
         raise StoreError(
             f"{store.root} is not in a git repository, so there is no commit to check."
@@ -88,7 +94,7 @@ def _add(store: Store, hook: Path, *, is_husky: bool) -> str:
     if not _is_own_folder(store.repo, hook.parent):
         raise _by_hand(store, f"{hook.parent} holds hooks for other repositories too")
     old = hook.read_bytes() if hook.is_file() else b""
-    # husky gives its script to `sh`, whatever its first line and its mode.
+    # husky runs its script with `sh`, so that script needs no shebang or executable bit.
     if (is_husky or (_SHELL.match(old) and os.access(hook, os.X_OK))) and not hook.is_symlink():
         _write(hook, old if hook.is_file() else None, _with_check(store, old))
         return f"Added the memory check to the top of {_shown(store, hook)}"
@@ -105,7 +111,10 @@ def _add(store: Store, hook: Path, *, is_husky: bool) -> str:
 
 
 def uninstall(store: Store) -> str | None:
-    """Leave the hook as it was before, and say what was done; None if it did not have the check."""
+    """Remove budmem's check from the pre-commit hook, restoring the hook as it was before.
+
+    Return a message that says what was done, or None if there was no check to remove.
+    """
     if store.repo is None:
         return None
     (store.state_dir / _WANTED).unlink(missing_ok=True)
@@ -115,7 +124,10 @@ def uninstall(store: Store) -> str | None:
 
 
 def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
-    """Whether commits are checked, for `doctor`. None if nobody has asked for that."""
+    """Return a level and a message for `budmem doctor` on whether the pre-commit check runs.
+
+    Return None if no hook has the check and the user never installed it in this clone.
+    """
     if store.repo is None:
         return None
     hook, manager, holder = _find(store)
@@ -141,8 +153,12 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
 
 
 def _find(store: Store) -> tuple[Path, HookManager | None, str | None]:
-    """Return git's hook, its manager, and the name of what already holds the check."""
-    # The folder of the hooks depends on `core.hooksPath` and on worktrees.
+    """Return the pre-commit hook's path, its hook manager, and where budmem's check is installed.
+
+    The last is the name of a file or of a git setting, for use in messages. It is None if the check
+    is not installed, and the manager is None if there is none.
+    """
+    # Ask git for the hooks folder, because `core.hooksPath` and worktrees can move it.
     folder = runner.output(store.base, "rev-parse", "--git-path", "hooks").rstrip(b"\r\n")
     hook = store.base / os.fsdecode(folder) / _NAME
     manager = _manager_of(store.base, hook)
@@ -151,7 +167,10 @@ def _find(store: Store) -> tuple[Path, HookManager | None, str | None]:
 
 
 def _setting_with_check(store: Store) -> str | None:
-    """Find the check among the hooks that a recent git reads from its config."""
+    """Return a name for the `hook.<name>.command` setting that runs budmem's check, or None.
+
+    Recent versions of git can define hooks in their config as well as in script files.
+    """
     for name in runner.answer(store.base, "hook", "list", _NAME).splitlines():
         setting = f"hook.{name}.command"
         if _is_checked_by_hand(store, git.setting(store.base, setting)):
@@ -160,7 +179,10 @@ def _setting_with_check(store: Store) -> str | None:
 
 
 def _manager_of(repo: Path, hook: Path) -> HookManager | None:
-    """Return the manager that owns git's hook, or will once the project is set up."""
+    """Return the tool (husky, pre-commit or lefthook) that generates git's hook, or None.
+
+    A tool that the project uses but that is not yet set up in this clone is returned as inactive.
+    """
     script = hook.read_bytes() if hook.is_file() else b""
     has_run = hook.with_name("h").is_file()
     if hook.parent.name == "_" and (has_run or hook.parent.parent.name == ".husky"):
@@ -178,7 +200,10 @@ def _manager_of(repo: Path, hook: Path) -> HookManager | None:
 
 
 def _durable_files(hook: Path, manager: HookManager | None) -> list[Path]:
-    """Return the files in which the check would run, and which no hook manager rewrites."""
+    """Return the files in which budmem's check would run without being overwritten.
+
+    With a hook manager, these are its user script and config files. Otherwise it is git's hook.
+    """
     return list(filter(None, (manager.script, *manager.settings))) if manager else [hook]
 
 
@@ -200,7 +225,12 @@ def _take_out(store: Store, hook: Path) -> str | None:
 
 
 def _is_own_folder(repo: Path, folder: Path) -> bool:
-    """Whether a folder is in this clone or named by its config, and not by a committed link."""
+    """Whether a hooks folder belongs to this clone, so that budmem may write to it.
+
+    It does if it resolves to a place in the work tree or the git folder, or if the clone's own
+    `core.hooksPath` names a place outside. A folder that a symlink in the work tree redirects
+    outside does not, since anybody could have committed that link.
+    """
     if any(
         folder.resolve().is_relative_to(top.resolve()) for top in (repo, location.common_dir(repo))
     ):
@@ -210,7 +240,10 @@ def _is_own_folder(repo: Path, folder: Path) -> bool:
 
 
 def _file_with_check(store: Store, files: Iterable[Path]) -> Path | None:
-    """Return the first file with budmem's check of this store, or with a check added by hand."""
+    """Return the first file that runs `budmem check` on this store, or None.
+
+    Both the block that budmem installs and a command that the user wrote count.
+    """
     for file in (file for file in files if file.is_file()):
         text = file.read_bytes()
         if _check_pattern(store).search(text) or _is_checked_by_hand(
@@ -221,13 +254,16 @@ def _file_with_check(store: Store, files: Iterable[Path]) -> Path | None:
 
 
 def _is_checked_by_hand(store: Store, text: str) -> bool:
-    """Whether a script checks this store. A check of the top store covers its packages too."""
+    """Whether a script's text has a `budmem check` command that covers this store.
+
+    A command for the store at the repository root counts, since it checks the packages' stores too.
+    """
     names = (options.partition("--store")[2].strip(" =\"'\\") for options in _BY_HAND.findall(text))
     return any(os.path.normpath(name) in (".", os.path.normpath(_place(store))) for name in names)
 
 
 def _place(store: Store) -> str:
-    """The store's path from the top of any worktree, which is where git runs a hook."""
+    """Return the store's path relative to the worktree root, which is where git runs hooks."""
     return "." if store.root == store.base else f"./{store.root.relative_to(store.base).as_posix()}"
 
 

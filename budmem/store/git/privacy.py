@@ -1,4 +1,7 @@
-"""What git ignores is private. Whatever copies text out of a file, or moves a file, asks here."""
+"""Tell which files git ignores, and so are private.
+
+Any code that copies text out of a file, or moves a file, checks here first.
+"""
 
 import logging
 import os
@@ -20,21 +23,21 @@ _WILDCARDS = frozenset("*?[\\")
 def private_paths(store: Store, paths: Iterable[str]) -> set[str]:
     """Return the paths that git ignores. They are relative to the store, and need not exist.
 
-    A tracked file is not private, whatever pattern matches it. A link is as private as the file
-    that it leads to, and an ignored link that leads out of its repository is private too. Git runs
-    once for each repository that holds any of the paths. If it fails, this raises GitError:
-    nothing passes for public because git could not be asked.
+    A tracked file is not private, whatever pattern matches it. A symlink is private if its target
+    is, or if the link itself is ignored and points out of its repository. Git runs once for each
+    repository that holds any of the paths. If git fails, this raises GitError, so that a private
+    file is never treated as public.
     """
     return set(why_private(store, paths))
 
 
 def why_private(store: Store, paths: Iterable[str]) -> dict[str, Path]:
-    """Return each private path with what git ignores: the file, or a link on the way to it."""
+    """Map each private path to the git-ignored file or symlink that makes it private."""
     return _why_private(store.repo, store.root, paths) if store.repo else {}
 
 
 def refuse_to_expose(file: Path, new_name: str) -> None:
-    """Raise if git ignores a file, and would commit it under another name in the same folder."""
+    """Raise if renaming a git-ignored file to `new_name` would stop git from ignoring it."""
     repo = location.find_repo(file.parent)
     if repo is None or ".git" in file.parts:
         return
@@ -59,10 +62,10 @@ def _why_private(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, Pat
 
 
 def _deciding_files(path: Path) -> Iterator[Path]:
-    """Yield the files whose being ignored by git makes `path` private.
+    """Yield the files to check against git's ignore rules. If any is ignored, `path` is private.
 
-    They are the file that `path` leads to, and each symbolic link on the way there that lies in a
-    repository which does not hold that file.
+    These are the fully resolved target of `path`, and each symlink followed on the way whose
+    repository does not contain that target.
     """
     target = Path(os.path.realpath(path))
     yield target
@@ -82,7 +85,7 @@ def _deciding_files(path: Path) -> Iterator[Path]:
 
 
 def tell_left_out(paths: Iterable[str]) -> None:
-    """Say which private files an output goes without, if there are any."""
+    """Log a warning that these git-ignored files were left out of an output, if there are any."""
     names = sorted(set(paths))
     if names:
         more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
@@ -93,10 +96,10 @@ def tell_left_out(paths: Iterable[str]) -> None:
 
 
 def _names_in_git(top: Path, target: Path) -> Iterator[tuple[Path, str]]:
-    """Yield each repository that can ignore a file, with the name that it knows the file by.
+    """Yield (repository, relative path) for each repository whose ignore rules apply to a file.
 
-    A clone or submodule inside `top` decides about its own files. The repository around it sees
-    only its folder, and can ignore that as a whole.
+    A nested clone or submodule inside `top` applies its own rules to the file. The enclosing
+    repository can only ignore the nested one as a whole, so it is paired with that folder's path.
     """
     while repo := location.find_repo(target.parent):
         yield repo, target.relative_to(repo).as_posix()
@@ -106,9 +109,9 @@ def _names_in_git(top: Path, target: Path) -> Iterator[tuple[Path, str]]:
 
 
 def _ignored(repo: Path, names: Collection[str]) -> set[str]:
-    # check-ignore looks a name up in the index as a pattern, so it would take an ignored `[a].md`
-    # for the tracked `a.md`. Such rare names are judged without the index, which errs on the safe
-    # side.
+    # `git check-ignore` treats a name as a glob when it looks it up in the index, so an ignored
+    # `[a].md` would match a tracked `a.md` and be reported as not ignored. Names with wildcards are
+    # therefore checked without the index. At worst, a tracked file is then treated as private.
     plain = [name for name in names if _WILDCARDS.isdisjoint(name)]
     like_patterns = [name for name in names if not _WILDCARDS.isdisjoint(name)]
     return git.ignored(repo, plain) | git.ignored(repo, like_patterns, even_if_tracked=True)

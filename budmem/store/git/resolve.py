@@ -1,7 +1,7 @@
-"""Merge by entry, afterwards, the files that git left in conflict.
+"""Resolve the conflicts that a git merge left in memory files, by merging entry by entry.
 
-`clean` moves entries between a log and its namesakes in the archive. Git goes file by file, and may
-take that for a removal. So all the files of one log count as one.
+`budmem clean` moves a daily log to the archive folder. Git merges file by file, and may mistake
+that move for a deletion. So a log and its archived copies are merged as if they were one file.
 """
 
 import os
@@ -38,22 +38,30 @@ EDITED = (
 )
 
 
-MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
-Stages = dict[int, str]  # by stage; a stage is missing if it had no such file
+MERGED, BASE, OURS, THEIRS = range(4)  # the stage numbers of git's index
+# A file's text for each index stage. A stage is missing if the file does not exist on that side.
+Stages = dict[int, str]
 
-_MOST_COMMITS = 200  # that are searched for one log's earlier versions, each at a parse's cost
+# The most commits to search for a log's earlier versions. Each version found has to be parsed.
+_MOST_COMMITS = 200
 _MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
 
 
 @dataclass(frozen=True)
 class Merge:
-    """A merge that git has stopped in, or a rebase, cherry-pick or stash. Paths are the store's."""
+    """A merge, rebase, cherry-pick or stash that git has stopped in because of conflicts.
+
+    The methods take and return paths relative to the store.
+    """
 
     store: Store
     repo: Path
 
     def unmerged(self) -> list[dict[str, dict[int, str]]]:
-        """Return each unmerged file with the other paths of its log, as blobs by path and stage."""
+        """Return the store's unmerged files, each as {path: {index stage: blob id}}.
+
+        A daily log and its archived copies share one dict, even if only one of them is unmerged.
+        """
         logs: dict[str, dict[str, dict[int, str]]] = defaultdict(dict)
         for path, _, blob, stage in filter(_is_of_store, git.in_index(self.store.root)):
             logs[log_of(path)].setdefault(path, {})[stage] = blob
@@ -64,11 +72,14 @@ class Merge:
         ]
 
     def read(self, path: str, blob: str) -> str:
-        """A version as git would check it out, with the clone's line ends."""
+        """Return a blob's text as git would check it out, with this clone's line endings."""
         return decode(git.as_checked_out(self.repo, self._from_top(path), blob), path)
 
     def committed(self, path: str) -> dict[int, list[str]] | None:
-        """Return a log's texts by stage, from the commits being merged, if git knows them."""
+        """Return the texts of a log and its archived copies in the commits being merged.
+
+        The keys are BASE, OURS and THEIRS. Return None if git has not recorded those commits.
+        """
         if not (commits := self._commits()):
             return None
         texts: dict[int, list[str]] = {stage: [] for stage in commits}
@@ -84,7 +95,7 @@ class Merge:
         git.stage(self.store.root, *paths)
 
     def mark_unmerged(self, path: str, versions: Stages) -> None:
-        """Record a conflict at the file's new path, so that it cannot be committed unnoticed."""
+        """Record `versions` as a conflict at `path` in git's index, so that git blocks a commit."""
         whole, lines = self._from_top(path), []
         for stage, text in versions.items():
             blob = runner.output(
@@ -97,7 +108,8 @@ class Merge:
     def _commits(self) -> dict[int, list[str]] | None:
         if bases := git.merge_base(self.repo, "--all", "HEAD", "MERGE_HEAD").split():
             return {BASE: bases, OURS: ["HEAD"], THEIRS: ["MERGE_HEAD"]}
-        # REBASE_HEAD can outlive its rebase.
+        # Git can leave REBASE_HEAD behind after a rebase, so use it only while a rebase folder
+        # exists.
         rebasing = {"rebase-merge", "rebase-apply"} & set(
             location.names_in(location.git_dir(self.repo))
         )
@@ -110,12 +122,19 @@ class Merge:
 
 
 def outcome(path: str, message: str = "", line: int = 1) -> Finding:
-    """Say what became of a file. With a `message`, a person has to finish it."""
+    """Return the result of repairing a file's conflicts, as a finding.
+
+    An empty `message` means success. Otherwise it says what the user must still do by hand.
+    """
     return Finding.of("conflict-markers", path, line, message, about=[path])
 
 
 def repair(store: Store) -> list[Finding]:
-    """Repair and stage what git holds as unmerged. Repair other files from their markers."""
+    """Resolve merge conflicts in a store and its packages, and return a finding for each file.
+
+    A file that is unmerged in git's index is merged from git's versions and staged. Any other file
+    with conflict markers is merged from the text between the markers.
+    """
     repairs = _repair(store)
     for package in relatives.packages(store):
         repairs += [each.within(package.place) for each in _repair(package)]
@@ -128,14 +147,20 @@ def _repair(store: Store) -> list[Finding]:
         merge = Merge(store, repo) if repo else None
         repairs = [_attempt(merge, blobs) for blobs in merge.unmerged()] if merge else []
         for path in sorted(listing.memory_files(store).keys() - {each.path for each in repairs}):
-            with suppress(StoreError):  # every command that reads the store names such a file
+            # Skip an unreadable file silently: every command that reads the store already reports
+            # it.
+            with suppress(StoreError):
                 if _marker_line(store.read(path), path):
                     repairs.append(_from_markers(store, path))
         return repairs
 
 
 def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Finding:
-    """Repair one file, or one log under all its paths. A log that any side archived stays so."""
+    """Resolve the conflict in one file, or in a daily log together with its archived copies.
+
+    If either side archived the log, the result is written to the archive. An error is returned as a
+    finding, not raised.
+    """
     path = min(blobs, key=lambda path: (path == log_of(path), blobs[path].keys() == {BASE}, path))
     try:
         files = {
@@ -154,7 +179,9 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Find
     others = [name for name in files if name != path]
     conflicts = set(_CONFLICT.findall(now[path]))
     if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
-        return _by_markers(now[path], path)  # merged by entry already, and perhaps partly settled
+        # The file's conflicts are all ones that merging by entry also leaves. So it has been merged
+        # already, and the user may have resolved a part: do not overwrite it.
+        return _by_markers(now[path], path)
     for name, stages in files.items():
         if _is_edited(now[name], name, stages, text or ""):
             return outcome(name, EDITED)
@@ -172,7 +199,10 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Find
 
 
 def _merged(three: Stages, path: str) -> str | None:
-    """Return the merged text, or None to delete the file. A deleted side removes its entries."""
+    """Return the merged text of a file, or None if the file should be deleted.
+
+    A side that deleted the file is treated as having removed all of its entries.
+    """
     base = three.get(BASE, "")
     if path in hashlist.ALL:
         return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
@@ -195,9 +225,10 @@ def _merged_list(base: str, ours: str, theirs: str) -> str:
 
 
 def _is_edited(current: str, path: str, stages: Stages, merged: str) -> bool:
-    """Whether somebody has edited a file since the merge.
+    """Whether somebody has edited a conflicted file by hand since git stopped merging.
 
-    Git itself leaves one of the versions, the driver's merge, or known lines between markers.
+    An unedited file is empty, equals one of the versions or a merge of them, or has conflict
+    markers and only lines that come from those texts.
     """
     known = [merged, *stages.values(), as_merged(stages, path)]
     if take_apart(current):
@@ -206,7 +237,10 @@ def _is_edited(current: str, path: str, stages: Stages, merged: str) -> bool:
 
 
 def _from_markers(store: Store, path: str) -> Finding:
-    """Merge a file from its conflict markers. With no base, both sides' entries are kept."""
+    """Resolve a file's conflicts using only the text between its conflict markers.
+
+    The common ancestor is unknown, so the entries of both sides are kept.
+    """
 
     def change(text: str) -> str:
         bom, body = split_bom(text)
@@ -221,7 +255,10 @@ def _from_markers(store: Store, path: str) -> Finding:
 
 
 def _has_two_sides(conflict: str) -> bool:
-    """Whether both sides have text. An empty side is a removal, which a person must decide on."""
+    """Whether both sides of a conflict have text.
+
+    An empty side means that one branch deleted the text, and such a conflict is left to the user.
+    """
     sides = take_apart(conflict)
     return bool(sides and sides.ours.strip() and sides.theirs.strip())
 
@@ -237,7 +274,7 @@ def _marker_line(text: str, path: str) -> int | None:
 
 
 def log_of(path: str) -> str:
-    """Return the path that a log had before `clean` archived it."""
+    """Return the path that an archived log had before it was archived, or else `path` itself."""
     folder, _, name = path.rpartition("/")
     return f"{LOGS}/{ARCHIVE_SUFFIX.sub('', name)}" if folder == ARCHIVE else path
 
@@ -248,10 +285,11 @@ def _is_of_store(file: git.TrackedFile) -> bool:
 
 
 def three_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Stages:
-    """Return the base, our and their version of a file.
+    """Return the base, "ours" and "theirs" texts of a conflicted file, keyed by index stage.
 
-    The index may lack a version of an archived log. Such a log is read from the commits being
-    merged, provided that they account for every line in the index.
+    They normally come from git's index, but the index may lack a version of an archived log. An
+    archived log is therefore read from the commits being merged, unless the index has a line that
+    those commits lack.
     """
     if path != log_of(path) and (committed := merge.committed(path)):
         versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
@@ -273,7 +311,9 @@ def _from_index(path: str, files: Mapping[str, Stages]) -> Stages:
     }
     ids = {stage: _ids(texts, path) for stage, texts in pools.items()}
     for text in (each[MERGED] for each in files.values() if MERGED in each):
-        # A file that merged cleanly belongs to the side that moved entries there.
+        # A cleanly merged file has no "ours" or "theirs" version in the index. If it holds base
+        # entries that one side's texts lack, that side moved them here, so add the file to that
+        # side. Otherwise add it to both.
         moved = _ids([text], path) & ids[BASE]
         for side in [side for side in (OURS, THEIRS) if moved - ids[side]] or (OURS, THEIRS):
             pools[side].append(text)
@@ -285,9 +325,10 @@ def _ids(texts: Iterable[str], path: str) -> set[str]:
 
 
 def _united(texts: Iterable[str], path: str) -> str:
-    """Return one text with the entries of all the texts.
+    """Return one text that has the entries of all the texts.
 
-    Git merges a renamed file beforehand, and may leave longer conflict markers in it.
+    When a file was renamed, git may have merged a text already and left conflict markers in it,
+    longer than the usual ones. Such a text is first split into its two sides.
     """
     parts = [
         part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]
@@ -296,7 +337,7 @@ def _united(texts: Iterable[str], path: str) -> str:
 
 
 def as_merged(versions: Stages, path: str) -> str:
-    """Return the text that the merge driver makes of the versions."""
+    """Return what budmem's merge driver would write for these base, ours and theirs versions."""
     return merge_texts(*(versions.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text
 
 

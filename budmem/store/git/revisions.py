@@ -1,4 +1,4 @@
-"""The history of entries: the commits that changed, wrote, confirmed or brought back each one."""
+"""The git history of entries: the commits that added, changed, confirmed or restored them."""
 
 import posixpath
 import re
@@ -26,21 +26,24 @@ from budmem.text.lines import split_lines
 _FIELDS = (name for name in FIELDS if name not in ("id", "date"))
 _ATTRIBUTES = ("title", "text", *_FIELDS, "superseded")
 _WORD = re.compile(r"[^\W_]+")
-_COMPARED = 2000  # characters of a text
+_COMPARED = 2000  # only this many characters of an entry are searched for in old files
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40,})")
 
 
 class Revision(NamedTuple):
-    commit: Commit  # with no author if it is a shallow clone's oldest, which stands for all before
+    # The author is blank for a shallow clone's oldest commit, because the change may really have
+    # been made in any earlier commit.
+    commit: Commit
     came_into: list[str]  # the files that this commit added the entry to
     changes: dict[str, tuple[Any, Any]]  # each attribute that changed, before and after
 
 
 class Birth(NamedTuple):
-    """The commits at which an entry was written and last confirmed."""
+    """The commits that show the code as it was when an entry was written and last confirmed."""
 
     commits: set[str]
-    is_known: bool  # false if the entry has neither a date nor a commit, so that HEAD stands in
+    # False if the entry has neither a date nor a commit. HEAD is then used in `commits`.
+    is_known: bool
     is_early: bool  # whether the entry is as old as the clone's first commit
 
 
@@ -61,7 +64,11 @@ def revisions(store: Store, entry: Entry) -> list[Revision]:
 
 
 def _texts(store: Store, versions: Versions, path: str) -> Iterator[tuple[Commit, list[str]]]:
-    """Yield each commit of a file, through renames, with its parents' texts and then its own."""
+    """Yield (commit, texts) for each commit that changed a file, newest first, following renames.
+
+    `texts` has the file's text in each parent, and then in the commit itself. The first item is the
+    working tree compared with HEAD, and its commit has an empty id.
+    """
     places = [path]
     if path.startswith(f"{ARCHIVE}/"):  # the move to the archive may not be committed yet
         places.append(f"{LOGS}/{posixpath.basename(path)}")
@@ -77,7 +84,11 @@ def _texts(store: Store, versions: Versions, path: str) -> Iterator[tuple[Commit
 def _steps(
     entry_id: str, path: str, texts: Iterator[tuple[Commit, list[str]]]
 ) -> Iterator[tuple[Commit, Entry | None, Entry]]:
-    """Yield each commit whose entry differs from every parent's, back to the one that added it."""
+    """Yield (commit, old entry, new entry) for each commit that changed an entry, newest first.
+
+    A merge counts only if the entry differs from its version in every parent. The last item is the
+    commit that added the entry, with None as the old entry.
+    """
     ids, lines = {entry_id}, None
     for commit, (*parents, text) in texts:
         if lines and all(lines in f"{each}\0" for each in (*parents, text)):
@@ -94,19 +105,23 @@ def _steps(
         if all(_changes(old, new) for old in earlier):
             yield commit, earlier[0], new
         ids.update(old.id for old in earlier)
-        # Include the next line or the end of the file, since in another version the entry may
-        # continue there.
+        # Remember the entry's lines, so that commits which leave them unchanged are skipped without
+        # parsing. Include the next line, or a NUL for the end of the file, so that a version in
+        # which the entry has more lines does not match.
         lines = "".join([*document.lines, "\0"][new.line - 1 : new.end_line + 1])
 
 
 def _earlier_version(entry: Entry, before: Document, after: Document) -> Entry | None:
-    """Find an entry of `after` in an earlier version of its file."""
+    """Return the entry of `before` that became `entry` in `after`, or None if `entry` is new."""
     pairs = pair_entries(before.entries, after.entries, [before, after])
     return next((old for old, new in pairs if new and new.id == entry.id), None)
 
 
 def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
-    """Return the attributes that differ. A title derived from the text or section is ignored."""
+    """Return (old value, new value) for each attribute that differs between two entries.
+
+    A title that is only derived from the text or the section is not compared.
+    """
     pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES}
     pairs["title"] = heading_of(old), heading_of(new)
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
@@ -115,13 +130,16 @@ def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
 def births(
     store: Store, versions: Versions, entries: Sequence[Entry]
 ) -> tuple[list[Birth], list[str]]:
-    """Return each entry's birth, and the commits of all births, the latest first.
+    """Find the commits that show the code as it was when each entry was written or confirmed.
 
-    A birth has the commit that brought in the entry's text. If the entry's date is earlier, it also
-    has the last commit before that date, since a commit may be late or rebased.
+    Return a Birth for each entry, and a list of all their commits, newest first. A Birth has the
+    commit that first contained the entry's text. If the entry is dated earlier than that commit, it
+    also has the last commit before that date, because the entry may have been committed late or
+    rebased.
     """
     times = versions.times()
-    parents_first = reversed(times)  # the sort is stable, so this orders commits of one second
+    # The sort is stable, so among commits made in the same second, parents stay before children.
+    parents_first = reversed(times)
     by_time = sorted(parents_first, key=times.__getitem__)
 
     def last_by(moment: float) -> list[str]:
@@ -150,17 +168,19 @@ def births(
 def _first_commits(
     store: Store, versions: Versions, entries: Sequence[Entry]
 ) -> tuple[dict[Entry, str], set[Entry]]:
-    """Return the first commit to hold each entry's text, and the entries that had other words.
+    """Return the first commit that contains each entry's current text, and the reworded entries.
 
-    To parse every version of every file would take a hook too long, so the texts are searched for.
-    Files are told apart by name alone, so that archiving a log changes nothing.
+    An entry counts as reworded if a commit has its id but not its current text. Old files are
+    searched for the text as a substring, because parsing them all would be too slow for a hook.
+    Files are matched by name without the folder, so that archiving a log makes no difference.
     """
     waiting: dict[str, dict[Entry, str]] = defaultdict(dict)  # the words to look for, by file name
     read, parsed = cache(partial(_lines_on_disk, store)), cache(parse)
     with_ids = set()
     for entry in entries:
         lines = "".join(read(entry.path)[entry.line - 1 : entry.end_line])
-        # Parsing can add a lead-in or headings to a rule, so look for its own lines.
+        # For a rule from a rule file, search for its source lines: its parsed text can include
+        # headings or a list's introduction from elsewhere in the file.
         text = lines if entry.is_rule and lines else entry.text
         for path in filter(None, (entry.path, entry.log_path)):
             waiting[posixpath.basename(path)][entry] = _words(text[:_COMPARED]).rstrip()
@@ -168,7 +188,7 @@ def _first_commits(
             with_ids.add(entry)
 
     def is_own(entry: Entry, text: str) -> bool:
-        """Whether the words in a file's old text are this entry's, and not a forgotten entry's."""
+        """Whether a match in a file's old text is this entry, and not a deleted lookalike."""
         if entry not in with_ids or entry.id in text:
             return True
         now = parsed("".join(read(entry.path)), entry.path)
@@ -199,7 +219,7 @@ def _lines_on_disk(store: Store, path: str) -> list[str]:
 
 
 def _words(text: str) -> str:
-    """Return a text's words between single spaces, without markdown's marks or line ends."""
+    """Return a text's words with one space around each, dropping punctuation and line breaks."""
     return f" {' '.join(_WORD.findall(text))} "
 
 
@@ -211,10 +231,10 @@ def _end_of(day: str, minute: str | None = None) -> float:
 
 
 def taken_back(store: Store) -> set[str]:
-    """Return the ids that were taken off the forgotten list, by an edit or with `git revert`.
+    """Return the ids that were removed from `memory/.forgotten`, by an edit or by `git revert`.
 
-    The list alone cannot tell: git merges it by union, which keeps a removed line if the other side
-    changed the next one.
+    This reads git's history, because the file's current text is not reliable: git merges it by
+    union, which restores a removed line if the other side changed the line next to it.
     """
 
     def log(*arguments: str) -> list[str]:
@@ -236,7 +256,8 @@ def taken_back(store: Store) -> set[str]:
             hashlist.values("\n".join(line[1:] for line in lines if line.startswith(sign)))
             for sign in "+-"
         )
-        # A merge only repeats a commit on its branch, so it counts only if it was reverted.
+        # Skip a merge commit unless it was reverted: its diff only repeats the changes of the
+        # commits on the merged branch.
         if len(parents) < 2 or commit in reverted:
             for value in added ^ removed:
                 is_listed.setdefault(value, value in added and commit not in reverted)

@@ -1,4 +1,4 @@
-"""Start git. Only the modules of this package import this one, so no other spells a git command.
+"""Run git. Only this package imports this module, so all git commands are built here.
 
 Every run behaves the same whatever the user's settings: a path is never a pattern, the index is not
 refreshed, a log is plain UTF-8, and only `fetch` and `push` may use the network.
@@ -14,7 +14,7 @@ from typing import IO, Any
 from budmem.errors import GitError
 from budmem.store import disk
 
-AS_PATTERNS = "--no-literal-pathspecs"  # for a command whose paths are globs
+AS_PATTERNS = "--no-literal-pathspecs"  # pass this to have git treat paths as globs
 _OPTIONS = (
     "--literal-pathspecs",
     "--no-optional-locks",
@@ -38,7 +38,7 @@ def run(
     timeout: float | None = None,
     env: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run git, whatever its exit status."""
+    """Run git and return the finished process. A non-zero exit status does not raise."""
     with _command(folder, arguments, env or {}) as command:
         return subprocess.run(**command, input=stdin, capture_output=True, timeout=timeout)
 
@@ -46,7 +46,7 @@ def run(
 def start(
     folder: Path, *arguments: str, stdin: "IO[bytes] | int" = subprocess.PIPE
 ) -> "subprocess.Popen[bytes]":
-    """Start git with a pipe from its output. The process ends when its input does."""
+    """Start git without waiting, with its stdout piped. The process exits when its stdin ends."""
     with _command(folder, arguments, {}) as command:
         pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
         return subprocess.Popen(**command, stdin=stdin, stdout=pipe, stderr=nowhere)
@@ -61,10 +61,10 @@ def output(folder: Path, *arguments: str, **options: Any) -> bytes:
 
 
 def answer(folder: Path, *arguments: str, **options: Any) -> str:
-    """Return what git prints, or "" if it has no answer, as for a commit that does not exist.
+    """Return git's stripped output, or "" if the command fails, as for an unknown commit.
 
-    Git's exit status does not tell that from a refusal of the whole repository, as under
-    `safe.directory`. So after an error, ask whether git works here at all, and raise if not.
+    Git uses the same exit status when it refuses the whole repository, as under `safe.directory`.
+    So after a fatal error, check that git works here at all, and raise GitError if it does not.
     """
     done = run(folder, *arguments, **options)
     if done.returncode >= _FATAL:
@@ -80,7 +80,7 @@ def require_working(folder: Path) -> None:
 
 
 def fields(folder: Path, *arguments: str, **options: Any) -> list[str]:
-    """Return the fields, such as paths, that a command prints with `-z`."""
+    """Run a git command that has `-z`, and return its NUL-separated output as a list."""
     return os.fsdecode(output(folder, *arguments, **options)).split("\0")[:-1]
 
 
@@ -98,8 +98,11 @@ def _verb_of(arguments: Sequence[str]) -> str:
 def _command(
     folder: Path, arguments: Sequence[str], env: Mapping[str, str]
 ) -> Iterator[dict[str, Any]]:
-    """Give the keywords that make `subprocess` run git, and turn its failures into GitError."""
-    # Git refuses --literal-pathspecs together with a variable such as GIT_ICASE_PATHSPECS.
+    """Yield the keyword arguments with which `subprocess` runs git.
+
+    A missing git or a timeout inside the `with` block is raised as GitError.
+    """
+    # Drop variables such as GIT_ICASE_PATHSPECS, which git rejects with --literal-pathspecs.
     kept = {name: value for name, value in os.environ.items() if not name.endswith("_PATHSPECS")}
     if _verb_of(arguments) not in ("fetch", "push"):
         kept |= _OFFLINE

@@ -1,4 +1,4 @@
-"""Keep teammates' logs from colliding where no merge driver runs."""
+"""Give each author and branch its own daily log, to avoid conflicts without a merge driver."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ _SETTING = re.compile(r"""(?m)^([ \t]*["']?team_logs["']?[ \t]*=[ \t]*)[^\s#]+""
 
 
 def enable(store: Store) -> list[str]:
-    """Set `team_logs` in budmem.toml, and say which files that changed."""
+    """Set `team_logs = true` in budmem.toml. Return the changed files: none if it was set."""
     if (store.root / config.FILE_NAME).is_symlink():
         raise StoreError(
             f"{config.FILE_NAME} is a symbolic link, so it is not written to. Make it a file."
@@ -25,9 +25,10 @@ def enable(store: Store) -> list[str]:
 
 
 def _with_team_logs(text: str) -> str:
-    """Return the settings with `team_logs = true`, and no other change.
+    """Return the text of budmem.toml with `team_logs = true`, and no other change.
 
-    Each attempt is parsed, since a line that looks like the key may be in a table or a string.
+    Each candidate edit is checked by parsing it, because a line that looks like the setting may be
+    inside a TOML table or a multi-line string.
     """
     import tomllib
 
@@ -46,21 +47,24 @@ def _with_team_logs(text: str) -> str:
 
 
 def is_advisable(store: Store) -> bool:
-    """Whether the store is shared through a remote, with one log a day for everybody."""
+    """Whether to suggest `team_logs`: the setting is off, and the repository has a remote."""
     with suppress(GitError):
         return bool(store.repo and not store.config.team_logs and git.remotes(store.repo))
     return False
 
 
 def untracked_logs(store: Store) -> list[str]:
-    """Return the untracked daily logs, newest first. Git will not pull a log over one of them."""
+    """Return the untracked daily logs that could block a `git pull`, newest first.
+
+    Git refuses to pull a teammate's log over an untracked file of the same name.
+    """
     if store.repo is None:
         return []
     with suppress(GitError):
         paths = git.untracked(store.root, LOGS)
         daily = [path for path in paths if path.count("/") == 1 and location.log_date(path)]
-        # Nobody else writes this clone's own team log, but a sync or an import may have brought a
-        # teammate's.
+        # Skip the logs named for this author and branch, since no teammate commits those names.
+        # Keep logs named for a teammate, which a sync or an import may have created here.
         own = name_suffix(store) if daily else ""
         others = [path for path in daily if not (own and path.endswith(f"{own}.md"))]
         return sorted(others, reverse=True)
@@ -68,7 +72,10 @@ def untracked_logs(store: Store) -> list[str]:
 
 
 def name_suffix(store: Store) -> str:
-    """What follows the date in the name of a log written here and now."""
+    """Return the `-author-branch` suffix that follows the date in a new daily log's file name.
+
+    Return "" if `team_logs` is off, there is no repository, or git fails.
+    """
     if not store.config.team_logs or store.repo is None:
         return ""
     try:
@@ -82,7 +89,7 @@ def name_suffix(store: Store) -> str:
 
 def _slug(text: str) -> str:
     slug = re.sub(r"[\W_]+", "-", text.lower()).strip("-")
-    # Long branch names often differ only at the end.
+    # Shorten a long slug in the middle, because long branch names often differ only at the end.
     return (
         slug
         if len(slug) <= _SLUG_LENGTH

@@ -19,12 +19,15 @@ _MOST_LINKS = 16
 
 @dataclass(frozen=True)
 class Tree:
-    """The id of each file's blob, by its path from the store. Equal trees hold equal memory."""
+    """A store's files in a commit or in the staging area, as blob ids by path from the store.
+
+    If two trees are equal, the store has the same content in both.
+    """
 
     memory: dict[str, str] = field(default_factory=dict)
     rules: dict[str, str] = field(default_factory=dict)
     lists: dict[str, str] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)  # with the reason
+    refused: dict[str, str] = field(default_factory=dict)  # why each skipped path is not read
     scopes: listing.Rules = field(default_factory=dict)
 
 
@@ -33,13 +36,13 @@ def staged(store: Store) -> Tree:
 
 
 def committed(store: Store, ref: str = "HEAD", *, rules: bool = False) -> Tree:
-    """Return the store in a commit, which is empty if there is no such commit."""
+    """Return the store's files in the commit `ref`, or an empty tree if it does not exist."""
     commit = git.commit_of(_repo(store), ref)
     return _Files(store, git.in_commit(store.base, commit) if commit else []).tree(rules=rules)
 
 
 def merge_base(store: Store, ref: str) -> str:
-    """Return the commit at which HEAD left `ref`."""
+    """Return the merge base of HEAD and `ref`, or raise GitError saying why there is none."""
     commit = git.commit_of(_repo(store), ref)
     base = commit and git.merge_base(store.base, commit, "HEAD")
     if base:
@@ -53,10 +56,10 @@ def merge_base(store: Store, ref: str) -> str:
 
 
 def texts_since_fork(store: Store, ref: str, paths: Collection[str]) -> list[tuple[str, str]]:
-    """Return (path, text) for each version of the files that `ref` committed since HEAD forked.
+    """Return (path, text) for each version of `paths` committed on `ref` since HEAD branched off.
 
-    The fork is earlier than the merge base if the two have been merged since, as they are in a pull
-    request's CI.
+    The starting point is where the branch first diverged. That is earlier than the merge base if
+    HEAD and `ref` have been merged since, as they are in a pull request's CI.
     """
     tip = git.commit_of(store.root, ref)
     own = runner.answer(store.root, "rev-list", "--boundary", "HEAD", f"^{tip}", "--").split()
@@ -95,12 +98,12 @@ def _repo(store: Store) -> Path:
 
 
 def _home(store: Store) -> str:
-    """Return the store's folder, as the start of a path from the git root."""
+    """Return the store's path from the git root with a trailing slash, or "" at the root."""
     return "".join(f"{part}/" for part in store.root.relative_to(store.base).parts)
 
 
 def _contents(store: Store, blobs: Collection[str]) -> dict[str, bytes | None]:
-    """Return the content of each blob, or None for one that is past the limit for a file."""
+    """Return the content of each blob by its id, or None for a blob larger than MAX_FILE_BYTES."""
     if git.fetch_blobs(store.base, blobs):
         raise GitError(
             "This clone lacks some of the store's files. Run `git fetch`, then `git fsck`."
@@ -109,7 +112,7 @@ def _contents(store: Store, blobs: Collection[str]) -> dict[str, bytes | None]:
 
 
 class _Files:
-    """A repository's files, each with its mode and blob. Links are followed as on disk."""
+    """The files of a commit or of the staging area, with symlinks resolved as they are on disk."""
 
     def __init__(self, store: Store, listed: Collection[git.TrackedFile]) -> None:
         self.store, self.home = store, _home(store)
@@ -162,7 +165,11 @@ class _Files:
         return _contents(self.store, [blob])[blob] or b""
 
     def _inside(self, path: str) -> str:
-        """Return where a path of the store leads, or "" if it is refused."""
+        """Resolve the symlinks in a store path, and return the result relative to the git root.
+
+        If it points outside the store or is a link to a non-markdown file, record that in
+        `self.refused` and return "".
+        """
         given = self.home + path
         real = self._follow(given)
         leads_to_code = given in self.links and real in self.files and not _is_markdown(real)

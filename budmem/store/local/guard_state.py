@@ -1,4 +1,4 @@
-"""How often each entry's guards have fired, and which of them the user has lifted."""
+"""Count how often each entry's guards have fired, and record which are temporarily lifted."""
 
 import time
 from collections.abc import Collection
@@ -22,7 +22,8 @@ CREATE TABLE IF NOT EXISTS lifts (
 _DATABASE = state.Database("guards", _SCHEMA)
 
 
-# A call was denied; a rule was put to the agent; the agent then changed what had raised the rule.
+# What is counted for each rule. "denials": its guard blocked a tool call. "raised": the agent was
+# asked to check its changes against the rule. "changed": the agent then changed the flagged code.
 Event = Literal["denials", "raised", "changed"]
 
 
@@ -40,7 +41,11 @@ def counts(store: Store, event: Event) -> dict[str, int]:
 
 
 def _prefix(store: Store) -> str:
-    """The personal store serves several clones, so it also counts under the clone's path and id."""
+    """Return the prefix for the keys of the current clone's counts, or "" if none is needed.
+
+    Only the personal store needs one. It is shared by several clones, so it keeps a count for each
+    clone as well as the total.
+    """
     if store.personal and store.seen_from:
         return _key(store, location.clone_of(store.seen_from.root))
     return ""
@@ -53,19 +58,22 @@ def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
 
 
 def lifts(store: Store, clone: Path) -> dict[str, float]:
-    """Return the time at which each lift in force ends, by entry id."""
+    """Return, by entry id, when each current suspension of guards (`budmem allow`) expires."""
     query = "SELECT id, until FROM lifts WHERE clone = ? AND until > ?"
     return dict(_DATABASE.run(store.state_dir, query, _key(store, clone), time.time()))
 
 
 def _key(store: Store, clone: Path) -> str:
-    """Return the key of a clone's lifts. Only the personal store serves several clones."""
+    """Return the string that identifies a clone in this store's database.
+
+    It is "" except in the personal store, which is the only store shared by several clones.
+    """
     return ascii(str(clone)) if store.personal else ""
 
 
 def package_mark() -> Path:
-    """Return the file whose existence says that a tool has written in a guarded package.
+    """Return the path of a flag file, created once an agent writes in a package that has guards.
 
-    Until the file exists, hooks skip looking up which packages those are.
+    Until the file exists, hooks save time by not looking up which packages were written in.
     """
     return config.data_dir() / "guarded-packages"

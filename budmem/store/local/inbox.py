@@ -1,4 +1,7 @@
-"""Candidates that wait for the user's answer in this clone. Callers filter secrets out first."""
+"""The inbox: candidate entries that wait in this clone for the user to save or decline them.
+
+Callers filter secrets out first.
+"""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,8 +18,8 @@ PREFERENCE = "a preference, for the team or personal"
 UNCONFIRMED = "may have come from a hook"
 CLIENT_NOTE = "in an agent's own memory"
 
-# A settled candidate leaves only its id. Its bytes are wiped, since it may have gone to the
-# personal store.
+# Once a candidate is saved or declined, its row keeps only the id and the outcome. `secure_delete`
+# erases the text from the file, since the user may have saved it to their personal store.
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
@@ -27,18 +30,24 @@ _DATABASE = state.Database("inbox", _SCHEMA)
 
 @dataclass(frozen=True)
 class Item:
-    """A candidate. `reason` says why it waits, and `fields` are those that its entry will have."""
+    """A proposed entry that waits in the inbox for the user to save or decline it.
+
+    `reason` says why it was not saved at once. `fields` are the entry's fields if it is saved.
+    """
 
     id: str
     text: str
     reason: str
     action: Literal["save", "offer"] = "offer"
     fields: Mapping[str, Any] = field(default_factory=dict)
-    evidence: Sequence[str] = ()  # an agent's notes, one for each time that somebody said it
+    evidence: Sequence[str] = ()  # an agent's note on each occasion when somebody said this
 
 
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:
-    """Add the items that are unsettled or whose outcome is in `despite`, and return them."""
+    """Add items to the inbox, and return the items that were added or updated.
+
+    An item that was already saved or declined is skipped, unless that outcome is in `despite`.
+    """
     added = []
     with _DATABASE.open(store.state_dir) as db:
         db.execute("BEGIN IMMEDIATE")
@@ -52,19 +61,19 @@ def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = (
 
 
 def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
-    """Record an answer for good, whether or not the candidate was waiting."""
+    """Permanently mark candidates as saved or declined, even if they were never in the inbox."""
     rows = ((key, outcome) for key in ids)
     _DATABASE.write(store.state_dir, "REPLACE INTO candidates VALUES (?, ?, NULL)", *rows)
 
 
 def rows_of(store: Store, key: str) -> str:
-    """A waiting candidate, as JSON that `put_back` takes."""
+    """Return a waiting candidate's database row as JSON, so that `put_back` can restore it."""
     query = "SELECT id, data FROM candidates WHERE id = ? AND state = 'waiting'"
     return json.dumps({"candidates": _DATABASE.run(store.state_dir, query, key)})
 
 
 def put_back(store: Store, key: str, rows: str) -> None:
-    """Take back the answer to a candidate. `rows` is what `rows_of` gave before it."""
+    """Undo the saving or declining of a candidate. `rows` is what `rows_of` returned earlier."""
     with _DATABASE.open(store.state_dir) as db:
         db.execute("DELETE FROM candidates WHERE id = ? AND state != 'waiting'", (key,))
         db.executemany(
@@ -74,7 +83,7 @@ def put_back(store: Store, key: str, rows: str) -> None:
 
 
 def settle_as_saved(store: Store, entries: Mapping[str, str]) -> None:
-    """`entries` has, for each candidate's id, the id of the entry that took it in."""
+    """Mark candidates as saved. `entries` maps each candidate's id to the id of its entry."""
     _DATABASE.write(store.state_dir, "REPLACE INTO saved_as VALUES (?, ?)", *entries.items())
     settle(store, entries, "saved")
 
@@ -100,5 +109,5 @@ def _item_from(data: str) -> Item:
 
 
 def states(store: Store) -> dict[str, str]:
-    """Each known id, as waiting, saved or declined."""
+    """Return the state of every known candidate by its id: "waiting", "saved" or "declined"."""
     return dict(_DATABASE.run(store.state_dir, "SELECT id, state FROM candidates"))

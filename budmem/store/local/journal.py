@@ -16,7 +16,7 @@ from budmem.store.store import Store
 
 # The log is rotated at this size, and one earlier file is kept.
 MAX_BYTES = 1024 * 1024
-MOST_IDS = 20  # for a record of a step that may take in thousands
+MOST_IDS = 20  # the most ids to list in one record, since an operation may affect thousands
 _CURRENT, _PREVIOUS = "log.jsonl", "log.1.jsonl"
 _TEXT_DETAILS = ("title", "text", "patterns")  # the details of a record that can quote an entry
 
@@ -26,7 +26,7 @@ def record(store: Store, kind: str, /, **details: object) -> None:
 
 
 def record_in(folder: Path, kind: str, /, **details: object) -> None:
-    """Append a record. A log that cannot be written stops nothing."""
+    """Append a record to the log in `folder`. Write errors are ignored, so logging never fails."""
     line = json.dumps(
         {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "kind": kind, **details}
     )
@@ -41,14 +41,20 @@ def record_in(folder: Path, kind: str, /, **details: object) -> None:
 
 @contextmanager
 def timed(store: Store, kind: str, /, **details: object) -> Iterator[dict[str, object]]:
-    """Record a step with its duration, unless it fails. The step may add details."""
+    """Time the `with` block and log a record for it, unless it raises.
+
+    The block can add to the record through the dict that is yielded.
+    """
     started = time.perf_counter()
     yield details
     record(store, kind, **details, ms=round(1000 * (time.perf_counter() - started)))
 
 
 def drop_texts(store: Store, ids: Set[str], is_theirs: Callable[[str], bool]) -> None:
-    """Take the words of some entries out of the log. The records stay, with their ids and times."""
+    """Erase the text of some entries from the log, keeping the records with their ids and times.
+
+    A record loses its text if it names one of `ids`, or if `is_theirs` is true of any of its texts.
+    """
     for name in (_PREVIOUS, _CURRENT):
         path = store.state_dir / name
         records = _records_in(path)
@@ -64,7 +70,7 @@ def drop_texts(store: Store, ids: Set[str], is_theirs: Callable[[str], bool]) ->
 
 
 def read(store: Store) -> list[dict[str, Any]]:
-    """The records, oldest first."""
+    """Return all the log's records, oldest first."""
     return _records_in(store.state_dir / _PREVIOUS) + _records_in(store.state_dir / _CURRENT)
 
 
@@ -72,6 +78,6 @@ def _records_in(path: Path) -> list[dict[str, Any]]:
     records = []
     with suppress(OSError):
         for line in path.read_bytes().splitlines():
-            with suppress(ValueError):  # a line that a kill cut short
+            with suppress(ValueError):  # skip a line that a killed process left incomplete
                 records.append(json.loads(line))
     return [record for record in records if isinstance(record, dict)]

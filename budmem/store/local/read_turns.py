@@ -1,4 +1,4 @@
-"""Which of the user's turns an agent has read for lessons, in this clone.
+"""Track which of the user's past messages (turns) an agent has read for lessons, in this clone.
 
 The turns stay in their transcripts. Only hashes are kept here, so there is no secret or forgotten
 text to wipe.
@@ -13,9 +13,9 @@ from budmem.entry import derived_id
 from budmem.store.local import state
 from budmem.store.store import Store
 
-# A turn's `key` is the same in a fork of its conversation, and `words` is the same wherever the
-# text is.
-# A turn that is too long for one batch is read in parts.
+# In `turns`, `key` is a hash that identifies a user's message, and is the same for its copy in a
+# forked conversation. `words` is a hash of the text alone, so repeated messages share it. A message
+# that is too long for one batch is read in parts, which `parts_read` counts.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS conversations (
     name TEXT PRIMARY KEY, version TEXT, resume INTEGER, mark TEXT, latest REAL) WITHOUT ROWID;
@@ -28,26 +28,27 @@ CREATE TABLE IF NOT EXISTS batches (
     cursor TEXT, words TEXT, parts_read INTEGER, is_read INTEGER, last_id INTEGER,
     PRIMARY KEY (cursor, words));
 """
-_LOST = -1  # in the place of a turn's `start`
+_LOST = -1  # stored as a turn's `start` offset when its transcript was deleted or rewritten
 
 
 class Bookmark(NamedTuple):
-    """How far a conversation's turns have been listed."""
+    """How far a conversation's transcript has been scanned for the user's turns."""
 
-    version: str = ""  # differs once the conversation has changed
-    resume: int = 0  # the offset from which to go on
-    mark: str = ""  # of the bytes before that offset
-    latest: float = 0  # when its last turn was typed, in seconds
+    version: str = ""  # changes whenever the conversation does
+    resume: int = 0  # the offset at which the next scan starts
+    mark: str = ""  # a hash of the bytes just before `resume`, to detect a rewritten transcript
+    latest: float = 0  # when the user's last turn was typed, as a Unix time
 
 
 class Listed(NamedTuple):
     key: str
     words: str
-    start: int  # the offset from which the turn can be read with the agent's words before it
+    # The offset in the transcript to read from, to get this turn and the agent's message before it.
+    start: int
 
 
 class Progress(NamedTuple):
-    """How far a text will have been read once its batch is done."""
+    """How much of a user's message will count as read once the agent finishes the current batch."""
 
     words: str
     parts_read: int
@@ -64,7 +65,11 @@ class Ledger:
         }
 
     def add(self, conversation: str, turns: Iterable[Listed]) -> None:
-        """List turns. A known turn keeps its progress, and a fork's copy of a read turn is read."""
+        """Record a conversation's turns as unread.
+
+        A turn that is already recorded keeps its progress. A turn that was read in another
+        conversation, of which this one is a fork, is recorded as read.
+        """
         self._db.executemany(
             """INSERT INTO turns (conversation, key, words, start, is_read)
             VALUES (:conversation, :key, :words, :start,
@@ -81,9 +86,10 @@ class Ledger:
         self._db.commit()
 
     def start_over(self, conversation: str) -> None:
-        """Mark the unread turns of a deleted or rewritten transcript as lost.
+        """Forget how far a deleted or rewritten transcript was scanned, and flag its unread turns.
 
-        `drop_lost` then drops the turns that were not listed again.
+        A new scan clears the flag of each turn that it finds again, and `drop_lost` deletes the
+        rest.
         """
         self._db.execute(
             "UPDATE turns SET start = ? WHERE conversation = ? AND NOT is_read",
@@ -100,7 +106,7 @@ class Ledger:
         return self._db.execute("SELECT 1 FROM turns WHERE key = ?", (key,)).fetchone() is not None
 
     def unread_starts(self) -> dict[str, int]:
-        """For each conversation that has unread turns, the offset of the first."""
+        """Return the offset of the first unread turn in each conversation that has one."""
         return dict(
             self._db.execute(
                 "SELECT conversation, min(start) FROM turns WHERE NOT is_read GROUP BY 1"
@@ -108,18 +114,21 @@ class Ledger:
         )
 
     def parts_read(self, key: str) -> int | None:
-        """How many parts of an unread turn are done. None for any other turn."""
+        """Return how many parts of a turn were read, or None if it is fully read or unknown."""
         query = "SELECT min(parts_read) FROM turns WHERE key = ? AND NOT is_read"
         parts: int | None = self._db.execute(query, (key,)).fetchone()[0]
         return parts
 
     def times_said(self, words: str) -> int:
-        """Count the unread turns with these words. Read turns were already counted as repeats."""
+        """Count the unread turns whose text has the hash `words`.
+
+        Read turns are left out, because they were counted when their own batch was read.
+        """
         query = "SELECT count(DISTINCT key) FROM turns WHERE words = ? AND NOT is_read"
         return int(self._db.execute(query, (words,)).fetchone()[0])
 
     def unread_count(self) -> int:
-        """Count the unread turns. Turns with the same words count once."""
+        """Count the unread turns. Turns with the same text count once."""
         return int(
             self._db.execute(
                 "SELECT count(DISTINCT words) FROM turns WHERE NOT is_read"
@@ -127,10 +136,10 @@ class Ledger:
         )
 
     def open_batch(self, progress: Sequence[Progress]) -> str:
-        """Record a batch, and return its cursor.
+        """Record a batch of turns that is given to an agent, and return an id for `close_batch`.
 
-        The batch covers no turn that is listed later, even with the same words. Of several parts of
-        one text, the last counts.
+        Turns that are recorded later are not part of the batch, even if they have the same text. If
+        `progress` has several items for one text, the last is kept.
         """
         (last_id,) = self._db.execute("SELECT max(id) FROM turns").fetchone()
         cursor = "h" + derived_id(repr(progress), str(last_id))

@@ -9,7 +9,7 @@ from budmem.store.local import state
 from budmem.store.store import Store
 
 CURSOR_LETTER = "r"
-MOMENT = "%Y-%m-%dT%H:%M:%SZ"  # as GitHub spells one, in UTC
+MOMENT = "%Y-%m-%dT%H:%M:%SZ"  # GitHub's timestamp format, in UTC
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS comments (
@@ -26,7 +26,7 @@ class Comment(NamedTuple):
 
     id: int
     thread: int  # the id of the comment that began its thread
-    created: str  # a MOMENT
+    created: str  # a UTC timestamp in the MOMENT format
     author: str
     is_from_team: bool
     is_from_bot: bool
@@ -34,12 +34,12 @@ class Comment(NamedTuple):
     path: str
     start_line: int | None  # None for a comment on a whole file
     line: int | None
-    code: str  # the end of the diff that it is about
+    code: str  # the last lines of the diff hunk that the comment is on
     link: str
 
 
 class FetchedSpan(NamedTuple):
-    """All the comments that were last updated between these two moments have been fetched."""
+    """A time range such that every comment last updated within it has been fetched."""
 
     since: str
     until: str
@@ -54,7 +54,10 @@ def fetched_span(store: Store, repository: str) -> FetchedSpan | None:
 def keep_page(
     store: Store, repository: str, comments: Iterable[Comment], span: FetchedSpan
 ) -> None:
-    """Store a page of comments and the span fetched so far. A read comment stays read."""
+    """Store a page of fetched comments, and the time range that has been fetched so far.
+
+    A comment that is already marked as read is not made unread again.
+    """
     rows = [(repository, each.id, each.created, json.dumps(each)) for each in comments]
     with _DATABASE.open(store.state_dir) as db:
         db.executemany(
@@ -72,7 +75,7 @@ def unread(store: Store, repository: str, since: str) -> list[Comment]:
 
 
 def new_cursor(store: Store, repository: str, comments: Sequence[Comment]) -> str:
-    """The name by which these comments can be marked as read."""
+    """Record these comments as a batch, and return the id that `mark_read` takes for it."""
     ids = json.dumps([comment.id for comment in comments])
     cursor = CURSOR_LETTER + derived_id(repository, ids)
     _DATABASE.write(
@@ -82,7 +85,10 @@ def new_cursor(store: Store, repository: str, comments: Sequence[Comment]) -> st
 
 
 def mark_read(store: Store, cursor: str, *, dry_run: bool) -> int | None:
-    """Drop the texts of a batch, and return how many it had. None if the cursor is unknown."""
+    """Mark a batch of comments as read by deleting their stored text.
+
+    Return the number of comments in the batch, or None if the cursor is unknown.
+    """
     with _DATABASE.open(store.state_dir) as db:
         batch = db.execute(
             "SELECT repository, ids FROM batches WHERE cursor = ?", (cursor,)

@@ -1,7 +1,7 @@
-"""What hooks remember of sessions: answered events, what agents were told, and bookmarks.
+"""What hooks remember between runs: handled events, text sent to agents, and transcript offsets.
 
-Losing any of this only repeats something or leaves a text in the inbox, so a database that cannot
-be used stops nothing. A "twin" is a second run for one event, of a hook that is installed twice.
+Losing any of this only repeats something or leaves a text in the inbox, so database errors are
+ignored. A hook that is installed twice runs twice for each event, and the second run is skipped.
 """
 
 import hashlib
@@ -34,42 +34,48 @@ CREATE TABLE IF NOT EXISTS held (agent TEXT NOT NULL, text TEXT NOT NULL, time R
 CREATE TABLE IF NOT EXISTS turns (agent TEXT PRIMARY KEY, turn TEXT NOT NULL, time REAL NOT NULL);
 """
 _DATABASE = state.Database("sessions", _SCHEMA)
-_LONGEST_HOOK_SECONDS = 60  # the longest time-out that an install writes
+_LONGEST_HOOK_SECONDS = 60  # the longest timeout that budmem configures for any of its hooks
 _KEPT_SECONDS = 60 * 24 * 3600
 _HELD_SECONDS = 24 * 3600
 
-# What this process has put in its answer, by the folder of the database that will record it.
-# It is kept in memory until the answer is sent, so that it dies with a hook that is killed.
+# The notes and deferred texts in this hook's reply, by the folder of the database that will record
+# them as sent. They are written there only after the reply is sent, so that a killed hook records
+# nothing.
 _unsent_notes: defaultdict[Path, set[str]] = defaultdict(set)
 _unsent_texts: defaultdict[Path, set[str]] = defaultdict(set)
 
 
 class HookRun(NamedTuple):
-    """One process's call to answer an event."""
+    """One run of a hook process for an event."""
 
     payload: bytes
-    caller: str  # which registration of the hook this is
+    caller: str  # tells apart the copies of a hook that is installed more than once
     started: float
 
 
 class Turn(NamedTuple):
-    """Where a conversation stands, in an agent that sends a hook's text as a prompt."""
+    """The state used to tell whether the user or a hook wrote a conversation's latest prompt.
+
+    It is needed for agents that submit a stop hook's output as if it were a prompt from the user.
+    """
 
     has_stopped: bool = False  # the agent has ended a turn, and no prompt has come since
-    doubted_prompt: str = ""  # a digest of the latest prompt, if it came after a stop
-    marked: Sequence[str] = ()  # the inbox's ids for what that prompt asked to save
-    added: Sequence[str] = ()  # the ids that wait in the inbox only because of that prompt
+    # A hash of the latest prompt, if it followed a stop and so may have come from a hook.
+    doubted_prompt: str = ""
+    marked: Sequence[str] = ()  # the inbox ids of the texts that the latest prompt asked to save
+    added: Sequence[str] = ()  # the ids that are in the inbox only because of the latest prompt
 
 
 @contextmanager
 def answering(store: Store, agent: str, queue: str, run: HookRun) -> Iterator[bool]:
-    """Whether this process is to answer an event. If so, it must send the answer in the block.
+    """Yield True if this process should reply to an event, or False if a duplicate hook has.
 
-    The event, the notes and the held texts count as delivered only when the block ends well. So
-    after a hook is killed or fails, its twin or a retry does the work again. An agent's hooks
-    that name the same `queue` run one after another, so that each knows what the others sent.
+    The caller must send its reply inside the `with` block. The event and the reply's contents are
+    recorded as delivered only if the block ends without an error, so after a hook is killed or
+    fails, a duplicate or a retry does the work again. An agent's hooks that pass the same `queue`
+    run one at a time, so that each sees what the earlier ones sent.
     """
-    # Queues share 256 lock files, so that none ever has to be cleaned up.
+    # Hash the queue to one of 256 lock files, so that lock files never pile up and need no cleanup.
     with _one_at_a_time(store, hashlib.sha256(f"{agent} {queue}".encode()).hexdigest()[:2]):
         if _is_twin(store, run):
             yield False
@@ -82,7 +88,10 @@ def answering(store: Store, agent: str, queue: str, run: HookRun) -> Iterator[bo
 
 
 def is_first(store: Store, run: HookRun) -> bool:
-    """Whether no twin has met this event. It never waits for a hook that is at work."""
+    """Mark an event as handled, and return False if a duplicate of this hook already had.
+
+    Unlike `answering`, this does not wait for another hook to finish its work.
+    """
     with _one_at_a_time(store, "twins"):
         if _is_twin(store, run):
             return False
@@ -92,10 +101,10 @@ def is_first(store: Store, run: HookRun) -> bool:
 
 @contextmanager
 def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
-    """Wait for other hooks that use this name. The system frees a killed hook's lock.
+    """Hold the cross-process lock `name` during the block, or go on unlocked if that fails.
 
-    The lock is SQLite's, on a file that stays empty, because `filelock` is too slow to import in a
-    hook.
+    The operating system releases the lock if a hook is killed. It is a SQLite lock on an empty
+    file, because `filelock` is too slow to import in a hook.
     """
     folder = store.state_dir / "hook-locks"
     with ExitStack() as stack:
@@ -108,14 +117,15 @@ def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
 
 
 def _is_twin(store: Store, run: HookRun) -> bool:
-    """Whether another installation of the hook has already answered this event.
+    """Whether another installed copy of this hook has already answered this event.
 
-    An agent starts all of an event's hooks together. So a run is a twin if it started before the
-    answer was sent, or is the first from its caller. Otherwise the event has truly come again.
+    An agent starts all of an event's hooks together. So a run with an already answered payload is a
+    duplicate if it started before the answer was sent, or if its `caller` has not seen the payload
+    before. Otherwise the same event has really happened again, and needs a new answer.
     """
     event = hashlib.sha256(run.payload).hexdigest()
     with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
-        # Rows far in the future are left from before the clock was set back.
+        # Delete expired rows. `abs` also catches future times, left after the clock was set back.
         db.execute(
             "DELETE FROM answered WHERE abs(time - ?) > ?", (run.started, 2 * _LONGEST_HOOK_SECONDS)
         )
@@ -146,29 +156,33 @@ def _mark_sent(agent: str) -> None:
 
 
 def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Return the notes that the agent has not been given, by an earlier hook or by this one."""
+    """Return the `notes` that no earlier hook sent to the agent, and that are not in this reply."""
     if not notes:
         return set()
-    # All the stores of a clone share this table, so that `start_afresh` need not find packages.
+    # All the stores of a clone use one table, so that `start_afresh` can clear it without having to
+    # find every package's store.
     told = _DATABASE.run(store.clone_state_dir, "SELECT note FROM told WHERE agent = ?", agent)
     return set(notes).difference(_unsent_notes[store.clone_state_dir], *told)
 
 
 def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Record that this hook's reply has some notes. Return those that are new to the agent."""
+    """Record that this hook's reply includes `notes`, and return the notes new to the agent."""
     new = untold(store, agent, notes)
     _unsent_notes[store.clone_state_dir] |= new
     return new
 
 
 def is_first_today(store: Store, job: str) -> bool:
-    """True once a day for each job, however many conversations start together."""
+    """Return True for only the first call of the day for `job`, even among concurrent processes."""
     row = job, time.strftime("%Y-%m-%d"), time.time()
     return _DATABASE.write(store.state_dir, "INSERT OR IGNORE INTO told VALUES (?, ?, ?)", row) == 1
 
 
 def start_afresh(store: Store, agent: str) -> None:
-    """Forget what an agent was told, after it lost its context. Also drop old sessions."""
+    """Forget what was sent to an agent that has lost its context, so that it can be sent again.
+
+    Also delete the expired rows of old sessions.
+    """
     long_ago = time.time() - _KEPT_SECONDS
     _DATABASE.run(
         store.clone_state_dir, "DELETE FROM told WHERE agent = ? OR time < ?", agent, long_ago
@@ -183,7 +197,7 @@ def start_afresh(store: Store, agent: str) -> None:
 
 
 def hold(store: Store, agent: str, text: str) -> None:
-    """Keep a text for an agent that cannot be told it yet."""
+    """Queue a text for a later hook to send, when the current hook cannot send it to the agent."""
     if text:
         with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
             db.execute("DELETE FROM held WHERE agent = ? AND text = ?", (agent, text))
@@ -191,7 +205,11 @@ def hold(store: Store, agent: str, text: str) -> None:
 
 
 def release(store: Store, agent: str, room: int) -> list[str]:
-    """Take the held texts that fit into so many bytes, with a line end each, the oldest first."""
+    """Return the texts queued for an agent that fit in `room` bytes, oldest first.
+
+    Each text counts one more byte, for a newline. The texts leave the queue only after the hook's
+    reply has been sent.
+    """
     texts = []
     for (text,) in _DATABASE.run(
         store.state_dir, "SELECT text FROM held WHERE agent = ? ORDER BY rowid", agent
@@ -205,7 +223,11 @@ def release(store: Store, agent: str, room: int) -> list[str]:
 
 
 def turn(store: Store, agent: str) -> Turn:
-    """Return the conversation's state. If the database fails, assume that the agent has stopped."""
+    """Return the saved state of a conversation's turn.
+
+    If the database fails, report that the agent has just stopped, so that the next prompt is not
+    assumed to come from the user.
+    """
     with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
         found = db.execute("SELECT turn FROM turns WHERE agent = ?", (agent,)).fetchone()
         return Turn(*json.loads(found[0])) if found else Turn()
@@ -225,7 +247,10 @@ def drop_turn(store: Store, agent: str) -> None:
 
 
 def bookmark(store: Store, transcript: str) -> tuple[int, str]:
-    """The offset that a transcript was read to, and the mark of the bytes before it."""
+    """Return the offset up to which a transcript was read, and a hash of the bytes just before it.
+
+    Return (0, "") for a transcript that has not been read.
+    """
     rows = _DATABASE.run(
         store.state_dir, "SELECT offset, mark FROM transcripts WHERE path = ?", transcript
     )

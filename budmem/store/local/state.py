@@ -1,7 +1,7 @@
 """The SQLite databases of local state, which is one clone's own and never committed.
 
 They are separate files, because they differ in how long a writer may hold their lock, and in
-whether they must outlast a power cut. The vector cache and the index belong to `recall/`.
+whether they must survive a power cut. The vector cache and the index belong to `recall/`.
 """
 
 import os
@@ -14,27 +14,29 @@ from typing import Any, Literal, NamedTuple
 from budmem.errors import StoreError
 from budmem.store.store import Store
 
-# Every database, with what its failure means. That of a "needed" one is an error. The others stop
-# nothing, and a damaged "cache" is deleted, so that its next use starts afresh.
+# How each database's failures are handled. For a "needed" database they are raised. For an
+# "optional" or a "cache" database they are ignored, and a corrupt "cache" is also deleted, so that
+# its next use recreates it.
 DATABASES: dict[str, Literal["needed", "optional", "cache"]] = {
     "inbox": "needed",  # candidates that wait for an answer
     "history": "needed",  # which turns of past conversations have been read
     "reviews": "needed",  # review comments, and which have been read
-    "sync": "needed",  # what git notes and Mem0 held at the last sync
+    "sync": "needed",  # the contents of git notes and Mem0 at the last sync
     "undo": "needed",  # what the last writes changed
     "guards": "optional",  # how often guards fired, and which are lifted
     "uses": "optional",  # how often entries were recalled
-    "sessions": "optional",  # the events that hooks answered, and what agents were told
-    "turns": "cache",  # what the checks of a turn remember between hooks
+    "sessions": "optional",  # the events that hooks answered, and what was sent to agents
+    "turns": "cache",  # what the guard checks keep between the hooks of an agent's turn
     "verdicts": "cache",  # each entry's last comparison with the code
 }
 
-# What SQLite raises, which includes failing to decode a message that quotes a damaged schema.
+# The exceptions that a sqlite3 call can raise. UnicodeDecodeError occurs when SQLite's error
+# message quotes bytes from a corrupt schema.
 FAILURES = (sqlite3.Error, UnicodeDecodeError)
 
 
 class DamagedError(StoreError):
-    """A file of local state that no longer reads as it was written."""
+    """A file of local state is corrupt."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(f"{path} is damaged. Move it away, and budmem starts a new one.")
@@ -43,7 +45,7 @@ class DamagedError(StoreError):
 
 def is_damage(error: Exception) -> bool:
     """Whether an error comes from a damaged file, and not from the disk or a lock."""
-    # An error in decoding text has no code.
+    # A text decoding error has no SQLite error code, and is treated as corruption.
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
     return isinstance(error, FAILURES) and code in (
         sqlite3.SQLITE_CORRUPT,
@@ -53,7 +55,10 @@ def is_damage(error: Exception) -> bool:
 
 
 class Database(NamedTuple):
-    """A kind of database, of which any folder may hold one. `schema` creates what is missing."""
+    """Describes a SQLite database, whose file is `<name>.sqlite` in the folder given to each call.
+
+    `schema` is run on every open, so it must create only what does not exist yet.
+    """
 
     name: str
     schema: str = ""
@@ -77,13 +82,13 @@ class Database(NamedTuple):
                     with suppress(OSError):
                         path.unlink()
                 raise DamagedError(path) from None
-            # For a read-only folder, SQLite says only "unable to open".
+            # Detect a read-only folder to give a clear cause: SQLite says only "unable to open".
             is_refused = os.path.isdir(folder) and not os.access(folder, os.W_OK)
             cause = "its folder is read-only" if is_refused else error
             raise StoreError(f"{path} cannot be used: {cause}.") from None
 
     def run(self, folder: Path, statement: str, *values: object) -> list[Any]:
-        """Return the rows of a statement that adds nothing, and so creates no database."""
+        """Run a SELECT or DELETE and return its rows. A missing database is not created."""
         if os.path.exists(self.path(folder)):
             with self._unless_needed(), self.open(folder) as db:
                 return db.execute(statement, values).fetchall()
@@ -101,7 +106,7 @@ class Database(NamedTuple):
 
 
 def verify_all(store: Store) -> None:
-    """Read all of each database that cannot be made again, and raise if one is damaged."""
+    """Read every database other than the caches in full, and raise if one is corrupt."""
     lasting = [Database(name) for name, worth in DATABASES.items() if worth != "cache"]
     for folder in {store.state_dir, store.clone_state_dir}:
         for database in (each for each in lasting if each.path(folder).exists()):

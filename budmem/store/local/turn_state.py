@@ -1,8 +1,7 @@
-"""What the checks of a conversation's work remember between hooks.
+"""The state that guard checks keep between the hooks of a conversation.
 
-The state is kept with the user's data and not in a clone, because one turn may work in several
-repositories. Losing it costs one check or repeats one question, so a database that cannot be used
-stops nothing.
+It is kept in the user's data folder and not in a clone, because one turn may work in several
+repositories. Losing it skips one check or repeats one question, so database errors are ignored.
 """
 
 import marshal
@@ -26,24 +25,24 @@ _DATABASE = state.Database("turns", _SCHEMA)
 _KEPT_SECONDS = 7 * 24 * 3600
 
 Kind = Literal[
-    # These belong to one agent's turn.
-    "start",  # the checkpoint at which the turn began, for each working tree
+    # These kinds are stored for one agent's current turn.
+    "start",  # a snapshot of each working tree at the start of the turn
     "written",  # the files that the agent's tools have written
-    "worked",  # when a tool last ended
+    "worked",  # the time at which the last tool call finished
     "stopped",  # the agent has ended the turn at least once
-    "continued",  # the turn has had its one continuation
-    "unmended",  # the rules of that continuation that are still raised
-    "denied",  # how often each requirement has stopped a command
-    # These belong to a conversation, with its subagents.
-    "run",  # the checkpoint after a command that a guard names
-    "asked",  # the places at which a rule has been raised
+    "continued",  # the agent was sent back to check its changes, which happens once a turn
+    "unmended",  # the rules that the agent was sent back for, and has not yet satisfied
+    "denied",  # how often a command was denied because a rule's requirement was not met
+    # These kinds are stored for a whole conversation, including its subagents.
+    "run",  # a snapshot of the working tree after running a command that a guard names
+    "asked",  # the places in the code that the agent has already been asked to check against a rule
     "package",  # the packages with guards of their own in which tools have written
-    "undelivered",  # a continuation that the agent's program may not have sent to the model
+    "undelivered",  # a request to check changes, kept to be sent with the user's next prompt
 ]
 
 
 class Facts(NamedTuple):
-    """Named values of one agent's turn, or with no agent those of the whole conversation."""
+    """Key-value storage for one agent's turn, or for the whole conversation if `agent` is ""."""
 
     conversation: str
     agent: str = ""
@@ -77,7 +76,10 @@ class Facts(NamedTuple):
     def write(
         self, kind: Kind, names: Iterable[str], value: Any = None, *, replace: bool = True
     ) -> bool:
-        """Give each name a value that is made of built-in types. Say whether any was recorded."""
+        """Store `value` under each of `names`, and return whether any row was written.
+
+        `value` must consist of built-in types, since it is serialised with `marshal`.
+        """
         rows = [(*self, kind, name, time.time(), marshal.dumps(value)) for name in names]
         statement = (
             f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO facts VALUES (?, ?, ?, ?, ?, ?)"
@@ -97,7 +99,7 @@ class Facts(NamedTuple):
 
 
 def wipe(ids: Iterable[str]) -> None:
-    """Remove the undelivered texts that quote these entries."""
+    """Erase the messages waiting to be sent to an agent that mention any of these entry ids."""
     state.wipe(
         config.data_dir(),
         _DATABASE.name,

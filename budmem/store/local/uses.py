@@ -18,15 +18,18 @@ _DATABASE = state.Database("uses", _SCHEMA)
 
 
 class Use(NamedTuple):
-    # Only searches show an entry's worth. If hooks counted, an entry would rank higher just for
-    # having been given.
+    # Searches are counted apart from hooks, because only searches show that an entry is useful. If
+    # hooks counted too, an entry would rank higher just because a hook had sent it to an agent.
     times: int  # how often a search found the entry
-    recalls: int  # `times`, plus how often a hook gave the entry
+    recalls: int  # `times`, plus how often a hook sent the entry to an agent
     last: str  # the ISO date of the latest recall
 
 
 def record(store: Store, ids: Collection[str], *, asked: bool = True) -> None:
-    """Count a recall. A busy or unwritable database drops the count, so that no search waits."""
+    """Count one recall of each entry. `asked` is true for a search, and false for a hook.
+
+    If the database is busy or unwritable, the count is dropped, so that a search never waits.
+    """
     folder, database = store.state_dir, _DATABASE._replace(timeout=0)
     counted = "ON CONFLICT (id) DO UPDATE SET times = times + 1"
     rows = ([each, date.today().isoformat()] for each in ids)

@@ -1,4 +1,4 @@
-"""A cache of each entry's last comparison with the code. A failure to use it costs only time."""
+"""A cache of each entry's last comparison with the code. If it fails, the work is just redone."""
 
 import json
 from collections import defaultdict
@@ -12,7 +12,7 @@ from budmem.findings import Evidence
 from budmem.store.local import state
 from budmem.store.store import Store
 
-_VERSION = "3"  # change this whenever the way of judging entries changes
+_VERSION = "3"  # part of every cache key: bump it whenever the comparison logic changes
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS verdicts (
@@ -29,19 +29,21 @@ class CodeState(NamedTuple):
     commit: str
     is_shallow: bool
     uncommitted: str = ""  # a digest of the work that is not committed, if there is any
-    by_hook: bool = False  # a hook builds on earlier verdicts, so `verify` reuses none of a hook's
+    # Whether a hook made the comparison. A hook takes a shortcut by building on earlier results, so
+    # `budmem verify` does not reuse a hook's results.
+    by_hook: bool = False
 
 
 class Verdict(NamedTuple):
     evidence: tuple[Evidence, ...] = ()
-    is_dated: bool = True  # by a date or a commit
-    is_early: bool = False  # as old as the clone's first commit
+    is_dated: bool = True  # whether a date or a commit shows when the entry was written
+    is_early: bool = False  # whether the entry is as old as the clone's first commit
     is_whole: bool = True  # false if the entry is so long that only a part of it was read
-    lacks_files: bool = False  # the clone lacked some versions of files, which were passed over
+    lacks_files: bool = False  # whether old file versions were skipped because the clone lacks them
 
 
 def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[CodeState, Verdict]]:
-    """Return each entry's last verdict, after the code that it was about."""
+    """Return (state of the code, verdict) from the last comparison of each entry that is cached."""
     keys = defaultdict(list)
     for entry in entries:
         keys[_key(entry)].append(entry)
@@ -66,7 +68,7 @@ def write(
 
 
 def give_up(store: Store, code: str, entries: int) -> None:
-    """Note that a hook could not compare so many entries in time."""
+    """Record that a hook ran out of time comparing this number of entries with the state `code`."""
     _DATABASE.write(
         store.state_dir,
         "REPLACE INTO given_up (rowid, code, entries) VALUES (1, ?, ?)",
@@ -75,7 +77,7 @@ def give_up(store: Store, code: str, entries: int) -> None:
 
 
 def too_many(store: Store, code: str) -> float:
-    """Return the number of entries at which a hook gave up for this state of the code."""
+    """Return the number of entries on which a hook ran out of time for `code`, or infinity."""
     rows = _DATABASE.run(store.state_dir, "SELECT entries FROM given_up WHERE code = ?", code)
     return float(rows[0][0]) if rows else inf
 
