@@ -12,13 +12,14 @@ from budmem.errors import BudmemError, InvalidInputError, warn
 DEFAULT_MODEL = Config().model
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 TOKENIZER = "tokenizer.json"
-# In these two files, sentence-transformers says how a model pools, and what prefixes it expects.
+# The config files in which a sentence-transformers model declares how it pools token vectors, and
+# which prefixes it expects before a text.
 POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
 _GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 
 
 def locate(name: str) -> tuple[Path, Path] | None:
-    """A model's folder and its ONNX file, on this machine."""
+    """Return a model's local folder and its ONNX file, or None if it is not on this machine."""
     with suppress(OSError, ValueError, RuntimeError):  # RuntimeError: an unknown ~user
         folder = _folder(name)
         return next(
@@ -28,7 +29,7 @@ def locate(name: str) -> tuple[Path, Path] | None:
 
 
 def weights_beside(graph: str) -> list[str]:
-    """The names that exporters give to weights which they keep outside an ONNX file."""
+    """Return the file names that ONNX exporters use for weights stored outside the file `graph`."""
     return [f"{graph}_data", f"{graph}.data"]
 
 
@@ -53,31 +54,38 @@ def download(name: str) -> None:
         if name != DEFAULT_MODEL:
             for file in (*weights_beside(graph), POOLING, PROMPTS):
                 _download_file(name, file)
-    except Exception as error:  # the hub's client lets its HTTP library's errors through
+    # huggingface_hub also raises its HTTP library's own errors, so catch everything.
+    except Exception as error:
         hint = f"\nFor the folder of that name, write ./{name}" if os.path.isdir(name) else ""
         raise BudmemError(f"Cannot download the model {name}: {reason(error)}{hint}") from error
 
 
 def reason(error: Exception) -> str:
-    """One line on why a library failed. The hub's own message is often only "see above"."""
+    """Return one line that says why a library failed.
+
+    The error's cause is preferred, since huggingface_hub's own message often says only "see above".
+    """
     cause = error.__cause__ or error
     return str(cause).strip().partition("\n")[0] or type(cause).__name__
 
 
 def _download_file(name: str, file: str) -> bool:
-    """Download a file anew, and return whether the model has it."""
+    """Download a model's file, even if it is cached. Return False if there is no such file."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import HfHubHTTPError
 
-    with suppress(OSError):  # some hub clients replace only links, and would keep a damaged file
+    # Delete the cached file unless it is a symlink: some versions of huggingface_hub replace only
+    # symlinks, and would keep a damaged regular file.
+    with suppress(OSError):
         if not (cached := _folder(name) / file).is_symlink():
             cached.unlink()
     revision = _DEFAULT_REVISION if name == DEFAULT_MODEL else None
     try:
         hf_hub_download(name, file, revision=revision, cache_dir=_hub_cache(), force_download=True)
     except (HfHubHTTPError, ValueError) as error:
-        # A mirror's 404 lacks the hub's own header, and is then wrapped in a ValueError.
+        # A 404 from a mirror lacks Hugging Face's own header, so the client wraps it in a
+        # ValueError. Unwrap it to recognise a missing file.
         refusal = error.__cause__ if isinstance(error, ValueError) else error
         if isinstance(refusal, HfHubHTTPError) and refusal.response.status_code == 404:
             return False
@@ -86,14 +94,17 @@ def _download_file(name: str, file: str) -> bool:
 
 
 def keep_from_pruning() -> None:
-    """Give the default model's revision a name, since `hf cache prune` deletes any without one."""
+    """Write a ref to the default model's revision, so that `hf cache prune` does not delete it."""
     refs = _repository(DEFAULT_MODEL) / "refs"
     refs.mkdir(exist_ok=True)
     (refs / "budmem").write_text(_DEFAULT_REVISION, "utf-8")
 
 
 def is_on_hub(name: str) -> bool:
-    """Decide by spelling alone: a cloned repository could hold a folder with the model's name."""
+    """Whether a model name has the form `owner/model`, and so means a Hugging Face model.
+
+    The disk is not checked, because an untrusted clone could hold a folder with that name.
+    """
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
 
 
@@ -111,12 +122,15 @@ def _repository(name: str) -> Path:
 
 
 def _hub_cache() -> Path:
-    """Where huggingface_hub keeps models. Importing it to ask would take longer than a search."""
+    """Return the folder in which huggingface_hub caches models.
+
+    The path is worked out here, because importing huggingface_hub takes longer than a whole search.
+    """
     return _path_from("HF_HUB_CACHE", _path_from("HUGGINGFACE_HUB_CACHE", _hub_home() / "hub"))
 
 
 def assets() -> Path:
-    """budmem's folder in the place that Hugging Face sets aside for files made from models."""
+    """Return budmem's folder in Hugging Face's assets cache, for files derived from a model."""
     return _path_from("HF_ASSETS_CACHE", _hub_home() / "assets") / "budmem"
 
 

@@ -21,15 +21,18 @@ def imported(corpus: Corpus) -> list[Entry]:
 
 
 def by_source(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """Group the imported copies among `entries` by their rule file's path from the store."""
+    """Group the entries that were imported from rule files by the file that each came from.
+
+    The keys are paths relative to the store. Other entries are left out.
+    """
     store, found = corpus.store, defaultdict(list)
     candidates = [entry for entry in entries if is_imported(entry) and entry.is_of_project]
     if not candidates:
         return {}
     files = corpus.index.rule_files()
     real_paths = {name: file.path for file in files for name in file.names}
-    # A copy with no Source is known only by the name of its file. The rule file nearest to the root
-    # fits best.
+    # An imported entry with no Source field can be traced only by file name. If several rule files
+    # have that name, choose the one with the shortest path.
     nearest_last = sorted(real_paths, key=len, reverse=True)
     by_home = {imported_path(posixpath.basename(name)): real_paths[name] for name in nearest_last}
     for entry in candidates:
@@ -40,7 +43,8 @@ def by_source(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]
             path = real_paths.get(entry.source) or rule_files.from_store(store, entry.source)
         else:
             path = None
-        # A file that is there, but is no rule file of this repository, is not compared.
+        # Keep the entry only if its source is one of this repository's rule files, or has been
+        # deleted.
         if path and (any(file.path == path for file in files) or is_gone(store, path)):
             found[path].append(entry)
     return found
@@ -51,13 +55,18 @@ def is_gone(store: Store, source: str) -> bool:
 
 
 def was_made_from(copy: Entry, text: str) -> bool:
-    """Whether a copy was imported with this text, which its unchanging id was derived from."""
+    """Whether the imported entry `copy` had `text` when it was imported.
+
+    An entry's id is derived from its text on import and never changes, so this derives the ids that
+    `text` could have had, and looks for the copy's id among them.
+    """
     name = posixpath.basename(copy.log_path or copy.path)
-    # The id is of the rule's own words, before a heading or a lead-in was put in front.
+    # The id was derived before any "Heading: " or list introduction was put in front of the rule's
+    # text. So also try the text after each ": ".
     starts = [0, *(index + 2 for index in range(len(text)) if text.startswith(": ", index))]
     ids = {derived_id(name, normalise(text[start:]), "0") for start in starts}
-    # A nested rule file's ids are derived from its folder too. `.claude/rules` lies two levels
-    # below that.
+    # For a rule file in a subfolder, the id also depends on the folder that the file applies to.
+    # Try every parent folder, since a file in `.claude/rules` is two levels below that folder.
     folders = (copy.source or "").split("/")[:-1]
     nested = {
         derived_id("/".join(folders[: depth + 1]), each)
@@ -68,7 +77,10 @@ def was_made_from(copy: Entry, text: str) -> bool:
 
 
 def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """By source: the current copies whose rules have changed or gone, unless dismissed."""
+    """Find the current imported entries whose original rule has been changed or removed.
+
+    Return them grouped by rule file. A file is skipped if the user dismissed its `review` finding.
+    """
     sources = by_source(corpus, (entry for entry in entries if entry.state == "current"))
     if not sources:
         return {}
@@ -89,12 +101,15 @@ def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 
 def _is_edited_copy_of(copy: Entry, rules: Iterable[Entry]) -> bool:
-    """Whether somebody has reworded the copy, while its rule stands as it was."""
+    """Whether an imported entry was edited, while its original is still unchanged among `rules`."""
     return not was_made_from(copy, copy.text) and any(
         was_made_from(copy, rule.text) for rule in rules
     )
 
 
 def finding_id(source: str, *, gone: bool) -> str:
-    """The id of `review`'s finding on a file's copies. Dismissing the finding keeps the copies."""
+    """Return the id of the `review` finding that entries imported from `source` are out of date.
+
+    The user dismisses this id to keep the entries as they are.
+    """
     return derived_id("rule-copies", source, "gone" if gone else "changed")

@@ -22,11 +22,13 @@ _MAX_TERMS, _MOST_HOLDERS = 16, 200
 
 
 class Bag(NamedTuple):
-    """A text's terms: `tokens` are all of them, and `counts` leaves out the stop words."""
+    """A text's stemmed terms: `tokens` has all of them, and `counts` leaves out the stop words."""
 
     tokens: frozenset[str]
     counts: Counter[str]
-    spelt: dict[str, str]  # a word for each term, since a stem may not be its own stem
+    # An original word for each stem, for use in FTS5 queries. FTS5 stems the query, and stemming a
+    # stem again may change it.
+    spelt: dict[str, str]
 
 
 @lru_cache(maxsize=16_384)
@@ -41,7 +43,10 @@ def jaccard(first: Bag, second: Bag) -> float:
 
 
 class Counts:
-    """Which entries hold which terms. Entries that are not written yet have negative rows."""
+    """Document frequencies over a store's entries, and over pending entries not yet written.
+
+    A pending entry has no index row, so it is identified by a negative number.
+    """
 
     def __init__(self, corpus: Corpus) -> None:
         self._index, self._size = corpus.index, corpus.index.count()
@@ -51,7 +56,10 @@ class Counts:
         self.pending_by_fingerprint: dict[str, Entry] = {}
 
     def expect(self, pending: Sequence[Entry]) -> None:
-        """Count entries that are about to be written. Only the new end of a list is read."""
+        """Include in the counts the entries that are about to be written.
+
+        If `pending` extends the list from the last call, only the added entries are processed.
+        """
         if list(pending[: len(self._pending)]) != self._pending:
             for each in (self._pending, self._pending_rows, self.pending_by_fingerprint):
                 each.clear()
@@ -63,7 +71,10 @@ class Counts:
                 self.pending_by_fingerprint.setdefault(fingerprint(entry.text), entry)
 
     def vector(self, text: Bag, new: Bag | None = None) -> dict[str, float]:
-        """A text's unit vector. `new` is an unsaved text that also counts in the frequencies."""
+        """Return a text's TF-IDF vector, normalised to unit length.
+
+        `new` is an unsaved text to count as one more document in the document frequencies.
+        """
         size, weights = self._size + len(self._pending) + bool(new), {}
         for term, count in text.counts.items():
             holders = self._frequency(term) + len(self._pending_rows.get(term, ()))
@@ -74,12 +85,16 @@ class Counts:
         return {term: weight / length for term, weight in weights.items()}
 
     def candidates(self, filters: Filters, text: Bag, limit: int) -> list[int]:
-        """The stored rows, and the pending rows, that share most of a text's rare terms."""
+        """Return the rows of the entries that share the most rare terms with a text.
+
+        Up to `limit` stored entries come first, then up to `limit` pending ones, with negative
+        rows.
+        """
         wanted = sorted(text.counts or text.tokens)
         known = sorted(filter(self._frequency, wanted), key=self._frequency)[:_MAX_TERMS]
         rare = sum(total <= _MOST_HOLDERS for total in accumulate(map(self._frequency, known)))
         matches = [f"body: {phrase(text.spelt[term])}" for term in known]
-        # An entry needs one of the rarest terms, or two of the next three.
+        # A candidate must contain one of the rarest terms, or two of the next three rarest.
         pairs = [f"({one} AND {other})" for one, other in combinations(matches[rare:][:3], 2)]
         selection = Selection.of(self._index, filters)
         stored = selection.best(matches[:rare] + pairs, limit) or selection.best(matches[:1], limit)

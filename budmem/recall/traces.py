@@ -16,20 +16,23 @@ from budmem.store.local import inbox, journal, state, turn_state, undo_log
 log = logging.getLogger(__name__)
 
 
-_SHORTEST_PART = 3  # words; fewer may be in any text
+_SHORTEST_PART = 3  # words; a shorter excerpt could match a forgotten entry by chance
 
 
 class Traces(NamedTuple):
     ids: set[str]
-    texts: set[str]  # the words of each wording
-    vectors: set[str]  # the keys of their vectors in the cache
+    texts: set[str]  # each version of the entries' texts, normalised and without punctuation
+    vectors: set[str]  # the keys of the entries' vectors in the vector cache
 
     def are_in(self, text: str) -> bool:
-        """Whether a text contains a forgotten wording or a part, such as a merged paragraph."""
+        """Whether `text` contains a forgotten entry's text, or is itself an excerpt of that text.
+
+        An excerpt may be, for example, one paragraph that was merged into the entry.
+        """
         words = _bare(text).split()
         if any(f" {each} " in f" {' '.join(words)} " for each in self.texts):
             return True
-        # The log cuts a long text in mid-word.
+        # budmem's log truncates long texts with "…", often in mid-word, so drop that last word.
         part = " ".join(words[:-1] if text.endswith("…") else words)
         return len(words) >= _SHORTEST_PART and any(
             f" {part} " in f" {each} " for each in self.texts
@@ -37,14 +40,18 @@ class Traces(NamedTuple):
 
 
 def _bare(text: str) -> str:
-    """A text's words alone, so that a quotation with other punctuation is recognised."""
+    """Normalise a text and strip its punctuation, so that differently punctuated copies match."""
     return " ".join("".join(each if each.isalnum() else " " for each in normalise(text)).split())
 
 
 def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
-    """Collect the traces of entries. Call this while the index still has the entries."""
+    """Collect the ids, texts and vector keys of entries that are about to be forgotten.
+
+    They are read from the index, so call this before the entries are removed.
+    """
     found = Traces({entry.id for entry in entries}, set(), set())
-    # A copy in the inbox or the log has passed the secret filter, and the file may not have.
+    # Collect each text both as typed and with its secrets hidden: the entry's file may hold a
+    # secret that is redacted in the copies in the inbox and the log.
     for index in (owner.unscreened.index, replace(owner, screens=True).index):
         for entry_id in found.ids:
             for each in (*index.places(entry_id), *queries.with_id(index, entry_id)):
@@ -55,9 +62,10 @@ def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
 
 
 def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
-    """Wipe the traces of `owner`'s entries.
+    """Remove forgotten entries from budmem's own files: index, caches, inbox, log and undo record.
 
-    `opener` is the store that the user works in, whose hooks may have kept copies.
+    `owner` is the store that held the entries. `opener` is the store that the user works in, which
+    is cleaned too because its hooks may have kept copies.
     """
     with _despite_failure():
         _wipe_index(owner)
@@ -66,7 +74,8 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
             undo_log.clear(store)
     with _despite_failure():
         _wipe_caches(owner.store, found)
-    # The hooks and `capture` keep their records with whichever store they were run in.
+    # Hooks and `capture` save their records in whichever store they ran in, so clean the related
+    # stores as well.
     nearby = {
         store.root: store for store in (owner.store, *relatives.read_with_packages(opener.store))
     }
@@ -96,7 +105,8 @@ def _wipe_index(owner: Corpus) -> None:
         raise StoreError(
             "Stop any other budmem that has the index open, and run `budmem index --rebuild`."
         )
-    # A store that was once only read from outside has another index, among the local state.
+    # A store that was once only read from another store may have a second index, in its local state
+    # folder. That index could hold the text too, so delete it.
     for other in (owner.store.state_dir / "work").glob("*/index-*.sqlite"):
         if other != index.file.path:
             database.discard(other)

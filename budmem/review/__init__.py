@@ -1,1 +1,1 @@
-"""What has gone bad in a whole store."""
+"""The findings of `review`: duplicates, conflicts, dead links and copies that have diverged."""

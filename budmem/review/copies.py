@@ -34,17 +34,22 @@ from budmem.text.plurals import count
 from budmem.writing.lookup import name_of
 
 _QUOTED_WIDTH = 120
-_SHARED_WORDS = 0.5  # from this share on, a bullet is put to the user as a rewording of a log entry
+# A MEMORY.md bullet that shares at least this fraction of its words with a promoted log entry is
+# reported as a reworded copy of that entry.
+_SHARED_WORDS = 0.5
 
 
 class _Pair(NamedTuple):
-    entry: Entry  # the bullet and the log entry, joined
+    entry: Entry  # the MEMORY.md bullet and the log entry, merged into one entry
     bullet: Entry | None
     logged: Entry
 
 
 def find(corpus: Corpus) -> list[Finding]:
-    """Report the promoted entries whose copies disagree, unless that was dismissed."""
+    """Report the promoted entries whose MEMORY.md bullet is missing or differs from the log entry.
+
+    Dismissed findings are left out.
+    """
     pairs = _pairs(corpus)
     noted = _noted_fields(corpus) if pairs else {}
     found = []
@@ -60,7 +65,11 @@ def find(corpus: Corpus) -> list[Finding]:
 
 
 def _pairs(corpus: Corpus) -> list[_Pair]:
-    """Pair each promoted log entry with the bullet that has its id, or else most of its words."""
+    """Pair each promoted log entry with its bullet in MEMORY.md.
+
+    The bullet is found by id, or else by identical text, or else by shared words. A current log
+    entry with no such bullet is paired with None.
+    """
     promoted = queries.promoted(corpus.index)
     pairs = []
     for entry in promoted:
@@ -100,14 +109,21 @@ def _most_alike(words: set[str], bullets: Mapping[Entry, set[str]]) -> Entry | N
 
 
 def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str) -> Finding:
-    """Build a finding whose id changes with the log's words, so a dismissal covers one edit."""
+    """Build the finding that an entry's MEMORY.md bullet and its log entry disagree.
+
+    The finding's id depends on the log entry's text, so a dismissed finding returns if that text is
+    edited again.
+    """
     message = f"{name_of(entry)} {'; and it '.join(phrases)}"
     about = [fingerprint(logged.wording), logged.state, bullet_state]
     return Finding.on("copies", [entry], message, about=about)
 
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
-    """Return, by id, the fields typed into a bullet's comment that only count in a log entry."""
+    """Return, by entry id, the fields in a MEMORY.md bullet's HTML comment that have no effect.
+
+    These fields are read only from the log entry that the bullet was promoted from.
+    """
     text = corpus.store.read(corpus.store.curated)
     if not re.search(r"<!--[^<>]*;", text):
         return {}
@@ -135,13 +151,16 @@ def _differences(entry: Entry, bullet: Entry, logged: Entry, noted: list[str]) -
 
 
 def _is_reworded(entry: Entry, bullet: Entry, logged: Entry) -> bool:
-    """Whether a current entry's two copies differ in their text or their title."""
+    """Whether an entry is current, and its bullet and its log entry differ in text or title."""
     is_retitled = has_own_title(bullet) and heading_of(logged) not in ("", entry.title)
     return entry.state == "current" and (entry.text != logged.text or is_retitled)
 
 
 def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str, Any]:
-    """Return the changes that give the log entry what was typed into the bullet's comment."""
+    """Return the changes that copy the fields `noted` from a MEMORY.md bullet to its log entry.
+
+    List fields are merged, and other fields are replaced. Fields that already agree are left out.
+    """
     changes = {}
     for name in noted:
         own, typed = getattr(logged, name), getattr(bullet, name)
@@ -152,9 +171,10 @@ def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str,
 
 
 def reconcile(corpus: Corpus, entry: Entry) -> None:
-    """Make a promoted entry's bullet and log entry agree, in the log's words.
+    """Make a promoted entry's MEMORY.md bullet and its log entry agree. The log's text wins.
 
-    The caller holds the lock and acts for the user.
+    The caller must hold the store's lock. The change is made with the user's authority, so call
+    this only at the user's request.
     """
     from budmem.store import writer
     from budmem.writing import editing, life_cycle
@@ -169,7 +189,8 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
         return
     noted = _noted_fields(corpus).get(bullet.id, [])
     entry = editing.tied(corpus, logged, None if bullet.id == logged.id else bullet)
-    # A bullet with an id of its own was an entry by itself, so its mark has counted.
+    # A bullet with a different id was treated as a separate entry until now. If it was retired,
+    # that took effect, so keep the merged entry retired.
     stale = entry.stale or (bullet.stale if bullet.id != logged.id else None)
     changes: dict[str, Any] = {"stale": stale, "superseded": entry.superseded}
     changes |= _only_in_bullet(bullet, logged, noted)
@@ -187,7 +208,10 @@ _NAMED = 3
 
 
 def detached(tie: Tie) -> Finding:
-    """Report an annotation that lost its rule. The tie is quoted, so hide its secrets first."""
+    """Report an annotation (the cues and guards of a rule) whose rule is gone or reversed.
+
+    The message quotes the annotation and the rule, so the caller must hide their secrets first.
+    """
     annotation, rule = tie.annotation, tie.rule
     message = f"The cues and guards of {name_of(annotation)} have stopped:"
     if rule and tie.fate == "reversed":

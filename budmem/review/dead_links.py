@@ -1,4 +1,4 @@
-"""Entries that link to, or name, a path that is gone. `review` and `verify` both ask here."""
+"""Find entries that link to or mention a path that no longer exists, for `review` and `verify`."""
 
 import logging
 import re
@@ -18,7 +18,8 @@ from budmem.writing.lookup import name_of
 
 log = logging.getLogger(__name__)
 
-# A URL is matched so that it is passed over whole. Brackets occur in the paths of web routes.
+# Matches a word that may be a path. A URL is matched whole, so that no part of it is taken for a
+# path. Brackets are allowed after a slash, for web routes such as `app/[id]/page.tsx`.
 _WORD = re.compile(r"://\S*|(?:[\w.@+~/\\-]|(?<=/)(?:\[[\w.]{1,40}\]|\(\w{1,40}\)))+")
 _LOOKS_LIKE_PATH = re.compile(r"[\w\])]/|\.\w|^[A-Z][a-z]+file$")
 _ELSEWHERE = re.compile(r"^(?:[/~]|[A-Za-z]:/)|://|(?:^|/)\.\.(?:/|$)")
@@ -26,7 +27,10 @@ _LONGEST = 1000
 
 
 def _finding(entry: Entry, name: str, path: str, successor: str | None = None) -> Finding:
-    """Report the file at `path`. The entry's `name` for it may leave out its folders."""
+    """Report that an entry refers to `path`, which was deleted or renamed to `successor`.
+
+    `name` is the path as the entry spells it, which may leave out leading folders.
+    """
     verb = "links to" if is_link(entry, name) else "names"
     fate = f"was renamed to {successor}" if successor else "is gone"
     return Finding.on(
@@ -41,10 +45,10 @@ def _finding(entry: Entry, name: str, path: str, successor: str | None = None) -
 
 
 def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[Finding]:
-    """Find the links and named paths whose files are gone.
+    """Find the entries' links, and the paths in their texts, whose files no longer exist.
 
-    A link says that its file exists. A word in a text is a file only if git once had it, so
-    "Node.js" is not one.
+    A link is reported whenever its file is missing. A word in a text counts as a path only if git
+    once tracked such a file, so that "Node.js" is not reported.
     """
     if store.personal:
         return []
@@ -67,14 +71,17 @@ def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, s
 
 
 class DeadPaths:
-    """Finds the paths that are gone from a repository, and where git says that they went."""
+    """Finds references to paths that no longer exist in a repository, and follows their renames."""
 
     def __init__(self, repo: Path) -> None:
         self.history = History(repo)
         self._is_dead = cache(self._is_dead_link)
 
     def find(self, entries: Sequence[Entry], only: Container[str] | None = None) -> list[Finding]:
-        """Report the entries' dead paths, or `only` some, which may save reading the history."""
+        """Report the paths that the entries link to or mention, and that no longer exist.
+
+        If `only` is given, just those paths are checked, which may avoid reading git's history.
+        """
         found = []
         for entry in entries:
             names, links = _named(entry), linked(entry)
@@ -90,7 +97,8 @@ class DeadPaths:
                 tells_of_move = successor and any(ends_with(successor, each) for each in others)
                 if name in links or not tells_of_move:
                     found.append(_finding(entry, name, path, successor))
-        # Ignored files are built or local, so another clone may have them.
+        # Do not report a missing file that git ignores, unless it was renamed. Such files are
+        # generated or local, so they may exist in another clone.
         ignored = self.history.ignored({dead.evidence[0].about for dead in found})
         return [dead for dead in found if dead.target or dead.evidence[0].about not in ignored]
 
@@ -102,7 +110,10 @@ class DeadPaths:
         return _is_plain_path(path) or path in self.history.absent.ending_in(path)
 
     def _once_named(self, name: str) -> str | None:
-        """Return the path that a word stood for, if nothing that is there now answers to it."""
+        """Return the deleted path that ends in `name`.
+
+        Return None if there is no such path, or if an existing path also ends in `name`.
+        """
         if any(map(self.history.present.ending_in, spellings(name))):
             return None
         paths = self.history.absent.ending_in(name)
@@ -111,7 +122,10 @@ class DeadPaths:
 
 
 def repaired(entry: Entry, dead: Finding, target: str | None) -> dict[str, Any]:
-    """Return the changes that point an entry at `target`, or that drop the link if it is None."""
+    """Return the changes that replace an entry's dead path with `target`.
+
+    If `target` is None, the changes remove the dead link.
+    """
     path = dead.dead_path
     links = [
         _redirected(link, target) if _link_path(link) == path else link for link in entry.links
@@ -152,7 +166,7 @@ def _named(entry: Entry) -> dict[str, None]:
 
 
 def paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
-    """The words that could be paths, each with its span."""
+    """Yield ((start, end), path) for each word of a text that could be a relative path."""
     for found in _WORD.finditer(text):
         word = found[0].rstrip(".").replace("\\", "/")
         if len(word) < _LONGEST and _LOOKS_LIKE_PATH.search(word) and not _ELSEWHERE.search(word):
@@ -162,12 +176,15 @@ def paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
 
 
 def _is_plain_path(path: str) -> bool:
-    """Whether a link looks like a path. People also put "PR 12" or "PAY-7" under Links."""
+    """Whether a link looks like a file path or glob, and not a reference such as "PAY-7"."""
     return " " not in path and bool(_LOOKS_LIKE_PATH.search(path) or is_glob(path))
 
 
 def _redirected(link: str, target: str | None) -> str | None:
-    """Point a link at `target`, keeping the line, anchor or slash that follows its path."""
+    """Point a link at `target`, keeping any line number, anchor or slash after its path.
+
+    Return None if `target` is None.
+    """
     spelled = link.replace("\\", "/").removeprefix("./")
     return target and target + spelled.removeprefix(_link_path(link))
 

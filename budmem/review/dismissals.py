@@ -22,16 +22,20 @@ class Dismissals:
         self.ids = hashlist.dismissed_ids(store)
 
     def cover(self, finding: Finding) -> bool:
-        """Whether a finding is dismissed.
+        """Whether a finding has been dismissed.
 
-        A cluster stays dismissed as it shrinks, and comes back when it gains an entry.
+        A finding on a group of overlapping entries stays dismissed if the group loses entries, and
+        is reported again if the group gains an entry.
         """
         return finding.id in self.ids or (
             finding.kind in _OVERLAPS and self.keep_both(*finding.ids)
         )
 
     def keep_both(self, *ids: str) -> bool:
-        """Whether somebody has seen these entries together, under whichever name, and kept them."""
+        """Whether a single dismissed finding, of any overlap kind, included all these entries.
+
+        The overlap kinds are conflict, duplicate and related.
+        """
         return any(cluster.issuperset(ids) for cluster in self._clusters.get(ids[0], []))
 
 

@@ -25,38 +25,50 @@ from budmem.store.location import log_date
 from budmem.text.sentences import is_name, typed_words
 from budmem.writing.lookup import name_and_place, name_of
 
-# A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
-# These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
-CONFLICTING = 0.3  # from this score, a text may contradict its nearest
-RELATED = 0.5  # from this score, a text and its nearest are worth a look
-STANDING_OUT = 0.18  # the lead that a related pair needs, which entries of one pattern lack
-ALIKE = 0.65  # from this score, similar texts are called duplicates
-NEARLY_EQUAL = 0.85  # from this score, two groups of duplicates are joined
+# Score thresholds for pairs of entries. They are stricter than those of `add`, because a review
+# compares far more pairs and so meets more chance matches. They were tuned on the Payments, Clinic
+# and Robots data sets: see docs/benchmarks.md.
+CONFLICTING = 0.3  # the lowest score at which a text and its nearest neighbour may conflict
+RELATED = 0.5  # the lowest score at which a text and its nearest neighbour count as related
+# How far a related pair must score above the text's fourth nearest neighbour. This excludes entries
+# written to one template, which are all about equally close to each other.
+STANDING_OUT = 0.18
+ALIKE = 0.65  # the lowest score at which similar texts are reported as duplicates
+NEARLY_EQUAL = 0.85  # the lowest score at which two groups of duplicates are merged
 
-_EMBEDDED_UNASKED = 2000  # entries; a longer backlog is left to `budmem index`
+# A review embeds the entries that lack vectors, if there are at most this many. A larger backlog is
+# left to `budmem index`.
+_EMBEDDED_UNASKED = 2000
 _NAMED_IN_MESSAGE = 4
-_SHORTEST_SERIES = 5  # texts; a setting seldom has that many values that are all current
-_FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apart from its heading
-# A line of a table of contents, as in Claude Code's own MEMORY.md, repeats the file that it points
-# to on purpose.
+# This many texts that differ only in their numbers are a series, such as release notes, and not
+# conflicting values of one setting.
+_SHORTEST_SERIES = 5
+# A bullet under a heading needs this many terms to be reported as a duplicate or as related. A
+# shorter one, such as "Done" or "Status: open", means nothing without its heading.
+_FEWEST_TERMS = 3
+# Matches a table-of-contents line that links to a markdown file, as in Claude Code's own MEMORY.md.
+# Such lines repeat that file on purpose, so they are not compared.
 _POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
-_TILE = 1024  # 4 MB of scores
+_TILE = 1024  # the score matrix is computed in square tiles of this side, 4 MB each
 _PARTNERS = 4
-# Cosines by words run lower than those by meaning. This lifts the scores of a text without a vector
-# to the same scale.
+# TF-IDF cosines are lower than embedding cosines. A text with no embedding has only the TF-IDF
+# cosine, which is rescaled to run from this value to 1 so that the same thresholds apply.
 _WORDS_ALONE = 0.2
 Rows = NDArray[np.int64]
 
 
 class Pair(NamedTuple):
-    """Two positions in the list of texts, scored by the mean of their two cosines."""
+    """Two similar texts, given by their positions in the list of texts.
+
+    `score` is the mean of their TF-IDF cosine and their embedding cosine.
+    """
 
     first: int
     second: int
     score: float
     rank: int  # 0 if either text is the other's nearest, 1 if its second nearest
-    by_meaning: float | None  # the cosine of their vectors, if both have one
-    lead: float  # how far the score is above that of the text's fourth nearest
+    by_meaning: float | None  # the cosine of their embeddings, or None if either has no embedding
+    lead: float  # how far `score` is above the text's score with its fourth nearest neighbour
 
     @property
     def cosines(self) -> Cosines:
@@ -71,7 +83,10 @@ def _age(entry: Entry) -> tuple[str, str, str, int]:
 
 
 def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> list[Finding]:
-    """Compare entries, given by their rows. Two entries that are both `rules` are not compared."""
+    """Report the conflicts, duplicates and related pairs among `entries`, which are keyed by row.
+
+    Two entries that are both in `rules` are not compared with each other.
+    """
     rows_by_text = defaultdict(list)
     for row in sorted(entries, key=lambda row: _age(entries[row])):
         if not _POINTER.match(entries[row].text):
@@ -94,12 +109,14 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry
 def _sorted_pairs(
     corpus: Corpus, by_row: dict[int, Entry], copies: Sequence[list[Entry]], rules: set[Entry]
 ) -> tuple[list[Pair], list[Pair], list[Pair]]:
-    """Return the pairs that conflict, that repeat each other, and that stand out as nearest.
+    """Return three lists of pairs: conflicts, duplicates, and pairs that are unusually close.
 
-    `copies` has, for each entry of `by_row`, all the entries with its text.
+    `by_row` has one entry for each distinct text. `copies` has, in the same order, all the entries
+    with that text.
     """
     texts = list(by_row.values())
-    # Many texts that differ only in their numbers, such as "Released 1.4.2", are all true.
+    # Many texts that differ only in their numbers, such as "Released 1.4.2", form a series in which
+    # all are true. So they are not compared with each other.
     shapes = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in texts]
     series = {shape for shape, size in Counter(shapes).items() if size >= _SHORTEST_SERIES}
     opposed, repeats, outstanding = [], [], []
@@ -126,7 +143,11 @@ def _sorted_pairs(
 def _on_pairs(
     kind: str, verb: str, pairs: Sequence[Pair], copies: Sequence[list[Entry]], rules: set[Entry]
 ) -> list[Finding]:
-    """Report each pair by its latest two copies that are about the same part of the project."""
+    """Return a finding of `kind` for each pair of texts.
+
+    Several entries may have the same text (`copies`). The finding names the newest two whose scopes
+    do not differ and that are not both in `rules`. If there are no such two, the pair is skipped.
+    """
     found = []
     for pair in pairs:
         for both in product(reversed(copies[pair.first]), reversed(copies[pair.second])):
@@ -139,9 +160,10 @@ def _on_pairs(
 
 
 def _duplicate(cluster: Sequence[Entry]) -> Finding:
-    """Report a cluster of duplicates, with the entry to keep first.
+    """Report a cluster of duplicates, listing first the entry that should be kept.
 
-    That is the entry that agents already see, or else the longest, or else the earliest.
+    That is an entry that agents already see (in a rule file, or else in MEMORY.md), or else the
+    longest, or else the oldest.
     """
     first, *others = sorted(
         cluster,
@@ -154,7 +176,7 @@ def _duplicate(cluster: Sequence[Entry]) -> Finding:
 
 
 def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
-    """Return a vector for each entry, of zeros where the model has not read it or cannot."""
+    """Return each entry's embedding, or zeros if it has none yet or the model cannot read it."""
     if (meaning := corpus.meaning) is None:
         return np.zeros((len(entries), 1), np.float32)
     if 0 < len(meaning.unembedded()) <= _EMBEDDED_UNASKED:
@@ -169,7 +191,11 @@ def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
 
 
 def _are_comparable(entries: Sequence[Entry], score: float, rules: set[Entry]) -> bool:
-    """Whether entries are worth comparing. One document's paragraphs need a higher score."""
+    """Whether entries should be compared, given their similarity `score`.
+
+    They are not if all are in `rules`. Untitled paragraphs of one document need a score of `ALIKE`,
+    unless the document is MEMORY.md or a daily log.
+    """
     if rules.issuperset(entries):
         return False
     path = entries[0].path
@@ -184,10 +210,11 @@ def _stands_alone(entry: Entry) -> bool:
 
 
 def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
-    """Cluster duplicates around their closest pair, so that A~B and B~C do not join A and C.
+    """Cluster duplicate texts, and return each text's group as a list of text positions.
 
-    Return each text's group, as the positions of its texts. Pairs come best first. No group holds
-    both sides of a conflict.
+    `repeats` are the duplicate pairs, best first. A text joins a group only if it duplicates one of
+    the group's first two texts, so that A~B and B~C do not always chain A to C. Only a nearly equal
+    pair merges whole groups. No group holds both sides of a conflict in `opposed`.
     """
     groups, rivals = [[at] for at in range(size)], defaultdict[int, set[int]](set)
     for pair in opposed:
@@ -206,7 +233,11 @@ def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list
 
 
 def _repeats(corpus: Corpus, pair: Pair, texts: Sequence[Entry]) -> bool:
-    """Whether similar texts say the same: neither has its own service, scope, name or number."""
+    """Whether two similar texts are duplicates.
+
+    They are not if their score is too low, if their scopes or services differ, or if each has a
+    name or number that the other lacks.
+    """
     first, second = texts[pair.first], texts[pair.second]
     if pair.score < ALIKE or (first.scope and second.scope and first.scope != second.scope):
         return False
@@ -223,9 +254,10 @@ def _has_own_name(entry: Entry, other: Entry) -> bool:
 
 
 def _close_pairs(weights: Sequence[Mapping[str, float]], vectors: Floats) -> list[Pair]:
-    """Pair each text with its few nearest that score `CONFLICTING` or more, best first.
+    """Pair each text with its few nearest neighbours that score `CONFLICTING` or more, best first.
 
-    `weights` are the texts' TF-IDF vectors. Each row of `vectors` has unit length, or is all zeros.
+    `weights` are the texts' TF-IDF vectors. `vectors` has their embeddings, each of unit length, or
+    all zeros for a text with no embedding.
     """
     if not any(weights):
         return []
@@ -259,7 +291,11 @@ def _close_pairs(weights: Sequence[Mapping[str, float]], vectors: Floats) -> lis
 
 
 def _best(size: int, scores: Callable[[slice, slice], Floats]) -> tuple[Floats, Rows]:
-    """Return each row's best scores and their columns. The table is symmetric, so half is made."""
+    """Return the highest few scores in each row of a score matrix, and their column numbers.
+
+    `scores` computes one tile of the matrix. The matrix is symmetric, so only its upper half is
+    computed.
+    """
     best = np.full((size, _PARTNERS), -np.inf, np.float32)
     partners = np.zeros((size, _PARTNERS), np.int64)
     for top in range(0, size, _TILE):
@@ -274,7 +310,10 @@ def _best(size: int, scores: Callable[[slice, slice], Floats]) -> tuple[Floats, 
 
 
 def _keep_best(best: Floats, partners: Rows, tile: Floats, start: int) -> None:
-    """Update, in place, the rows whose best so far a tile can better."""
+    """Merge a tile of scores into each row's top scores (`best`) and their columns (`partners`).
+
+    Both are updated in place. `start` is the column of the whole matrix at which the tile begins.
+    """
     rows = np.flatnonzero(tile.max(axis=1) >= np.maximum(best.min(axis=1), CONFLICTING))
     scores = np.hstack([best[rows], tile[rows]])
     kept = np.argpartition(scores, -_PARTNERS, axis=1)[:, -_PARTNERS:]

@@ -1,4 +1,4 @@
-"""Passwords and tokens that only the words before them give away."""
+"""Find passwords and tokens by the words before them, such as "password:" or "API_KEY="."""
 
 import re
 from collections.abc import Iterator
@@ -6,16 +6,20 @@ from collections.abc import Iterator
 from budmem.secrets.shapes import Leak
 from budmem.text.lazy_regex import lazy_regex
 
-# Values are judged by this many characters, so that judging costs the same whatever their length.
+# Only this many leading characters of a value are examined, so that a long value costs no more
+# time.
 _JUDGED = 200
-# A value this short before "..." is a key's prefix, shown as an example.
+# A value of at most this length that is followed by "..." is a key's prefix shown as an example,
+# and not a secret.
 _MAX_ELIDED = 13
-# Shorter values are mostly flags, counts and abbreviations.
+# The shortest values that count as secrets. Shorter ones are mostly flags, counts and
+# abbreviations.
 _MIN_PASSWORD = 4
 _MIN_TOKEN = 8
 _MIN_TOKEN_WITHOUT_DIGITS = 20
 
-# The first letter is a plain class that the engine can skip to, which is several times quicker than
+# Matches a word that announces a credential, such as "password" or "api_key". The first letter is a
+# case-sensitive character class, which the regex engine can scan for several times faster than with
 # IGNORECASE.
 _KEYWORD = lazy_regex(
     r"""
@@ -78,7 +82,8 @@ _CURL_PASSWORD = lazy_regex(
     r"""curl\b[^\n]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{1,100}+:([^\s"'`]{1,500}+)"""
 )
 
-# Values that stand where a credential could, and only name or describe one.
+# Matches a placeholder that only names or describes a credential, such as `$TOKEN`, `<password>` or
+# a file path.
 _PLACEHOLDER = lazy_regex(
     r"""
     \$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$|[a-z]+[A-Z][A-Za-z]*$|env:|\d$)
@@ -104,8 +109,8 @@ _CODE = lazy_regex(
     re.VERBOSE,
 )
 _IDENTIFIER = lazy_regex(r"_*[a-z]+(?:\d{0,3}_+[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
-# People make passwords of joined words too, so a bare name passes for a variable only if the name
-# says what the variable holds.
+# A value like `blue_horse` could be a variable or a password made of joined words. It counts as a
+# variable only if it matches this pattern, as `db_password` and `userInput` do.
 _HOLDS_ONE = lazy_regex(
     r"(?i)(?!my|super|top).*(?:pass|pw|secret|cred|hash|token|key|input|value|arg|env|str|text)"
 )
@@ -173,7 +178,10 @@ def _credential_after(text: str, keyword: re.Match[str]) -> Leak | None:
 
 
 def _without_punctuation(value: re.Match[str], link: str) -> tuple[int, int]:
-    """Return a bare value's span without closing punctuation, except "!", which ends passwords."""
+    """Return the span of an unquoted value without its trailing punctuation.
+
+    A trailing "!" is kept, since passwords often end with one.
+    """
     bare = value["bare"].rstrip(".,;:)]}>" if link == "equals" else ".,;:)]}>?")
     if link != "prose" and value["bare"].startswith("...", len(bare)) and len(bare) <= _MAX_ELIDED:
         bare += "..."
@@ -214,13 +222,14 @@ def _is_password(word: str, keyword: re.Match[str], link: str, value: re.Match[s
         return False
     if value["quoted"] or not word.isalpha():
         return True
-    # A plain word is prose if the sentence goes on, or if it follows "to" ("is set to expire").
+    # An unquoted, all-letter word counts as a password only if it ends its clause and does not
+    # follow "to". Otherwise it is ordinary prose, as in "the password is set to expire".
     text, start = value.string, value.start("bare")
     return not text.endswith(" to ", 0, start) and bool(_CLAUSE_END.match(text, start + len(word)))
 
 
 def _is_placeholder(value: str) -> bool:
-    """Whether a value is `${TOKEN}`, `<password>`, a variable's name, a path, or already hidden."""
+    """Whether a value is `${TOKEN}`, `<password>`, a variable name, a path, or already redacted."""
     return bool(_PLACEHOLDER.match(value) or _ELIDED.search(value))
 
 
@@ -247,7 +256,7 @@ def _describes(value: str) -> bool:
 
 
 def _could_be_token(value: str) -> bool:
-    """Tokens are made by machines, so words and names are not tokens."""
+    """Whether a value looks machine-generated, and not like a word, name, placeholder or code."""
     if (
         len(value) < _MIN_TOKEN
         or not value.isascii()

@@ -30,11 +30,13 @@ from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
 
-# A mask shows six characters, which would be most of anything shorter.
+# A masked secret shows its first and last three characters. A secret shorter than this shows none,
+# because six characters would give away too much of it.
 _MIN_MASKED = 16
-# Hiding a value can reveal another that touched it. This bound keeps the cost of a chain linear.
+# Hiding one secret can make an adjacent secret detectable, so a text is filtered repeatedly.
+# Limiting the passes keeps the time linear on a long chain of adjacent secrets.
 _MAX_PASSES = 4
-# The attributes that can hold a secret, besides the fields of free text.
+# The attributes of an entry that are checked for secrets, in addition to its free-text fields.
 _WORDED = ("title", "text", "section", "path", "log_path", "supersedes")
 _ALLOW = "If it is no secret, allow it with `budmem check --allow -`."
 _NOTICES = {
@@ -48,16 +50,18 @@ _CANNOT = (
     "This has a hidden secret, and it is not clear where that belongs in the new words."
     " Edit the file by hand, or leave the hidden part out."
 )
-_WORDS_BEFORE = 2  # the words before a mark tell apart two secrets that have the same mark
+# Two secrets may be hidden by the same placeholder. They are told apart by this many words before
+# each placeholder.
+_WORDS_BEFORE = 2
 
 
 def leak_hash(value: str) -> str:
-    """What the allowlist holds for a value, whatever its line ends and the space around it."""
+    """Return a value's hash for the allowlist. Whitespace and line ends are normalised first."""
     return hashlib.sha256(" ".join(value.split()).encode(errors="replace")).hexdigest()[:16]
 
 
 def could_leak(text: str) -> bool:
-    """Whether any store's filter could find something in a text."""
+    """Whether any detector finds a secret or personal data in a text, whatever the settings."""
     return any(
         any(find(text))
         for find in (find_keys, find_credentials, find_personal_data, find_random_strings)
@@ -65,7 +69,7 @@ def could_leak(text: str) -> bool:
 
 
 def wordings(entry: Entry) -> Iterator[str]:
-    """All the texts of an entry that somebody has typed."""
+    """Yield every string of an entry that a person could have typed, and so could hold a secret."""
     for name, value in (vars(entry) | {"text": entry.wording}).items():
         if value and _is_worded(name):
             yield from value if isinstance(value, tuple) else [str(value)]
@@ -76,9 +80,10 @@ def _is_worded(name: str) -> bool:
 
 
 def lead_of(fields: Mapping[str, Any]) -> str:
-    """Return what an entry's title puts before its text.
+    """Return "Title: ", to put before an entry's text when scanning it for secrets.
 
-    "Password: hunter2" is a secret, and neither half is.
+    The title "Password" and the text "hunter2" are detected only when read together. Return "" if
+    there is no title, or if it only repeats the section heading or the start of the text.
     """
     title = fields.get("title")
     if not isinstance(title, str) or title == fields.get("section") or opens(title, fields["text"]):
@@ -87,10 +92,11 @@ def lead_of(fields: Mapping[str, Any]) -> str:
 
 
 def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]) -> dict[str, Any]:
-    """Filter an entry's fields with `apply(name, text, lead)`.
+    """Return an entry's fields, each filtered by `apply(field name, value, prefix to scan with)`.
 
-    A title or a tag that was taken from the text may hold a part of a secret, which no filter
-    would know. Such a title is taken again, and such a tag is dropped.
+    A title or tag that was derived from the text may hold a fragment of a secret, which the filter
+    cannot detect alone. So such a title is derived again from the filtered text, and a tag that was
+    part of the hidden words is dropped.
     """
     result = dict(fields)
     for name, value in fields.items():
@@ -111,17 +117,24 @@ def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]
 
 
 class SecretFilter:
-    """A store's filter. It reads the allowlist only once, so make a filter for each operation."""
+    """Finds and hides secrets according to a store's settings.
+
+    It reads the allowlist only once, so create a new filter for each operation.
+    """
 
     def __init__(self, store: Store, *, allowed: Set[str] | None = None) -> None:
-        """`allowed` stands in for the allowlist on disk."""
+        """Create a filter. The hashes `allowed`, if given, replace the store's allowlist."""
         self._store = store
         self._given = allowed
-        # Labels, paths and headings recur in every entry of an export, so each is read only once.
+        # A cache of short texts that had no secrets. Labels, paths and headings recur in every
+        # entry of an export, and this way each is scanned only once.
         self._clean_labels: set[str] = set()
 
     def find(self, text: str) -> list[Leak]:
-        """Return the disjoint leaks, in text order, that no setting or allowed hash permits."""
+        """Return the secrets and personal data in a text, in order and without overlaps.
+
+        Values on the allowlist are left out, as are the kinds that the store's settings turn off.
+        """
         config = self._store.config
         if config.secrets == "off" or text in self._clean_labels:
             return []
@@ -139,7 +152,12 @@ class SecretFilter:
         ]
 
     def clean(self, text: str, *, place: str, lead: str = "") -> str:
-        """Apply the `secrets` setting, and report leaks. `place` names the text: "the title"."""
+        """Return a text as it may be stored under the `secrets` setting, and report its secrets.
+
+        Secrets are redacted or masked. Under `warn` they are kept, and under `block` SecretError is
+        raised. `place` names the text in messages, such as "the title". `lead` is a prefix that is
+        scanned with the text but not returned.
+        """
         action = self._store.config.secrets
         hidden, leaks = self._hidden(text, lead)
         if leaks:
@@ -147,7 +165,7 @@ class SecretFilter:
         return text if action == "warn" else hidden
 
     def clean_in(self, fields: Mapping[str, Any], *, place: str | None = None) -> dict[str, Any]:
-        """Clean an entry's fields as a whole. Without a `place`, a notice names the field."""
+        """Apply `clean` to all of an entry's fields. Without `place`, messages name the field."""
 
         def clean(name: str, text: str, lead: str) -> str:
             field = (
@@ -159,16 +177,19 @@ class SecretFilter:
         return _as_a_whole(fields, clean)
 
     def hide(self, text: str, lead: str = "") -> str:
-        """Hide a text's secrets, even under block and warn, with no notice, record or refusal."""
+        """Return a text with its secrets hidden, even if `secrets` is set to `block` or `warn`.
+
+        Unlike `clean`, this does not warn about the secrets, record them or refuse the text.
+        """
         return self._hidden(text, lead)[0]
 
     def hide_in(self, entry: Entry) -> Entry:
-        """An entry as it may be shown."""
+        """Return a copy of an entry with the secrets in all its fields hidden."""
         worded = {name: value for name, value in vars(entry).items() if _is_worded(name)}
         return replace(entry, **_as_a_whole(worded, lambda _, text, lead: self.hide(text, lead)))
 
     def stand_in(self, value: str, type_: str) -> str:
-        """What is shown in the place of a secret."""
+        """Return the placeholder that replaces a secret: its masked form, or `[REDACTED:type]`."""
         return _mask(value) if self._store.config.secrets == "mask" else redaction(type_)
 
     def _replaced(self, text: str, leaks: list[Leak]) -> str:
@@ -189,7 +210,7 @@ class SecretFilter:
         return text, leaks
 
     def _find_after(self, lead: str, text: str) -> list[Leak]:
-        """Return the leaks in a text that is read after `lead`, with their places in the text."""
+        """Scan `lead + text`, and return the leaks that reach `text`, with offsets in `text`."""
         found = self.find(lead + text) if lead else []
         size = len(lead)
         return [
@@ -221,7 +242,10 @@ class SecretFilter:
 
 
 def _mask(value: str) -> str:
-    """Mask a value. Only letters and digits show, so that a mask adds no quote or line end."""
+    """Return a secret's first and last three characters around "...", or only "..." if it is short.
+
+    Only letters and digits are shown, so that the result never contains a quote or a line break.
+    """
     shown = "".join(filter(str.isalnum, value))
     return f"{shown[:3]}...{shown[-3:]}" if len(shown) >= _MIN_MASKED else "..."
 
@@ -229,10 +253,11 @@ def _mask(value: str) -> str:
 def with_secrets(
     secrets: SecretFilter, typed: str, shown: str, edited: str, *, lead: str = ""
 ) -> str:
-    """Return `edited` with each secret of `typed` in the place of the mark that hid it in `shown`.
+    """Return `edited` with its placeholders replaced by the secrets that they hide.
 
-    An editor sees only the marks, and the edit must not lose the secrets behind them.
-    `lead` is what stands before the text, such as a title, if that is what makes it a secret.
+    `typed` is the stored text, `shown` is that text with its secrets hidden, and `edited` is the
+    user's edit of `shown`. Saving the edit as it is would lose the secrets. `lead` is a prefix,
+    such as the title "Password: ", that the filter may need in order to detect them.
     """
     values_by_mark = defaultdict(list)
     for leak in secrets.find(lead + typed):
@@ -251,7 +276,10 @@ def with_secrets(
 
 
 def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
-    """Refuse an edit, such as a new title, after which the filter would miss a hidden secret."""
+    """Raise an error if a secret that is hidden in `old` would be shown in the edited text `new`.
+
+    That happens when an edit removes the words by which it was detected, such as a title.
+    """
     shown_before, shown_next = secrets.hide(old), secrets.hide(new)
     for leak in secrets.find(old):
         value = old[leak.start : leak.end]
@@ -262,7 +290,11 @@ def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
 
 
 def _put_back(mark: str, values: Sequence[str], shown: str, edited: str) -> str:
-    """Replace each `mark` in `edited` by the value that it stood for in `shown`."""
+    """Replace each placeholder `mark` in `edited` with the secret that it hid in `shown`.
+
+    `values` are those secrets, in order. A placeholder is identified by the words before it, or
+    else by its position. If neither works, an error is raised.
+    """
     *before_marks, rest = edited.split(mark)
     contexts = [_context(piece) for piece in shown.split(mark)[:-1]]
     if before_marks and len(contexts) != len(values):
@@ -287,9 +319,9 @@ def hashes(store: Store) -> list[str]:
 
 
 def allow(store: Store, text: str) -> dict[str, str | None]:
-    """Allow what the filter finds in a text, or else the text itself.
+    """Add the secrets found in a text to the allowlist, or the whole text if none are found.
 
-    Returns each hash with the type of its secret, if known.
+    Return a map from each hash to the type of its secret, which is None for the whole text.
     """
     if not text.strip():
         raise InvalidInputError(
@@ -306,7 +338,10 @@ def allow(store: Store, text: str) -> dict[str, str | None]:
 
 
 def disallow(store: Store, prefix: str) -> str:
-    """Remove the hash with this prefix. No error repeats the prefix, which may be the secret."""
+    """Remove the hash that starts with `prefix` from the allowlist, and return that hash.
+
+    Error messages never quote `prefix`, in case the user passed the secret itself.
+    """
     start = prefix.strip().lower()
     matching = [each for each in hashes(store) if start and each.startswith(start)]
     if len(matching) != 1:

@@ -1,4 +1,4 @@
-"""Find the leaks that their own shape gives away: keys, long random strings and personal numbers.
+"""Find secrets by their format alone: keys, long random strings and personal numbers.
 
 Each kind has its patterns, and then its `find_` function.
 """
@@ -23,7 +23,7 @@ class Leak(NamedTuple):
 
 
 def redaction(type_: str) -> str:
-    """Return the mark that stands in the place of a leak."""
+    """Return the placeholder that replaces a secret of this type."""
     return f"[REDACTED:{type_}]"
 
 
@@ -32,7 +32,10 @@ def without_redactions(text: str) -> str:
 
 
 def join_overlaps(leaks: Iterable[Leak]) -> list[Leak]:
-    """Join overlapping leaks, in text order. A joined leak has the type of the first one given."""
+    """Merge overlapping leaks, and return all in text order.
+
+    A merged leak takes the type of whichever of its parts came first in `leaks`.
+    """
     joined: list[tuple[int, Leak]] = []
     for rank, leak in sorted(enumerate(leaks), key=lambda ranked: ranked[1].start):
         if joined and leak.start < joined[-1][1].end:
@@ -47,7 +50,11 @@ def join_overlaps(leaks: Iterable[Leak]) -> list[Leak]:
 
 
 class Plugin(NamedTuple):
-    """A detect-secrets plugin. It is imported only for texts that match `hint`, as its keys do."""
+    """A detect-secrets plugin, which is imported only when a text matches `hint`.
+
+    `hint` is a cheap pattern that the plugin's keys match. `chosen` selects which of the plugin's
+    own patterns are used.
+    """
 
     type: str
     module: str
@@ -58,8 +65,9 @@ class Plugin(NamedTuple):
 
 _ALL = slice(None)
 
-# Left out: plugins that are quadratic (keyword, JWT, OpenAI, npm, basic auth), and patterns that
-# match ordinary names and ids (Artifactory, Discord, Telegram, IP addresses, Twilio's account id).
+# The detect-secrets plugins in use. Some are left out because they take quadratic time (keyword,
+# JWT, OpenAI, npm, basic auth), and some patterns because they match ordinary names and ids
+# (Artifactory, Discord, Telegram, IP addresses, Twilio's account id).
 PLUGINS = tuple(
     Plugin(type_, module, detector, re.compile(hint), chosen)
     for type_, module, detector, hint, chosen in (
@@ -89,8 +97,9 @@ PLUGINS = tuple(
     )
 )
 
-# Each pattern opens with a literal, which the engine skips to, and looks behind only then. The
-# look-behind also keeps a run such as "eyJeyJeyJ" from being read once for each repeat.
+# budmem's own patterns for keys. For speed, each starts with a literal that the regex engine can
+# scan for, and any look-behind comes after that literal. The look-behind also keeps a run such as
+# "eyJeyJeyJ" from being scanned again at each repeat.
 _OWN = tuple(
     (type_, re.compile(pattern, re.ASCII))
     for type_, pattern in (
@@ -120,11 +129,12 @@ _OWN = tuple(
     )
 )
 
-# Some plugins match only a key's first characters.
+# Some detect-secrets patterns match only the start of a key. This extends a match to the key's end.
 _REST_OF_KEY = lazy_regex(r"(?:[_-]*+[A-Za-z0-9]++)*+")
 
 _ARMOUR = lazy_regex(r"-----? ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?----+")
-# A line break as it looks in a file, a markdown quote or a JSON string.
+# Matches one character of a line break or its surroundings, in a plain file, a markdown quote or a
+# JSON string.
 _BREAK = r"(?:[\s>\"',]|\\[nr])"
 _KEY_FOLLOWS = lazy_regex(
     rf"{_BREAK}*+(?:[A-Za-z0-9+/=]{{16}}|MI[IGH]|Proc-Type:|Version:|Comment:"
@@ -150,7 +160,10 @@ def find_keys(text: str) -> Iterator[Leak]:
 
 @cache
 def plugin_patterns(module: str, detector: str) -> tuple[re.Pattern[str], ...]:
-    """Return a plugin's patterns. Nothing else of it is used, so nothing is verified online."""
+    """Import a detect-secrets plugin, and return its regular expressions.
+
+    The plugin itself is never run, so it cannot send a key over the network to verify it.
+    """
     return tuple(
         getattr(importlib.import_module(f"detect_secrets.plugins.{module}"), detector).denylist
     )
@@ -167,7 +180,7 @@ def _find_whole_keys(text: str, pattern: re.Pattern[str], type_: str) -> Iterato
 
 
 def _find_private_keys(text: str) -> Iterator[Leak]:
-    """Find private keys, whole or cut short. A header that prose only mentions is no key."""
+    """Find PEM private keys, even truncated ones. A BEGIN line with no key after it is ignored."""
     lines = list(_ARMOUR.finditer(text))
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         if line[1] == "BEGIN" and _KEY_FOLLOWS.match(text, line.end()):
@@ -180,15 +193,19 @@ def _find_private_keys(text: str) -> Iterator[Leak]:
                 yield Leak(line.start(), last.end(), "private-key")
 
 
-# Object ids of common APIs have up to 28 random characters; keys have 32 or more.
+# The shortest random string that counts as a secret. Keys have 32 characters or more, while the
+# object ids of common APIs have up to 28 random characters.
 _MIN_LENGTH = 32
-# Of random 32-character base62 strings, 99.9% have more bits a character than this.
+# The lowest entropy of a secret, in bits per character. 99.9% of random 32-character base62 strings
+# exceed it.
 _MIN_BITS = 4.0
-# Random base62 changes between words, capitals and digits about every 1.9 characters. Names change
-# after 3 or more.
+# A string is split into pieces: words, runs of capitals and runs of digits. The pieces of random
+# base62 average about 1.9 characters, and those of identifiers 3 or more. A string whose average is
+# above this limit is not random.
 _MAX_PIECE_LENGTH = 2.7
 
-# A URL is consumed up to its query, so that the ids in its path are passed over.
+# Group 1 matches a long run of key characters. The first alternative consumes a URL up to its query
+# string, so that ids in the URL's path are not reported.
 _RUN = lazy_regex(rf"://[^\s?#)\"'`]*+|(?<![\w+/-])([\w+/-]{{{_MIN_LENGTH},}}+=?=?)", re.ASCII)
 _PIECE = lazy_regex(r"[0-9a-f]{7,}|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _PATH_WORD = lazy_regex(r"(?<![^/])[a-z_-]{3,}(?![^/])")
@@ -207,14 +224,17 @@ _PUBLIC_BLOCK = lazy_regex(
 
 
 def find_random_strings(text: str) -> Iterator[Leak]:
-    """Find long random strings that nothing around them explains."""
+    """Find long random strings, except those that look like paths, digests, ids or public keys."""
     for run in _RUN.finditer(_PUBLIC_BLOCK.sub(lambda block: " " * len(block[0]), text)):
         if run[1] and _is_random(run[1]) and not _is_public(run):
             yield Leak(*run.span(), "high-entropy")
 
 
 def _is_random(value: str) -> bool:
-    """Whether a value looks random. Values in one case never do: they could be hashes or ids."""
+    """Whether a value looks like a random key.
+
+    A value all in lower or all in upper case never counts, since it could be a hash or an id.
+    """
     if value.islower() or value.isupper():
         return False
     pieces = _PIECE.findall(value)
@@ -235,15 +255,16 @@ def _is_public(run: re.Match[str]) -> bool:
     )
 
 
-# Every number below has nine digits or more, so only such stretches are looked at closely.
+# Matches a run of nine or more digits, with separators. Card, social security and phone numbers all
+# have that many, so their slower patterns are tried only on these runs.
 _STRETCH = lazy_regex(r"[0-9](?:[ .()\u00a0-]{0,3}+[0-9]){8,}+")
 _ALONE = r"(?<![\w/#+])(?<!\w[.-])(?:{})(?![\w/]|[.-]\w)"
 
 _CARD = lazy_regex(
     _ALONE.format(r"\d{13,19}|\d{4}([ \u00a0-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4})"), re.ASCII
 )
-# The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, Discover and UnionPay. Luhn alone
-# passes one in ten of all timestamps and ids.
+# The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, Discover and UnionPay cards. A
+# number must match these too, because one in ten timestamps and ids passes the Luhn checksum.
 _ISSUED = lazy_regex(
     r"4(?:\d{12}|\d{15})|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"
     r"|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}|(?:35\d\d|6011|6[245]\d\d)\d{12}"
@@ -272,7 +293,8 @@ _PHONE_CUE = lazy_regex(
 def find_personal_data(text: str) -> Iterator[Leak]:
     """Find card numbers, US social security numbers and phone numbers."""
     for stretch in _STRETCH.finditer(text):
-        # Room for the "+" or "(" before a number, and for seeing what follows it.
+        # Widen the search to include a "+" or "(" before the digits, and the two characters after
+        # them, which the patterns' look-aheads need.
         window = text, max(0, stretch.start() - 1), stretch.end() + 2
         for match in _CARD.finditer(*window):
             if _is_card(_digits(match)) and (match[1] or not _follows(_ID_CUE, match)):

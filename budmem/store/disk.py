@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-# One name is enough, since only the holder of the store's lock writes.
+# The temporary file for atomic writes. A fixed name is safe, since only the process that holds the
+# store's lock writes.
 TEMPORARY = ".budmem-tmp"
 WINDOWS = os.name == "nt"
 _PAUSES = (0.01, 0.03, 0.1, 0.3)  # seconds
@@ -16,11 +17,15 @@ _PAUSES = (0.01, 0.03, 0.1, 0.3)  # seconds
 _Result = TypeVar("_Result")
 
 
-MAX_CODE_BYTES = 2 * 1024 * 1024  # a larger file of the project's own is data, or generated
+# A project file larger than this is assumed to be data or generated code, and is not read.
+MAX_CODE_BYTES = 2 * 1024 * 1024
 
 
 def patiently(step: Callable[[], _Result]) -> _Result:
-    """Run a step, and retry on Windows, which refuses a file that another program has open."""
+    """Run a file operation, and on Windows retry it after a PermissionError.
+
+    Windows raises that error while another program has the file open.
+    """
     if WINDOWS:
         for pause in _PAUSES:
             with suppress(PermissionError):
@@ -32,9 +37,11 @@ def patiently(step: Callable[[], _Result]) -> _Result:
 def find_program(name: str) -> str | None:
     """Find a program on PATH, and never in the working folder, which may be an untrusted clone.
 
-    On Windows, `shutil.which` looks there first, and Python 3.11 cannot be told not to.
+    On Windows, `shutil.which` searches the working folder first, and Python 3.11 cannot turn that
+    off. So PATH is searched by hand there.
     """
-    import shutil  # slow to import, and every hook loads this module
+    # Imported here because it is slow to import, and every hook loads this module.
+    import shutil
 
     if not WINDOWS or os.path.dirname(name):
         return shutil.which(name)
@@ -56,7 +63,10 @@ def read_bytes(path: Path) -> bytes | None:
 
 
 def replace(path: Path, old: bytes | None, new: bytes) -> bool:
-    """Write `new`, unless somebody has changed the file from `old` (None: it was not there)."""
+    """Atomically write `new` to a file if it still holds `old`, and return whether it was written.
+
+    `old` is None if the file is expected not to exist.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(TEMPORARY)
     temporary.unlink(missing_ok=True)
@@ -91,7 +101,7 @@ def _copy_permissions(source: Path, target: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    # Windows cannot open a folder, and some network file systems cannot sync one.
+    # Ignore errors: Windows cannot open a folder, and some network file systems cannot sync one.
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -103,7 +113,8 @@ def sync_folder(folder: Path) -> None:
 def read_code(file: os.PathLike[str]) -> str | None:
     """Return a file's text with LF line ends, or None if it is binary, too large or unreadable.
 
-    Anything but a regular file is empty. To open a named pipe would block.
+    Return "" for anything that is not a regular file, without opening it, since opening a named
+    pipe would block.
     """
     if not os.path.isfile(file):
         return ""

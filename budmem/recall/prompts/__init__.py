@@ -1,1 +1,1 @@
-"""The entries that a task or a failure needs, though it was not written as a query."""
+"""Find the entries that are relevant to a user's prompt, or to a failed command's error."""

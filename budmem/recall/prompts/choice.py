@@ -1,4 +1,4 @@
-"""Decide whether a prompt or a failure gets any notes, and which."""
+"""Choose the entries, if any, to send to an agent as notes on a prompt or a failed command."""
 
 import json
 import math
@@ -19,38 +19,42 @@ from budmem.store import Store
 
 
 class Occasion(NamedTuple):
-    """The limits on notes for a task, or for a failure."""
+    """The limits on the entries sent to an agent, for a user's task or for a failed command."""
 
-    most: int  # notes
-    needed: tuple[float, ...]  # the score that the best entry needs, for each size of store
-    behind: float  # how far below that score the other notes may be
-    keywords: float  # the scale of a score without the model
+    most: int  # the most entries to send
+    needed: tuple[float, ...]  # the score that the best entry needs, at each of four store sizes
+    behind: float  # how far below the needed score the other entries may be
+    keywords: float  # multiplies keyword-only scores, to match the scale of the model's scores
 
 
-# Fitted so that about four in five prompts that need nothing get nothing, and as many hard
-# failures.
+# The thresholds are tuned so that about four in five prompts that need no entry get none. The same
+# holds for failed commands that no entry explains.
 TASK = Occasion(5, (0.19, 0.265, 0.303, 0.335), 0.03, 0.62)
 FAILURE = Occasion(2, (0.36, 0.42, 0.46, 0.49), 0.0, 0.42)
 
-_TRAILING = 0.15  # a note further than this behind the best entry is dropped
-_MOST_LINKED = 3  # notes brought by a mention or an action alone, to leave room for other notes
+_TRAILING = 0.15  # an entry that scores more than this below the best entry is dropped
+# The most entries chosen only because the prompt mentions a linked file, and likewise the most
+# chosen only because it requests their action. This leaves room for other entries.
+_MOST_LINKED = 3
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
 
-# These were chosen on real conversations, with `benchmarks/conversations.py`.
-_ACTION = 0.15  # added to the score of an entry for an action that the prompt asks for
+# The constants below were tuned on real conversations, with `benchmarks/conversations.py`.
+# The score bonus for an entry about an action that the prompt requests, such as committing.
+_ACTION = 0.15
 # A longer prompt matches more entries by chance. So the needed score rises from 20 words on, and is
 # 0.08 higher at 55.
 _PLAIN_LENGTH, _LONG_LENGTH, _FOR_LENGTH = 20, 55, 0.08
-# The extra score that a note needs once an earlier prompt has had notes on the same subject.
+# The extra score that an entry needs if entries on the same subject were already sent to the agent
+# for an earlier prompt.
 _FOLLOW_UP = 0.05
 
 
 class Pick(NamedTuple):
     hit: Hit
-    passage: str  # the passage that the entry matches best
-    needed: float  # the score that a note needs in the entry's store
-    mention: str = ""  # the path or the name in the prompt that leads to one of its links
+    passage: str  # the passage of the prompt that the entry matches best
+    needed: float  # the score that an entry of this store needs in order to be sent to the agent
+    mention: str = ""  # the path or identifier in the prompt that matched one of the entry's links
 
     @property
     def is_for_action(self) -> bool:
@@ -59,8 +63,8 @@ class Pick(NamedTuple):
 
 class Choice(NamedTuple):
     given: tuple[Pick, ...] = ()
-    passed_over: tuple[Pick, ...] = ()  # the next best
-    known: tuple[Pick, ...] = ()  # they would be given, but the agent has them already
+    passed_over: tuple[Pick, ...] = ()  # the best of the entries that were not chosen
+    known: tuple[Pick, ...] = ()  # chosen, but not sent because the agent already has them
 
     @property
     def entries(self) -> list[Entry]:
@@ -68,9 +72,10 @@ class Choice(NamedTuple):
 
     @property
     def entries_for_follow_up(self) -> list[Entry]:
-        """The entries worth giving if the prompt continues an earlier prompt's subject.
+        """Return the entries to send if the prompt continues an earlier prompt's subject.
 
-        Without this limit, each turn on a subject would bring a few more weak matches.
+        Those that were chosen by score alone need a higher score here. Otherwise every turn on one
+        subject would send the agent a few more weak matches.
         """
         return [
             pick.hit.entry
@@ -89,13 +94,15 @@ def choose(
     unknown: Callable[[list[Entry]], Collection[Entry]] = list,
     by_meaning: bool = True,
 ) -> Choice:
-    """Choose the notes from all stores for a text. Paths and names in it are those of `project`.
+    """Choose the entries, from all stores, to send to an agent for a prompt or an error text.
 
-    Rules that were given cues compete with the entries. So do all the rules of `rule_files`,
-    which are paths as the index has them.
-    `unknown` filters entries down to those that the agent lacks. Known entries still take up
-    their places, because the notes that would replace them are seldom of use.
-    Without `by_meaning`, keywords decide and the model is not loaded.
+    Paths and identifiers in the text are looked up in `project`. The candidates are the stores'
+    entries, the rule-file rules that have cues, and every rule of `rule_files` (paths as the index
+    spells them).
+
+    `unknown` takes entries and returns those that the agent does not have yet. An entry that the
+    agent already has still counts towards the limit, because the next best entry is seldom useful.
+    If `by_meaning` is false, only keywords are scored and the model is not loaded.
     """
     leaders: list[Pick] = []
     followers: list[Pick] = []
@@ -111,9 +118,11 @@ def choose(
         if meaning:
             meaning.catch_up()
         selection = Selection(each.index, each.index.current)
-        if each is corpus:  # every store of a repository has its rules, and they count once
+        # Every store in a repository indexes the same rule files, so take the rules from only one.
+        if each is corpus:
             selection = replace(rules, condition=f"({selection.condition} OR {rules.condition})")
-        # A failure asks for nothing, and names files and services that are not its cause.
+        # Look for requested actions, files and services only in a task. An error requests nothing,
+        # and the files and services that it names are often not its cause.
         asked = ends(text) if occasion is TASK else ""
         linked = mentions.linked(each.index, project, asked)
         actions, services = for_actions(selection, asked), mentions.Services(each.index, asked)
@@ -132,7 +141,7 @@ def choose(
         leaders += [pick for pick in own if pick.mention][:_MOST_LINKED]
         leaders += [pick for pick in own if pick.is_for_action][:_MOST_LINKED]
         if own and own[0].hit.score >= needed:
-            # The best of each passage lead, so that no part of a task goes without.
+            # Put each passage's best entry first, so that every part of the task gets an entry.
             firsts = _best_first(ranked[0] for ranked in by_passage if ranked)
             leaders += [pick for pick in firsts if pick.hit.score >= needed]
             floor = max(needed - occasion.behind, own[0].hit.score - _TRAILING)
@@ -148,13 +157,13 @@ def choose(
 
 
 def _preferred(found: Hit, is_for_action: bool, services: mentions.Services) -> Hit:
-    """Add to a hit's score what the prompt as a whole says for or against its entry."""
+    """Adjust a hit's score for the action that the prompt requests and the services it names."""
     action = _ACTION if is_for_action else 0.0
     return hit(found.entry, **found.parts, action=action, service=services.preference(found.entry))
 
 
 def _for_length(text: str) -> float:
-    """The extra score that a note needs for a text of this length."""
+    """Return how much higher an entry must score for this text: long texts match more by chance."""
     length = min(max(len(text.split()), _PLAIN_LENGTH), _LONG_LENGTH)
     return _FOR_LENGTH * math.log(length / _PLAIN_LENGTH, _LONG_LENGTH / _PLAIN_LENGTH)
 
@@ -164,7 +173,7 @@ def _best_first(picks: Iterable[Pick]) -> list[Pick]:
 
 
 def _distinct(picks: Sequence[Pick]) -> list[Pick]:
-    """Keep the first pick of each entry. A rule that two files have word for word counts once."""
+    """Keep only the first pick of each entry. Identical rules from two files count as one entry."""
     first: dict[object, Pick] = {}
     for pick in picks:
         entry = pick.hit.entry

@@ -24,26 +24,29 @@ if TYPE_CHECKING:
     from budmem.recall.meaning import Meaning
     from budmem.recall.search.word_matching import Probe
 
-Scores = dict[int, Hit]  # by row
+Scores = dict[int, Hit]  # keyed by the entry's row in the index
 
-# Candidates by meaning: for all passages together, and the fewest for one passage. Keywords add
-# half as many.
+# How many candidates vector search fetches: in total for all passages of a prompt, and at least for
+# each passage. Keyword search adds half as many again.
 _CANDIDATES, _FEWEST_CANDIDATES = 32, 12
 _BEST_WORDS = 5  # only this many of a passage's best-matched words count
 # The weights of a score's parts, fitted with `benchmarks/quality.py`.
 _COVERED, _WORDS, _COSINE, _EXACT, _CHANCE = 0.29, 0.47, 0.24, 0.1, -0.02
 
-# An English model finds any two non-English texts alike. With this text, 99 in 100 English passages
-# have a cosine under 0.11, and prompts in seven other languages about 0.3.
+# A sample text for detecting passages that are not in English, since an English model finds any two
+# non-English texts similar. Its cosine is under 0.11 with 99 in 100 English passages, and about 0.3
+# with prompts in seven other languages.
 _NOT_ENGLISH = (
     "Bonvolu montri ĝin al ni. Das ist doch nicht nötig. Je ne sais pas pourquoi. Não sei o "
     "que fazer."
 )
 _FOREIGN_COSINE = 0.13
-# A foreign passage is matched by how its words begin, which needs no stemmer for its language.
-# Shorter words are mostly grammar. A four-letter word may be, so it counts half.
+# A non-English passage is matched by the first five letters of its words, which needs no stemmer
+# for its language. Words under four letters are mostly function words, and are skipped. A
+# four-letter word may be a function word too, so it counts half.
 _OPENING_LETTERS, _SHORTEST_WORD, _MOST_OPENINGS, _BEST_OPENINGS = 5, 4, 48, 3
-# With these weights, one shared rare word brings a note in a small store, and not in a large one.
+# The score weights for non-English passages. With them, sharing one rare word is enough for an
+# entry to be sent to the agent in a small store, but not in a large store.
 _FOREIGN_WORDS, _FOREIGN_COVERED = 0.22, 0.45
 
 
@@ -52,12 +55,16 @@ class Scorer(NamedTuple):
 
     selection: Selection
     also: Collection[int]  # rows that are always candidates
-    preferred: Selection | None  # a part of the selection that gets a few candidates of its own
-    share: float  # of the candidates by meaning, which stores that are read together divide
-    scale: float  # makes a score by keywords comparable with a score by meaning
+    preferred: Selection | None  # the named services' entries, which get a few extra candidates
+    share: float  # this store's share of the vector-search candidates, when several are read
+    scale: float  # multiplies keyword-only scores, to match the scale of the model's scores
 
     def score(self, passages: Sequence[str], meaning: "Meaning | None") -> dict[str, Scores]:
-        """Score each passage's candidates: by meaning if the model can read it, else by words."""
+        """Return the scored candidate entries for each passage.
+
+        The embedding model scores the passages that it can read. The rest are scored by their
+        words, as are all passages if `meaning` is None.
+        """
         scored = {}
         if meaning:
             from budmem.recall.search.word_matching import probes
@@ -98,7 +105,7 @@ class Scorer(NamedTuple):
         matches, weights = probe.match(entries, cover=True), probe.weights / probe.weights.max()
         scores = {}
         for row, entry in entries.items():
-            if row not in matches:  # the model has not read it yet
+            if row not in matches:  # the entry has no vectors yet, so score it by keywords
                 scores[row] = self._keyword_hit(found, row, entry)
                 continue
             best = sorted((matches[row].words ** 2 * weights).tolist())[-_BEST_WORDS:]
@@ -114,7 +121,7 @@ class Scorer(NamedTuple):
         return scores
 
     def _by_openings(self, passage: str) -> Scores:
-        """Score a passage in a language that the model does not know."""
+        """Score a passage in a language that the model does not know, by shared word prefixes."""
         index, worth = self.selection.index, {}
         for opening in _openings(passage)[:_MOST_OPENINGS]:
             if count := word_index.count(index, f'"{opening}"*'):
@@ -145,7 +152,10 @@ def _openings(text: str) -> list[str]:
 
 
 def _covered(entry: Entry, said: set[str], terms_of: Callable[[str], list[str]]) -> float:
-    """The largest share of an entry's text, or of one cue, that was said. A short cue gets less."""
+    """Return the largest share of terms in `said`, over the entry's text and each of its cues.
+
+    One is added to the divisor, so that a very short cue cannot get a full score.
+    """
     phrases = (set(terms_of(text)) for text in (entry.wording, *cue_text(entry).split(";")))
     return max(len(terms & said) / (len(terms) + 1) for terms in phrases)
 

@@ -24,24 +24,29 @@ _CODE_NAME = re.compile(
 )
 _LONGEST_WORD = 300
 _MOST_MENTIONS = 24
-# A name in more of the linked files than this is used all over, and says nothing of where the work
-# is.
+# An identifier that occurs in more linked files than this is ignored: it is too widely used to show
+# which file the prompt is about.
 _MOST_FILES = 3
-_MOST_SEARCHED = 500  # linked paths, which a command line must hold
+_MOST_SEARCHED = 500  # the most paths passed to `git grep`, since a command line is limited
 _GREP_SECONDS = 0.5
 
-# Each pair is added to a score: the first if the prompt names the entry's service, the second if it
-# names only other services. The `Service` field counts for little, because work on one service
-# often needs another's entries.
+# Score adjustments, as (if the prompt names the entry's service, if it names only other services).
+# They are small when the service comes from the entry's `Service` field, because work on one
+# service often needs another service's entries.
 _BY_FIELD = (0.01, -0.05)
-# A link to a service's whole folder is stronger evidence that the entry applies only there.
+# The adjustments are larger when the entry links to a service's whole folder, which is stronger
+# evidence that it applies only to that service.
 _BY_FOLDER = (0.05, -0.2)
-# A folder at the top, such as `tests/`, is no service, and nor is one deep inside a package.
+# Only a folder exactly two levels deep, such as `services/billing/`, counts as a service. A
+# top-level folder such as `tests/` does not, and nor does one deep inside a package.
 _SERVICE_FOLDER = re.compile(r"[\w-]+/([\w-]+)/")
 
 
 def linked(index: Index, project: Store, text: str) -> dict[int, str]:
-    """The rows of entries that link to a mentioned file, each with the path or name mentioned."""
+    """Find the entries that link to a file which `text` mentions, by path or by an identifier.
+
+    Return a map from each entry's index row to the path or identifier that was mentioned.
+    """
     rows = defaultdict[str, list[int]](list)
     for link, linking in queries.rows_by_link(index).items():
         rows[links.split_link(link)[0]] += linking
@@ -64,7 +69,10 @@ def linked(index: Index, project: Store, text: str) -> dict[int, str]:
 
 
 def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
-    """The links that cover a path, which may have another root (in a trace) or be only an end."""
+    """Return the links in `linked` that match the path `given`.
+
+    The path may start from another root, as in a stack trace, or be only the end of a real path.
+    """
     path = PurePosixPath(given.replace("\\", "/").rstrip(".")).as_posix()
     parts = path.split("/")
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
@@ -76,7 +84,7 @@ def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
 def _holding(
     project: Store, names: Collection[str], linked: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Yield (name, file) for the linked files whose code has one of the names."""
+    """Yield (name, file) for each linked file that contains one of the identifiers `names`."""
     paths = [
         path
         for path in linked
@@ -97,7 +105,7 @@ def _holding(
 
 
 class Services:
-    """The services of a store, and those of them that a prompt names, in lower case."""
+    """A store's service names, and which of them a prompt mentions. All are in lower case."""
 
     def __init__(self, index: Index, text: str) -> None:
         self._known = _folders(queries.rows_by_link(index))
@@ -108,7 +116,10 @@ class Services:
         }
 
     def preference(self, entry: Entry) -> float:
-        """What to add to an entry's score."""
+        """Return a score bonus if the prompt names the entry's service.
+
+        Return a penalty if it names only other services, and 0 if it or the entry has no service.
+        """
         folders = _folders(entry.links)
         own = self._known.intersection(folders or map(str.lower, entry.services))
         if not (self._named and own):
@@ -117,7 +128,7 @@ class Services:
         return if_named if own & self._named else if_other
 
     def narrowed(self, selection: Selection) -> Selection | None:
-        """The part of a selection that is of the named services, if the prompt names any."""
+        """Narrow a selection to the services that the prompt names, or return None if none."""
         if not self._named:
             return None
         condition, names = Filters(services=tuple(self._named)).sql()
@@ -126,6 +137,6 @@ class Services:
 
 
 def _folders(links: Iterable[str]) -> set[str]:
-    """Return "billing" for a link to `services/billing/`."""
+    """Return the service names in folder links, such as "billing" for `services/billing/`."""
     matches = map(_SERVICE_FOLDER.fullmatch, links)
     return {found[1].lower() for found in matches if found}

@@ -13,13 +13,15 @@ from budmem.recall.search.query import content_words
 from budmem.text.sentences import joined_in_runs, typed_sentences
 from budmem.text.terms import STOP_WORDS, stems, words
 
-# These bound the time that the user waits, in characters.
-_END = 10_000  # of a longer text only the two ends are read
-_MATCHED = 1600  # what the model reads of all passages together
+# Limits, in characters, on how much of a prompt is processed while the user waits.
+_END = 10_000  # of a very long text, only this much of the start and of the end is read
+_MATCHED = 1600  # the most that the model embeds, over all passages together
 _PASSAGE = 400
 _MOST_PASSAGES = 8
-_PROSE_STOP_WORDS = 2  # a line of a trace or of code seldom has so many
-# Words that steer a conversation, or a coding agent, whatever the work is about.
+# A line with this many stop words counts as prose. Code and stack traces seldom have as many.
+_PROSE_STOP_WORDS = 2
+# Words that people say to a coding agent whatever the topic. They are ignored when working out what
+# a prompt is about.
 _TALK = frozenset(
     stems(
         """
@@ -34,23 +36,30 @@ _TALK = frozenset(
     )
 )
 
-_END_SENTENCES = 3  # people put what they want first or last
+# Requests are looked for only in this many sentences at each end of a prompt, since people put what
+# they want first or last.
+_END_SENTENCES = 3
 _MOST_REQUESTS = 6
 _CANDIDATES = 16
-_SHORT_PROMPT = 12  # words. Longer prompts have clauses that only look like requests
-_TERSE = 2  # content words in a request as brief as "commit this"
-_SHORT_CUE = 3  # a cue of this many words is about each word, like "writing a commit message"
+# A prompt of more words than this is matched to actions more strictly, because it often has clauses
+# that only look like requests.
+_SHORT_PROMPT = 12
+_TERSE = 2  # the most content words in a very brief request, such as "commit this"
+# In a cue of at most this many content words, any one word may name the action: the request
+# "commit" matches the cue "writing a commit message".
+_SHORT_CUE = 3
 
 _CLAUSE_END = re.compile(r"[,;:&]|\b(?:and|then)\b")
-# After these words, the first content word is a noun or something not to do.
+# A clause is not a request if one of these words precedes its first content word, which is then a
+# noun ("the commit") or something not to do ("never commit").
 _NO_REQUEST = frozenset(words("the my our your its is are was no not don't never without"))
 _TIME_WORDS = ("before", "after", "when", "whenever")
 _OCCASION = re.compile(rf"(?i)\b(?:{'|'.join(_TIME_WORDS)}) (?!the )([\w ]{{1,80}})")
-_ABBREVIATION = re.compile(r"(?i)\b[pm]rs?\b")  # of a pull request or a merge request
+_ABBREVIATION = re.compile(r"(?i)\b[pm]rs?\b")  # "PR" or "MR": a pull or merge request
 
 
 def ends(text: str) -> str:
-    """A text, without its middle if it is very long."""
+    """Return a text with its middle cut out if it is very long, and otherwise unchanged."""
     return text if len(text) <= 2 * _END else f"{text[:_END]}\n{text[-_END:]}"
 
 
@@ -60,13 +69,16 @@ def subject_stems(text: str) -> list[str]:
 
 
 def passages(index: Index, text: str) -> list[str]:
-    """A text's sentences that have a subject. If they are short, their whole comes first."""
+    """Split a text into the passages to match separately, dropping sentences that have no topic.
+
+    If the remaining sentences are short enough, the first passage is all of them joined together.
+    """
     pieces = [
         sentence[start : start + _PASSAGE]
         for sentence in typed_sentences(ends(text))
         for start in range(0, len(sentence), _PASSAGE)
     ]
-    # The lines of a log repeat with other numbers.
+    # Deduplicate pieces that differ only in their numbers, as the lines of a pasted log do.
     distinct = {re.sub(r"\d+", "", piece): piece for piece in pieces}.values()
     kept = [piece for piece in distinct if subject_stems(piece)]
     if sum(map(len, kept)) > _MATCHED:
@@ -76,7 +88,11 @@ def passages(index: Index, text: str) -> list[str]:
 
 
 def _most_telling(index: Index, pieces: list[str]) -> list[str]:
-    """The pieces that fit the model's budget, in order. Prose wins, and then rare store words."""
+    """Choose pieces of a prompt up to `_MATCHED` characters, and return them in their own order.
+
+    The first and last piece are taken first, then prose before code, and then the pieces whose
+    words occur in the store but are rarest there.
+    """
     size, terms = index.count(), {piece: set(content_words(piece)) for piece in pieces}
     counts = {term: word_index.frequency(index, term) for term in set().union(*terms.values())}
 
@@ -88,7 +104,8 @@ def _most_telling(index: Index, pieces: list[str]) -> list[str]:
         return is_prose, sum(rarities[-3:])
 
     room, taken = _MATCHED, set()
-    # People put what they want first or last, and that may have no word of the store's.
+    # Always take the first and last piece. People put their request there, and it could rank low
+    # because it shares no word with the store.
     for piece in dict.fromkeys([pieces[0], pieces[-1], *sorted(pieces, key=rank, reverse=True)]):
         if len(piece) <= room:
             taken.add(piece)
@@ -97,10 +114,10 @@ def _most_telling(index: Index, pieces: list[str]) -> list[str]:
 
 
 def for_actions(selection: Selection, text: str) -> set[int]:
-    """The rows of entries whose cues or text name an action that the prompt requests.
+    """Return the rows of entries whose cues or text name an action that the prompt requests.
 
-    A request such as "commit this" has too few words to score well, yet it is the very moment that
-    "run the linter before committing" was written for. So it is matched by its verb.
+    A request such as "commit this" has too few words to score well, yet it is exactly when the
+    entry "run the linter before committing" is needed. So requests are matched by their verbs.
     """
     requests = _requests(text)
     rows = selection.best(map(_candidates, requests), _CANDIDATES)
@@ -118,7 +135,7 @@ def for_actions(selection: Selection, text: str) -> set[int]:
 
 
 def _requests(text: str) -> list[list[str]]:
-    """Return the words of each clause that may be an order, from its verb on."""
+    """Return the words of each clause that may be an instruction, starting at its verb."""
     sentences = typed_sentences(_spelt_out(text))
     outer = dict.fromkeys([*sentences[-_END_SENTENCES:], *sentences[:_END_SENTENCES]])
     requests = []
@@ -133,16 +150,23 @@ def _requests(text: str) -> list[list[str]]:
 
 
 def _candidates(request: list[str]) -> str:
-    """FTS5 syntax for the entries that may be for a request."""
+    """Return an FTS5 query for entries that may apply to a request, whose first word is its verb.
+
+    It finds the verb in an entry's cues, or next to a word such as "before" or "when".
+    """
     verb = phrase(request[0])
     ways = [f"cues: {verb}", *(f"NEAR({word} {verb}, 1)" for word in _TIME_WORDS)]
-    if "request" in request:  # it is opened, created or raised, so the verb may differ
+    # People "open", "create" or "raise" a pull request, so match its cues whatever the verb.
+    if "request" in request:
         ways.append("cues: (request OR pr OR mr)")
     return " OR ".join(ways)
 
 
 def _occasions(entry: Entry) -> list[list[str]]:
-    """The stems of an entry's cues, and of phrases such as "before committing" in its text."""
+    """Return the stems of each phrase that says when an entry applies.
+
+    The phrases are the entry's cues, and any such as "before committing" in its text.
+    """
     said = [*entry.when, *_OCCASION.findall(entry.wording)]
     return [found for each in said if (found := subject_stems(_spelt_out(each)))]
 
@@ -152,7 +176,7 @@ def _is_for(occasion: list[str], request: list[str], in_short_prompt: bool) -> b
     if same_verb and set(occasion) <= set(request):
         return True
     if len(request) > _TERSE and occasion[1:] == request[1:]:
-        # The same object with another verb: "open a pull request", "creating a pull request".
+        # Only the verbs differ, as in "open a pull request" and "creating a pull request".
         return True
     if len(request) > _TERSE + 1 or not set(request) <= set(occasion):
         return False

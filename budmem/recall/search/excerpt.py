@@ -8,15 +8,16 @@ from itertools import groupby
 from budmem.recall.search.query import read_query
 from budmem.text.terms import is_unspaced, stems, words
 
-_Match = tuple[int, int, str]  # a start, an end, and the query's term that stands there
+_Match = tuple[int, int, str]  # the start and end in the text, and the query term that matched
 
 
 def excerpt(
     text: str, query: str, width: int = 160, *, begun: bool = False
 ) -> list[tuple[str, bool]]:
-    """The `width` characters of a text with most of the query's words, as (piece, highlight).
+    """Return the `width` characters of a text that contain the most words of the query.
 
-    With `begun`, the query's last word may be incomplete.
+    The result is a list of (piece of text, whether to highlight it). With `begun`, the query's last
+    word may be incomplete, so it also matches as a prefix.
     """
     line = " ".join(unicodedata.normalize("NFC", text).split())
     matches = sorted(_matches(line, query, begun))
@@ -44,7 +45,7 @@ def _matches(line: str, query: str, begun: bool) -> list[_Match]:
         for part in parts_of[match[0]]
         if stem_of.get(part) in wanted
     ]
-    # Other scripts, and a query of nothing but symbols, are found as they are spelt.
+    # Non-ASCII terms, and a query made only of symbols, are matched as literal substrings.
     literals = [term for term in terms if not term.isascii()] if terms else query.split()
     patterns = list(map(re.escape, literals))
     if begun and terms:
@@ -53,7 +54,10 @@ def _matches(line: str, query: str, begun: bool) -> list[_Match]:
 
 
 def _window(line: str, matches: list[_Match], width: int) -> tuple[int, int]:
-    """Where an excerpt starts and ends, at spaces if it can. Each ellipsis takes a character."""
+    """Return the start and end of the excerpt of `line`, cutting at spaces where possible.
+
+    An ellipsis will mark each cut end, so one character of `width` is reserved for each.
+    """
     if len(line) <= width:
         return 0, len(line)
     first, last = _densest(matches, width - 2)
@@ -68,7 +72,10 @@ def _window(line: str, matches: list[_Match], width: int) -> tuple[int, int]:
 
 
 def _densest(matches: list[_Match], width: int) -> tuple[int, int]:
-    """The first stretch of about `width` characters with the most different terms."""
+    """Return the span of about `width` characters that has the most distinct query terms.
+
+    If several spans tie, the first is returned.
+    """
     runs = (
         matches[bisect(matches, (end - width,), hi=at) : at + 1]
         for at, (_, end, _) in enumerate(matches)

@@ -29,19 +29,24 @@ from budmem.recall.search.word_matching import Likeness, Probe, probes
 from budmem.text.sentences import joined_in_runs, typed_sentences
 from budmem.text.terms import words
 
-_CANDIDATES, _PART_CANDIDATES = 50, 15  # by keywords, and as many again by meaning
+# How many candidates keyword search and vector search each fetch: for the whole query, and for each
+# sentence of a long query.
+_CANDIDATES, _PART_CANDIDATES = 50, 15
 
-# An entry that has a word of the query matches it at least this well, whatever the model says.
+# The lowest match score for a query word that the entry actually contains, however low the model
+# rates it.
 _HELD_WORD = 0.7
-# Stand-in values for an entry without vectors: about what the model gives for an identical word,
-# for an unrelated word, and as the cosine if all words match.
+# Estimates for an entry that has no vectors yet. They are roughly the model's match score for an
+# identical word, its score for an unrelated word, and its cosine when all words match.
 _UNSEEN_WORD, _MISSING_WORD, _UNSEEN_COSINE = 0.85, 0.4, 0.7
 _COSINE, _KEYWORDS = 0.1, 0.02
-_UNFAMILIAR_KEYWORDS = 0.3  # for a query of nothing but words that the model does not know
+# The extra weight of the keyword score, applied in full if the model knows no word of the query.
+_UNFAMILIAR_KEYWORDS = 0.3
 
-# In a dialogue, an answer seldom repeats its question. So the best hits that open with a speaker
-# share their matches with the list items around them, and most with the next. Without this,
-# the top ten on LoCoMo hold 0.74 of the evidence, and not 0.82.
+# In a logged dialogue, an answer seldom repeats the words of its question. So when a top hit starts
+# with a speaker ("Ann: "), the list items around it get credit for the query words that it matches,
+# and the next item gets the most. On the LoCoMo benchmark, this raises recall in the top ten from
+# 0.74 to 0.82.
 _SPEAKER = re.compile(r"[^\W\d][\w .'-]{0,30}: ")
 _TOP_HITS_TO_EXPAND, _NEIGHBOUR_SHARE, _LOSS_PER_LINE = 20, 0.92, 0.03
 _NEIGHBOURS = """
@@ -52,29 +57,30 @@ _NEIGHBOURS = """
     AND a.origin != 'instructions' AND lower(a.path) != 'memory.md'
 """
 
-# Weights of the evidence that an entry bears on a query, fitted to recognise off-topic queries.
-# Even a true answer matches a longer query less fully, so a query gets an allowance for its length,
-# up to about a sentence.
+# The weights of the `evidence` score, which says whether an entry is relevant at all. They were
+# fitted to detect off-topic queries. Even a correct entry matches a longer query less fully, so a
+# bonus grows with the query's length, up to about one sentence.
 _EVIDENCE_COSINE = 0.5
 _EVIDENCE_TERMS, _MOST_TERMS = 0.1, 10
 _EVIDENCE_WORDS, _MOST_WORDS = 0.05, 12
 
 _MAX_PARTS = 16
 _PART_HANDICAP = 0.02
-_PART_WORDS = 30  # a sentence with more is cut at its commas
-_LONG_QUERY = 8  # words that are not stop words
+_PART_WORDS = 30  # a query sentence with more words than this is split at its commas
+_LONG_QUERY = 8  # a query with this many terms or more is also matched sentence by sentence
 
 
 class Scored(NamedTuple):
     hit: Hit
-    evidence: float  # that the entry bears on the query at all
-    coverage: float  # see `Keywords.coverage`
+    evidence: float  # how relevant the entry is at all, for detecting off-topic queries
+    coverage: float  # the share of the query's terms that the entry has, weighted by rarity
 
 
 def score(meaning: Meaning, selection: Selection, query: Query, limit: int | None) -> list[Scored]:
-    """Score each candidate, for the whole query or for the sentence that suits the entry best.
+    """Find candidate entries for a query, and score them.
 
-    Without a limit, every entry that has all the query's words is a candidate too.
+    A long query is also matched sentence by sentence, and each entry keeps its best score. Without
+    a `limit`, every entry that contains all the query's words is a candidate too.
     """
     best: dict[int, Scored] = {}
     for text, probe in probes(meaning, [query.text, *_parts(query)]).items():
@@ -96,7 +102,11 @@ def score(meaning: Meaning, selection: Selection, query: Query, limit: int | Non
 def _score_rows(
     selection: Selection, probe: Probe, found: Keywords, rows: set[int], handicap: float
 ) -> dict[int, Scored]:
-    """Score the candidates, and the items next to the best of them."""
+    """Score the candidate rows, and the dialogue turns next to the best candidates.
+
+    A turn gets partial credit for query words that a nearby turn matches. `handicap` is subtracted
+    from every score.
+    """
     compared = _compare(selection.index, probe, found, rows)
     leaders = sorted(compared, key=lambda row: -compared[row][0].score)[:_TOP_HITS_TO_EXPAND]
     turns = [row for row in leaders if _SPEAKER.match(compared[row][0].entry.text)]
@@ -121,7 +131,10 @@ def _score_rows(
 def _compare(
     index: Index, probe: Probe, found: Keywords, rows: Iterable[int]
 ) -> dict[int, tuple[Hit, Likeness]]:
-    """The model's comparison of each row, filled out with what the keyword index knows."""
+    """Return, for each row, its scored hit and how well it matches each word of the query.
+
+    The embedding model's word matches are combined with what the keyword index found.
+    """
     entries = index.load(rows)
     matches, compared = probe.match(entries), {}
     keyword_weight = _KEYWORDS + _UNFAMILIAR_KEYWORDS * probe.unfamiliar**2
@@ -130,8 +143,9 @@ def _compare(
         match = matches.get(row) or Likeness(
             np.where(held, _UNSEEN_WORD, _MISSING_WORD), _UNSEEN_COSINE * found.coverage(row)
         )
-        # The model has not seen an entry's headings and tags. A long entry, though, holds most
-        # words somewhere.
+        # The keyword index covers headings and tags, which the model does not see, so raise the
+        # match of each word that the index found. Skip long entries, which contain most words by
+        # chance.
         if not match.is_long:
             match = match._replace(words=np.maximum(match.words, np.where(held, _HELD_WORD, 0)))
         own = hit(
@@ -152,7 +166,10 @@ def _allowance(query: Query) -> float:
 
 
 def _parts(query: Query) -> list[str]:
-    """The sentences of a long query, joined in runs if there are too many."""
+    """Split a long query into sentences to match separately. Return [] for a short query.
+
+    If there are too many sentences, adjacent ones are joined.
+    """
     clauses = (
         part
         for text in typed_sentences(query.text, semicolons=True)

@@ -11,20 +11,25 @@ from budmem.recall.index.word_index import Selection, phrase
 from budmem.recall.search.query import Query
 from budmem.text.terms import indexable, words
 
-_MAX_TERMS = 48  # the rarest; the others of a long query cost time and decide nothing
-_NEAR_PERIOD = 0.3  # entries this close to a date in the query get a search of their own
+# Only this many of a query's rarest terms are searched for. More would cost time without changing
+# the ranking.
+_MAX_TERMS = 48
+# If the query names a date, entries with at least this `Period.closeness` to it are also searched
+# separately, so that they get among the candidates.
+_NEAR_PERIOD = 0.3
 
-# Bonuses for exact matches, on the scale of scores by meaning, where 0.1 separates a good hit from
-# a poor hit.
+# Score bonuses for exact matches. They are on the scale of the model's scores, where a good hit and
+# a poor hit differ by about 0.1.
 _NAME, _PHRASE_WORD, _PHRASE_MOST, _VERBATIM = 0.3, 0.025, 0.2, 0.03
-_IMPORTANCE_STEP, _CURATED = 0.01, 0.002  # these only settle near ties
+_IMPORTANCE_STEP, _CURATED = 0.01, 0.002  # bonuses so small that they only break near ties
 
-# A smaller store has fewer chance matches, so a threshold has a level for each of these sizes.
+# The store sizes, in entries, at which score thresholds are defined. A smaller store has fewer
+# chance matches, so its thresholds can be lower.
 _SIZES = (1, 30, 150, 1000)
 
 
 class Keywords:
-    """What the index knows of a query. `rows` are the selected entries that are worth scoring."""
+    """The keyword index's matches for a query. `rows` are the candidate entries worth scoring."""
 
     def __init__(self, selection: Selection, query: Query, limit: int) -> None:
         index, terms = selection.index, list(query.terms)
@@ -37,7 +42,8 @@ class Keywords:
         self.rarity = {
             term: word_index.rarity(len(rows), self.size) for term, rows in self.holders.items()
         }
-        # Each of these gets candidates of its own.
+        # Candidates are fetched separately from each selection: the whole one and, if the query
+        # names a date, the entries near that date.
         self.selections = [selection]
         if period := query.period:
             near = selection.on_days(lambda day: period.closeness(day) >= _NEAR_PERIOD)
@@ -48,7 +54,8 @@ class Keywords:
         self.rows = set(self._bm25)
         self._phrase_worth = min(_PHRASE_MOST, _PHRASE_WORD * len(words(query.text)))
         self.phrase_holders = word_index.holders(index, phrase(query.text))
-        if not terms and query.text:  # the full-text index holds no symbols
+        # The query is only symbols, which FTS5 does not index, so search for it as a substring.
+        if not terms and query.text:
             holding = selection.narrowed("instr(json_extract(data, '$.text'), ?)", query.text)
             self.rows = self.phrase_holders = set(holding.rows("ORDER BY length(data)", limit))
             self._phrase_worth = _PHRASE_MOST
@@ -63,20 +70,20 @@ class Keywords:
                 self._name_worth[normalise(name)] = _NAME * share * rarity
 
     def held_by(self, row: int) -> list[str]:
-        """The query's terms that an entry has."""
+        """Return the query terms that the entry in `row` contains."""
         return [term for term, rows in self.holders.items() if row in rows]
 
     def coverage(self, row: int) -> float:
-        """The share of the query's terms that an entry has, weighted by their rarity."""
+        """Return the share of the query's terms that an entry contains, weighted by rarity."""
         held = sum(self.rarity[term] for term in self.held_by(row))
         return held and held / sum(self.rarity.values())
 
     def strength(self, row: int) -> float:
-        """BM25, scaled so that an entry of usual length with every term gets about 1 in any store.
+        """Return a BM25 score, scaled to about 1 for an average-length entry with every query term.
 
-        FTS5 gives no weight to a term in half of the entries, which in a small store is every term,
-        and almost none to a match in a very long entry. So FTS5's score is used only for how
-        densely the matched terms occur.
+        FTS5's own score is unreliable here. It gives no weight to a term that half of the entries
+        contain, which in a small store is every term, and almost none to a match in a very long
+        entry. So it is used only to measure how densely the matched terms occur.
         """
         counts = (len(self.holders[term]) for term in self.held_by(row))
         usual = sum(max(1e-6, math.log((self.size - n + 0.5) / (n + 0.5))) for n in counts)
@@ -84,7 +91,7 @@ class Keywords:
         return self.coverage(row) * (1 + density) / 2
 
     def exact(self, row: int, entry: Entry) -> float:
-        """The worth of having the query's names as they are spelt, and its words in their order."""
+        """Return the score bonus for containing the query's identifiers exactly, or its phrase."""
         if row not in self.phrase_holders and not self._name_worth:
             return 0.0
         text = normalise(" ".join((entry.wording, *entry.links, *entry.tags, *entry.when)))
@@ -97,14 +104,14 @@ class Keywords:
 
 
 def _has(text: str, name: str) -> bool:
-    """Whether a text has a name, and not only as part of a longer name."""
+    """Whether a text contains `name` as a whole identifier, and not just inside a longer one."""
     before = "(?<![a-z0-9_])" if name[:1].isalnum() else ""
     after = "(?![a-z0-9_])" if name[-1:].isalnum() else ""
     return name in text and bool(re.search(before + re.escape(name) + after, text))
 
 
 def hit(entry: Entry, **parts: float) -> Hit:
-    """A hit whose score is the sum of these parts and of the entry's own merits."""
+    """Return a hit scored as the sum of `parts`, plus bonuses for importance and for MEMORY.md."""
     merits = {
         "importance": _IMPORTANCE_STEP * (entry.importance - DEFAULT_IMPORTANCE),
         "curated": _CURATED if is_curated(entry.path) else 0.0,
@@ -118,14 +125,21 @@ def best_first(hits: Iterable[Hit]) -> list[Hit]:
 
 
 def standing(hit: Hit) -> tuple[object, ...]:
-    """Among equal scores, current entries lead, then curated ones, then the newest."""
+    """Return a hit's sort key, in which greater is better.
+
+    Hits are ordered by score. Ties go to entries that are not superseded, then to entries in
+    MEMORY.md, then to the newest.
+    """
     entry = hit.entry
     age = entry.date or "", entry.time or "", entry.path, -entry.line
     return hit.score, not entry.superseded, is_curated(entry.path), age
 
 
 def for_size(levels: tuple[float, ...], size: int) -> float:
-    """Interpolate a threshold's levels for a store's size, on a logarithmic scale."""
+    """Return the threshold for a store of `size` entries.
+
+    `levels` has the threshold at each size in `_SIZES`, and is interpolated on a logarithmic scale.
+    """
     step = sum(size > each for each in _SIZES[1:-1])
     share = math.log(max(size, 1) / _SIZES[step], _SIZES[step + 1] / _SIZES[step])
     return levels[step] + min(1, share) * (levels[step + 1] - levels[step])

@@ -1,4 +1,4 @@
-"""Read a query: its words, the names in it, the days that it is about, and its typing slips."""
+"""Parse a query: its words, its identifiers, the dates that it is about, and its typos."""
 
 import json
 import math
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from budmem.recall.model import Model
 
 _MAX_NAMES = 16
-# Spellings that mark a word as a name from code, because English prose lacks them.
+# Matches a word that is probably an identifier, path or code, because English prose is not spelt
+# this way.
 _NAME = re.compile(
     r"""
     \w_ | _\w | \w\w[.:/\\=@]+\w | \w\(\) | \w\+\+ | ^\w\#$  # punctuation inside or after
@@ -31,9 +32,10 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 
-# What happened on a day is often written down a few days later. Fitted on LoCoMo.
+# How fast the date bonus decays for entries dated outside the query's period. It decays gradually
+# because events are often written down a few days late. Fitted on the LoCoMo benchmark.
 _FADE_DAYS = 5
-_DATE_WORTH = 0.17  # added to the score of an entry of that very day
+_DATE_WORTH = 0.17  # the score bonus for an entry dated inside the period that the query names
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -43,16 +45,20 @@ _DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"((?:19|20)\d\d)"
 
 
-# A word that is not part of a name from code. Names are meant as they are spelt.
+# Matches a word whose spelling may be corrected. Parts of identifiers and paths are excluded, since
+# those must be searched for exactly as typed.
 _CORRECTABLE = re.compile(r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)")
-_MAX_CORRECTIONS = 4  # each takes a few hundred look-ups
-_TWO_SLIPS_FROM = 8  # letters
-_SPELLING_SAMPLE = 5  # entries that are read to see how the store spells a word
-_NEIGHBOURHOOD = 200  # entries that are read for a word with two slips
+_MAX_CORRECTIONS = 4  # words corrected per query; each costs a few hundred index look-ups
+_TWO_SLIPS_FROM = 8  # a word needs this many letters before two typos in it are corrected
+_SPELLING_SAMPLE = 5  # entries read to check that the store really uses a candidate spelling
+_NEIGHBOURHOOD = 200  # entries read to find corrections for a word with two typos
 
 
 class Period(NamedTuple):
-    """A run of days, and the words that named it. A period without a year is `yearly`."""
+    """A range of days named in a query. `spelling` is the part of the query that named it.
+
+    `yearly` is true if no year was given, so that the same days match in any year.
+    """
 
     first: date
     last: date
@@ -60,7 +66,7 @@ class Period(NamedTuple):
     yearly: bool = False
 
     def closeness(self, day: str | None) -> float:
-        """1 for an ISO day inside the period, fading outside it."""
+        """Return 1 for an ISO date inside the period, decaying to 0 with distance outside it."""
         if not day:
             return 0.0
         when = date.fromisoformat(day)
@@ -71,7 +77,10 @@ class Period(NamedTuple):
 
 
 class Query(NamedTuple):
-    """`terms` are words to look for. `names` are identifiers and paths to find as spelt."""
+    """A parsed query.
+
+    `terms` are the words to look for. `names` are identifiers and paths to match exactly.
+    """
 
     text: str
     terms: tuple[str, ...]
@@ -105,7 +114,11 @@ def read_query(text: str) -> Query:
 
 
 def content_words(text: str) -> list[str]:
-    """A text's words, without stop words or the lone last character of unspaced text."""
+    """Return a text's words without the stop words.
+
+    Scripts without spaces, such as Chinese, are split into overlapping character pairs and a final
+    single character. That character only repeats the end of the last pair, so it is dropped too.
+    """
     return [
         word
         for before, word in pairwise(["", *words(text)])
@@ -114,7 +127,10 @@ def content_words(text: str) -> list[str]:
 
 
 def find_period(text: str) -> Period | None:
-    """The days that a text names. Most texts name none, and skip compiling the patterns."""
+    """Return the range of days that a text names, such as "last week", or None.
+
+    Most texts name no date, so a cheap check comes first to avoid compiling the date patterns.
+    """
     if not re.search(_DATE_HINT, text):
         return None
     try:
@@ -139,7 +155,8 @@ def _with_month(text: str) -> Period | None:
         rf"(?i){lead}(?:\b{_DAY} (?:of )?)?\b({_MONTH})(?!\w)(?: {_DAY}\b)?(?:,? {_YEAR}\b)?", text
     ):
         led, day, year = found[1], found[2] or found[4], found[5]
-        # "May" and "march" are verbs too.
+        # "May" and "march" are also verbs, so a month name counts only with a year, a day, or a
+        # leading word such as "in". For lower-case "may", a day is not enough.
         if year or led or (day and found[3] != "may"):
             month = _MONTHS.index(found[3][:3].lower()) + 1
             whole = _month(int(year or date.today().year), month, found[0])
@@ -180,7 +197,10 @@ def _month(year: int, month: int, spelling: str) -> Period:
 
 
 def corrected(index: Index, text: str, is_word: Callable[[str], bool]) -> str:
-    """Replace each word that neither the store nor `is_word` knows with the store's closest."""
+    """Return `text` with its typos replaced by the closest words in the store.
+
+    A word counts as a typo if it is not in the index and `is_word` rejects it.
+    """
     unknown = [
         word
         for word in dict.fromkeys(map(str.lower, _CORRECTABLE.findall(text)))
@@ -198,7 +218,8 @@ def _one_slip(index: Index, word: str, is_word: Callable[[str], bool]) -> str | 
         "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM words WHERE words MATCH value)"
     )
     likely = index.column(query, json.dumps(sorted(_slips(word))))
-    # The index holds stems, and many non-words have the stem of a word.
+    # The index matches by stem, and many non-words share a stem with a real word. So prefer the
+    # candidates that some entry spells exactly this way.
     spelt = [
         slip for slip in likely if slip in _words_near(index, slip, _SPELLING_SAMPLE, spelling=slip)
     ]
@@ -224,9 +245,10 @@ def _two_slips(index: Index, word: str) -> str | None:
 
 
 def _slips(word: str) -> set[str]:
-    """The spellings with one letter added, swapped, changed or dropped.
+    """Return the spellings one edit away: a letter added, swapped, changed or dropped.
 
-    Changing or dropping a letter of a short word makes another word, so those are left out.
+    A word of up to four letters gets no changed or dropped letters, since those would usually give
+    a different real word.
     """
     cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     slips = {head + letter + tail for head, tail in cuts for letter in ascii_lowercase}

@@ -18,24 +18,26 @@ if TYPE_CHECKING:
 _CANDIDATES = 50
 _RRF_K = 60
 
-# With less evidence than this for each size of store, hits are weak. From 150 entries, nine in ten
-# queries on a subject that the store lacks fall short of it, and so do some loose paraphrases.
+# The `evidence` score that the best hit needs, at each of four store sizes. Below it, the hits are
+# marked as weak. In stores of 150 entries or more, nine in ten off-topic queries score below it,
+# and so do some distant paraphrases of an entry.
 _CONVINCING = (0.67, 0.83, 1.015, 1.015)
-# A query that falls short even of this is off-topic, and gets nothing.
+# If the hits are weak and the best `evidence` score is also below this, the query is off-topic and
+# returns no hits.
 _OFF_TOPIC = 0.94
 _WEAK_HITS = 5
 
-# A hit is dropped if it is this far behind the best and has less than this share of the query's
-# words.
+# A hit is dropped if it scores more than `_TRAILING` below the best hit, and also contains less
+# than `_TRAILING_COVERAGE` of the query's terms.
 _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
 
 
 def search(
     corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int | None
 ) -> list[Hit]:
-    """The best entries that pass the filters, best first, or all matches if `limit` is None.
+    """Return the best entries that pass the filters, best first. With no `limit`, return all.
 
-    Scores of one mode can be compared between stores.
+    Scores from different stores are comparable, as long as the mode is the same.
     """
     selection, asked = Selection.of(corpus.index, filters), read_query(query)
     size = corpus.index.count()
@@ -57,7 +59,8 @@ def search(
     meaning.catch_up()
     scored = hybrid.score(meaning, selection, asked, limit)
     needed = for_size(_CONVINCING, size)
-    # An entry that has every word of the query is evidence enough.
+    # If an entry contains every term of the query, the query is on-topic whatever its evidence
+    # score.
     evidence = max(
         (needed if each.coverage > 0.999 else each.evidence for each in scored), default=0
     )
@@ -72,14 +75,18 @@ def search(
 
 
 def _by_keywords(selection: Selection, query: Query, wanted: int) -> dict[int, Hit]:
-    """Hits by row. A query that is only a date gets those days' entries, and mentions of it."""
+    """Return the keyword hits, keyed by index row.
+
+    A query that is only a date returns the entries dated then, and those that mention the date.
+    """
     found = Keywords(selection, query, wanted)
     rows = found.rows
     if (period := query.period) and query.is_only_a_date:
         on_those_days = selection.on_days(lambda day: period.closeness(day) == 1)
         rows = {*on_those_days.rows(limit=wanted), *rows & found.phrase_holders}
     return {
-        # Keyword scores spread over twice the range of those by meaning.
+        # Keyword scores span twice the range of the model's scores, so the exact-match bonus is
+        # doubled.
         row: hit(
             entry,
             keywords=found.strength(row),
@@ -98,7 +105,10 @@ def _near_best(scored: "list[Scored]") -> Iterable[Hit]:
 
 
 def _fused(meaning: "Meaning", selection: Selection, query: Query, wanted: int) -> Iterable[Hit]:
-    """Fuse the rankings by keywords and by cosine (reciprocal rank), scaled by importance."""
+    """Yield hits scored by reciprocal rank fusion of the keyword and the cosine rankings.
+
+    Each score is then scaled by the entry's importance.
+    """
     hits = _by_keywords(selection, query, wanted)
     (closeness,) = meaning.closeness([meaning.embed(query.text, True).pooled], centred=False)
     rankings = {

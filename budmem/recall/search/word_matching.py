@@ -17,21 +17,23 @@ from budmem.recall.meaning import Closeness, Meaning, token_bytes, unpack_chunks
 from budmem.recall.model import STRIDE, WINDOW, Embedding, Floats, Model, chunk_starts, unit
 from budmem.text.terms import STOP_WORDS, words
 
-# Words that carry no subject still say what kind of answer is wanted.
+# The relative weight of a stop word in a query. It is not 0, because words such as "when" or "why"
+# still say what kind of answer is wanted.
 _STOP_WEIGHT = 0.4
-_STOP_COVER = 0.15  # the weight of an entry's stop word in `covered`
-# Unmatched words that are added to each cue, so that a one-word cue is not covered too easily.
+_STOP_COVER = 0.15  # the weight of an entry's stop word, when measuring how much of it is matched
+# Each cue is scored as if it had this many extra unmatched words, so that a one-word cue does not
+# get a full score too easily.
 _UNMATCHED = 0.5
-_FOREIGN_PIECES = 3  # the model spells a word that it does not know with at least this many tokens
+_FOREIGN_PIECES = 3  # a word split into this many tokens or more counts as unknown to the model
 
 
 class Likeness(NamedTuple):
     """How well an entry matches a query."""
 
-    words: Floats  # for each word of the query
-    cosine: float  # of the two as wholes
+    words: Floats  # for each word of the query, how well the entry's closest word matches it
+    cosine: float  # the cosine between the whole query and the entry's closest chunk
     is_long: bool = False
-    covered: float = 0.0  # how well the query matches the entry's words, or those of its best cue
+    covered: float = 0.0  # how much of the entry's text, or of its best cue, the query matches
 
 
 class _Words:
@@ -45,11 +47,16 @@ class _Words:
 
     @cached_property
     def spelt(self) -> list[str]:
-        """Each word in lower case. It is empty where the tokenizer does not know the word."""
+        """Each word's text in lower case, or "" for a word that the tokenizer does not know."""
         return [self._model.tokenizer.decode(ids).strip().lower() for ids in self.pieces]
 
     def covered(self, best: Iterable[float], *, as_cues: bool) -> float:
-        """The mean of the words' `best` cosines, in the whole text or in its best cue."""
+        """Return how much of this text a query matches, as a weighted mean of `best`.
+
+        `best` has, for each word of this text, its highest cosine with a query word. With
+        `as_cues`, the text is a list of cues separated by ";", and the highest mean of any one cue
+        is returned.
+        """
         phrases = [[0.0, _UNMATCHED]]
         for word, cosine in zip(self.spelt, best, strict=True):
             if as_cues and ";" in word:
@@ -62,7 +69,7 @@ class _Words:
 
 
 class _Stored:
-    """A text's vectors from the cache. Of a long text, only the chunks in use are unpacked."""
+    """A text's cached vectors. Token vectors are unpacked lazily, one chunk at a time."""
 
     def __init__(self, model: Model, ids: list[int], chunks: bytes, tokens: bytes) -> None:
         self._model, self._ids, self._tokens = model, ids, tokens
@@ -70,7 +77,7 @@ class _Stored:
         self._unpacked: dict[int, _Words] = {}
 
     def words_for(self, query: Embedding) -> _Words:
-        """The words of the chunk that suits a query best."""
+        """Return the word vectors of the chunk of this text that best matches the query."""
         start = self._best_chunk(query) * STRIDE if len(self.chunks) > 1 else 0
         if start not in self._unpacked:
             size = token_bytes(self._model.dimensions)
@@ -80,7 +87,11 @@ class _Stored:
         return self._unpacked[start]
 
     def _best_chunk(self, query: Embedding) -> int:
-        """Judge each chunk by its cosine, and by the query's tokens that few other chunks have."""
+        """Return the index of the chunk that best matches the query.
+
+        A chunk scores its cosine with the query, plus a bonus for containing query tokens that few
+        other chunks contain.
+        """
         windows = (set(self._ids[start : start + WINDOW]) for start in chunk_starts(len(self._ids)))
         held = np.array([[token in window for token in set(query.ids)] for window in windows])
         worth = held.any(axis=0) / np.maximum(held.sum(axis=0), 1)
@@ -88,7 +99,10 @@ class _Stored:
 
 
 class Probe:
-    """A query as words, each with a weight. The weights sum to 1, and rare words weigh more."""
+    """A query prepared for word-by-word matching: a vector and a weight for each of its words.
+
+    The weights sum to 1, and rare words weigh more.
+    """
 
     def __init__(
         self,
@@ -98,7 +112,8 @@ class Probe:
         known: dict[str, _Stored],
     ) -> None:
         self.meaning, self.embedding, self.closeness = meaning, embedding, closeness
-        self._known = known  # by text, shared with the other parts of the query
+        # A cache of entries' vectors, keyed by text, which the probes of one query share.
+        self._known = known
         own = _Words(meaning.model, embedding.ids, embedding.tokens)
         kept = [at for at, word in enumerate(own.spelt) if words(word)]
         self.words = [" ".join(words(own.spelt[at])) for at in kept]
@@ -111,19 +126,21 @@ class Probe:
         }
         self.weights = np.array([weight[word] for word in self.words], np.float32)
         self.weights /= self.weights.sum()
-        # The share of the weight on words that the model does not know.
+        # `unfamiliar` is the share of the query's weight on words that the model does not know.
         is_strange = [len(own.pieces[at]) >= _FOREIGN_PIECES for at in kept]
         self.unfamiliar = float(self.weights @ is_strange)
 
     def closest(self, selection: Selection, limit: int) -> set[int]:
-        """The selected rows whose wording or cues are closest to the query as a whole."""
+        """Return the `limit` selected rows whose text or cues are closest to the whole query."""
         return set(selection.first(self.closeness.ranked(), limit))
 
     def match(self, entries: Mapping[int, Entry], *, cover: bool = False) -> dict[int, Likeness]:
-        """The likeness of each entry that the model has read, by its wording or by its cues.
+        """Return how well each entry's text or cues match the query, keyed by row.
 
-        A word's match is the square root of a cosine. That favours an entry which matches every
-        word somewhat over an entry which matches a few words exactly. `cover` sets `covered`.
+        Entries with no vectors yet are left out. Each query word scores the square root of its best
+        cosine with a word of the entry. The root favours an entry that matches every word somewhat
+        over one that matches a few words exactly. `Likeness.covered` is computed only if `cover` is
+        true.
         """
         texts = {
             row: [entry.wording, cue_text(entry)]
@@ -153,9 +170,9 @@ class Probe:
 
 
 def probes(meaning: Meaning, texts: Iterable[str]) -> dict[str, Probe]:
-    """Prepare texts for matching, in one pass over the entries' vectors.
+    """Return a `Probe` for each query text, comparing all with the entries' vectors in one pass.
 
-    A text is left out if the model can read no word of it.
+    A text is left out if the model can read none of its words.
     """
     embeddings = {text: meaning.embed(text, True) for text in texts}
     if not embeddings:

@@ -1,4 +1,4 @@
-"""Read changes from git: the files of a change or a commit, and the lines that came and went.
+"""Read changes from git: the files of a change or a commit, and the lines added and removed.
 
 Patches come only from plumbing commands, which ignore the user's diff settings and never write
 git's index.
@@ -17,17 +17,22 @@ from budmem.store import disk
 from budmem.store.git import git, runner
 from budmem.text.lines import without_bom
 
-MAX_CHANGE_BYTES = 20 * 1024 * 1024  # the files after this much text are known by their paths alone
+# Once this much text of a change has been read, the remaining files are listed by path only,
+# without their lines.
+MAX_CHANGE_BYTES = 20 * 1024 * 1024
 CONTEXT_LINES = 3
-ON_DISK = "/"  # with a path, this stands for the blob of a file that git has not stored yet
-_PATHS_AT_ONCE = 200  # a command line has a limit
+# `ON_DISK + path` is used in place of a blob id for a working-tree file that git has not stored
+# yet.
+ON_DISK = "/"
+_PATHS_AT_ONCE = 200  # paths per git command, since the length of a command line is limited
 _COMMITS_AT_ONCE = 50
-_SECONDS = 20  # to read the patches of that many commits
+_SECONDS = 20  # the timeout for reading the patches of one batch of commits
 _RAW = ("--raw", "-r", "-z", "--no-abbrev")
 _COMMIT_MARK = "\x01"
 _FORMAT = "--format=%x01%H%n%ct%n%P%n%aN%n%as%n%s"
 _PATCH = ("-p", f"-U{CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
-# Git calls a file binary if it is past the threshold, and then does not compare its lines.
+# Git treats a file larger than `core.bigFileThreshold` as binary, so this setting keeps it from
+# diffing the lines of huge files.
 _SETTINGS = (
     "-c",
     f"core.bigFileThreshold={disk.MAX_CODE_BYTES}",
@@ -38,30 +43,32 @@ _LINK_OR_SUBMODULE = re.compile(
     rb"^(?:index|new file mode|deleted file mode) .*\b1[26]0000$", re.MULTILINE
 )
 
-Lines = Mapping[int, str]  # by their numbers, from 1
+Lines = Mapping[int, str]  # the text of each line, keyed by its line number, starting at 1
 _NO_LINES: Lines = {}
 
 
 class FileChange(NamedTuple):
     """The change to one file, with paths from the git root. A deletion has only removed lines.
 
-    `log` and `changed_files` give a file's blobs, and the other readers give its lines.
+    `log` and `changed_files` fill in the blob ids but not the lines. The functions that read
+    patches, such as `staged` and `since`, fill in the lines but not the blob ids.
     """
 
     path: str
     old_path: str  # differs from `path` after a rename
     added: Lines = _NO_LINES
     removed: Lines = _NO_LINES
-    # The changed lines and a few around them, for patterns that span lines.
+    # The changed lines with a few lines of context, in the old and the new file. They are needed to
+    # match multi-line patterns.
     before: Lines = _NO_LINES
     after: Lines = _NO_LINES
-    is_read: bool = True  # false if the file is binary, too large or missing
-    old_blob: str | None = None  # None where there is no file, or a submodule
+    is_read: bool = True  # false if the lines are unknown: binary, too large or a missing blob
+    old_blob: str | None = None  # None if the file is absent on that side, or is a submodule
     new_blob: str | None = None
 
 
 class Commit(NamedTuple):
-    """A commit and what it changed. With no `id`, it stands for the work that is not committed."""
+    """A commit and the files that it changed. An empty `id` means the uncommitted changes."""
 
     id: str
     change: list[FileChange]
@@ -73,9 +80,10 @@ class Commit(NamedTuple):
 
 
 def log(folder: Path, *arguments: str) -> list[Commit]:
-    """Run `git log`, and return its commits with their blobs. Without history there are none.
+    """Run `git log`, and return its commits with the blob ids of their changed files.
 
-    A merge changes nothing, unless `-c` is given. It then has each file once for each parent.
+    Return [] if the repository has no commits. A merge commit lists no files, unless `-c` is among
+    the arguments. Then it lists each file once for each parent.
     """
     options = ("--no-notes", "--root", "--no-renames", "--no-relative", *_RAW, _FORMAT)
     printed = runner.run(folder, "log", *options, *arguments)
@@ -85,30 +93,39 @@ def log(folder: Path, *arguments: str) -> list[Commit]:
 
 
 def changed_files(repo: Path, command: str, *arguments: str, **options: Any) -> list[FileChange]:
-    """Run `diff-index` or `diff-tree`, and return the files with their blobs."""
+    """Run `diff-index` or `diff-tree`, and return the changed files with blob ids, but no lines."""
     printed = runner.output(repo, command, *_RAW, *arguments, "--", **options)
     return [file for commit in _commits_in(printed) for file in commit.change]
 
 
 def between_pairs(repo: Path, pairs: bytes) -> list[Commit]:
-    """Return the files that differ for each line of `pairs`: a commit, and one to compare with."""
+    """Diff many pairs of commits in one git run, and return a `Commit` with each pair's files.
+
+    Each line of `pairs` has a commit id, and then the id of the commit to compare it with.
+    """
     asked = ("diff-tree", "--stdin", "--root", "--always", *_RAW, _FORMAT)
     return _commits_in(runner.output(repo, *asked, stdin=pairs))[1:]
 
 
 def _commits_in(printed: bytes) -> list[Commit]:
-    """Read git's raw format. The first commit returned has the files that belong to no commit."""
+    """Parse the `--raw -z` output of git into commits.
+
+    The first item is always a dummy commit. It holds any files listed before the first commit
+    header, which for `diff-index` is all of them.
+    """
     commits = [Commit("", [])]
     fields = iter(os.fsdecode(printed).split("\0"))
     for field in fields:
         header = field.lstrip("\n")
         if header.startswith(_COMMIT_MARK):
-            # A subject or a name need not be UTF-8, and is shown to people.
+            # The subject and author may not be valid UTF-8. They are displayed, so replace invalid
+            # bytes.
             about = header[1:].encode(errors="replace").decode()
             commit, time, parents, *signature = about.split("\n", 5)
             commits.append(Commit(commit, [], int(time or 0), parents.split(), *signature))
         elif header.startswith(":"):
-            # A colon for each parent, then the modes, then the blobs, and a status such as R100.
+            # A raw diff line has a colon for each parent, then the file modes, then the blob ids,
+            # and then a status such as R100.
             *words, status = header.lstrip(":").split()
             old_path = next(fields)
             path = next(fields) if status[0] in "RC" and status[1:].isdigit() else old_path
@@ -127,7 +144,7 @@ def _blob(mode: str, blob: str, path: str) -> str | None:
 
 
 def blobs_of(change: Iterable[FileChange]) -> set[str]:
-    """Return the old and new blobs of some files, as far as git has stored them."""
+    """Return the old and new blob ids of changed files, skipping versions that are only on disk."""
     blobs = (blob for file in change for blob in (file.old_blob, file.new_blob))
     return {blob for blob in blobs if blob and not blob.startswith(ON_DISK)}
 
@@ -145,14 +162,14 @@ def between(repo: Path, old: str, new: str) -> list[FileChange]:
 def since(
     repo: Path, commit: str | None = None, *, timeout: float | None = None, may_fetch: bool = False
 ) -> list[FileChange]:
-    """Return the change from a commit, by default HEAD, to the disk, untracked files included.
+    """Return the changes from a commit (default HEAD) to the working tree, with untracked files.
 
     With `may_fetch`, a partial clone fetches the old versions that it lacks.
     """
     change = _read(repo, "diff-index", commit or _head(repo), timeout=timeout, may_fetch=may_fetch)
     room = MAX_CHANGE_BYTES
     for path in git.untracked(repo, timeout=timeout):
-        if (repo / path).is_symlink():  # it may lead out of the repository
+        if (repo / path).is_symlink():  # do not read it: it may point outside the repository
             change.append(FileChange(path, path))
             continue
         text = disk.read_code(repo / path) if room > 0 else None
@@ -162,8 +179,12 @@ def since(
 
 
 def latest(repo: Path, count: int) -> Iterator[Commit]:
-    """Yield the latest commits with their lines. Merges only repeat others, and are left out."""
-    # The oldest commit of a shallow clone has no parent there, and would seem to add every file.
+    """Yield the latest `count` commits with their changed lines.
+
+    Merge commits are skipped, since they only repeat the changes of other commits.
+    """
+    # In a shallow clone, skip the oldest commit: its parent is missing, so it would seem to add
+    # every file.
     parents = ("--no-merges", f"--min-parents={int(git.is_shallow(repo))}")
     commits = runner.answer(repo, "rev-list", f"-{count}", *parents, "HEAD", "--").split()
     command = ("diff-tree", "-r", "--root")
@@ -172,12 +193,13 @@ def latest(repo: Path, count: int) -> Iterator[Commit]:
         try:
             asked = (*command, "--stdin", "--always", "--format=%x00")
             printed = _patch(repo, *asked, stdin=git.as_lines(some), timeout=_SECONDS)
-        except GitError:  # the clone lacks a file of theirs
+        except GitError:  # a partial clone lacks a blob, so retry one commit at a time
             for commit in some:
-                with suppress(GitError):  # it lacks even this commit's list of files
+                with suppress(GitError):  # skip a commit whose file list is missing too
                     yield Commit(commit, _read(repo, *command, commit, timeout=_SECONDS))
         else:
-            # A line of a file has a prefix in a patch, so none starts with the format's NUL.
+            # Split at the NUL that the format prints for each commit. File content cannot be
+            # mistaken for it, since every content line of a patch starts with "+", "-" or a space.
             patches = (b"\n" + printed).split(b"\n\0")[1:]
             yield from map(Commit, some, map(parse, patches))
 
@@ -190,7 +212,11 @@ def _patch(repo: Path, command: str, *arguments: str, **options: Any) -> bytes:
 def _read(
     repo: Path, *command: str, timeout: float | None = None, may_fetch: bool = False
 ) -> list[FileChange]:
-    """Run a command that compares revisions. A file that the clone lacks has unknown lines."""
+    """Run a git diff command, and return the changed files with their lines.
+
+    If a partial clone lacks a file's blob, it is fetched when `may_fetch` is set. Otherwise the
+    file is returned with no lines and `is_read` false.
+    """
     try:
         return parse(_patch(repo, *command, "--", timeout=timeout))
     except runner.GitTimeoutError:
@@ -200,7 +226,7 @@ def _read(
     if may_fetch:
         git.fetch_blobs(repo, blobs_of(files))
         return _read(repo, *command, timeout=timeout)
-    # Git gives up at the first missing file, so the others have to be named to it.
+    # Git aborts a diff at the first missing blob, so ask again for only the files that it can read.
     missing = git.missing_blobs(repo, blobs_of(files))
     change = [file._replace(is_read=False) for file in files if missing & blobs_of([file])]
     readable = [file.path for file in files if not missing & blobs_of([file])]
@@ -224,10 +250,11 @@ def paths_of(change: Iterable[FileChange]) -> list[str]:
 
 
 def parse(output: bytes) -> list[FileChange]:
-    """Read the output of `git diff`."""
+    """Parse the patch that `git diff` prints into a `FileChange` for each file."""
     change = []
     room = MAX_CHANGE_BYTES
-    # Every line of a file's content has a prefix, so none can pass for a header.
+    # Splitting at the header is safe: content lines start with "+", "-" or a space, so none can
+    # look like a header.
     for section in (b"\n" + output).split(b"\ndiff --git ")[1:]:
         header, has_hunks, hunks = section.partition(b"\n@@ ")
         old_path, path = _paths(header)
@@ -242,7 +269,7 @@ def parse(output: bytes) -> list[FileChange]:
 
 
 def _head(repo: Path) -> str:
-    """Return the last commit, or the empty tree before the first."""
+    """Return the id of HEAD, or of the empty tree if there is no commit yet."""
     return git.commit_of(repo) or runner.answer(repo, "hash-object", "-t", "tree", "--stdin")
 
 
@@ -250,7 +277,8 @@ def _paths(header: bytes) -> tuple[str, str]:
     """Return a file's old and new path."""
     if renamed := re.search(rb"\nrename from (.*)\nrename to (.*)", header):
         return _unquoted(renamed[1]), _unquoted(renamed[2])
-    # The first line is "a/PATH b/PATH". A path may hold spaces, but both halves are equally long.
+    # The first line is "a/PATH b/PATH". The path may contain spaces, so split the line in the
+    # middle, which works because both halves are equally long.
     both = header.partition(b"\n")[0]
     path = _unquoted(both[: len(both) // 2]).removeprefix("a/")
     return path, path

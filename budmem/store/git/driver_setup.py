@@ -18,8 +18,8 @@ from budmem.text.lines import lf_or_crlf, with_lines, without_bom
 log = logging.getLogger(__name__)
 
 ATTRIBUTES = ".gitattributes"
-# A driver that fails leaves only our side in the file. So git's own merge runs unless budmem exits
-# with 0 (clean) or 3 (conflicts).
+# The merge driver's shell command. If a driver crashes, git leaves only our side in the file. So
+# this falls back to `git merge-file` unless budmem exits with 0 (clean) or 3 (conflicts).
 COMMAND = (
     "budmem merge-driver -- %O %A %B %L %P; case $? in 0) ;; 3) exit 1 ;; "
     "*) git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B || exit 1 ;; esac"
@@ -30,12 +30,15 @@ _MERGE_ATTRIBUTE = re.compile(r"(?m)^[ \t]*(\S+)[ \t](?:.*[ \t])?[-!]?merge\b")
 
 
 def repo_of(store: Store) -> Path | None:
-    """Return the store's repository. A personal store has one only if it is a git root itself."""
+    """Return the root of the store's git repository, or None.
+
+    A personal store counts as being in a repository only if its own folder is the git root.
+    """
     return store.root if os.path.exists(store.root / ".git") else store.repo
 
 
 def missing(store: Store) -> str | None:
-    """Say what the driver's set-up lacks, or return None if it is complete or not needed."""
+    """Return a message on what the merge driver's set-up lacks, or None if nothing is needed."""
     if (repo := repo_of(store)) is None:
         return None
     lacks = []
@@ -55,7 +58,10 @@ def missing(store: Store) -> str | None:
 
 
 def set_up(store: Store) -> list[str]:
-    """Set the driver up as far as possible, and return the paths of the files that changed."""
+    """Register the merge driver in git's config and .gitattributes. Return the changed files.
+
+    A failure is logged as a warning, and is not raised.
+    """
     if (repo := repo_of(store)) is None:
         return []
     written = []
@@ -74,7 +80,10 @@ def set_up(store: Store) -> list[str]:
 
 
 def cover_published(store: Store, patterns: Iterable[str]) -> bool:
-    """Have git merge published files through budmem. Return whether .gitattributes changed."""
+    """Add `patterns`, which match the files that `publish` writes, to budmem's merge driver.
+
+    Nothing is done unless the store already uses the driver. Return whether .gitattributes changed.
+    """
     if store.repo is None or "merge=budmem" not in _read_attributes(store):
         return False
     return _add_rules(Store(store.repo), dict.fromkeys(patterns, "merge=budmem"))
@@ -109,6 +118,9 @@ def _read_attributes(store: Store) -> str:
 
 
 def _absent(rules: Mapping[str, str], text: str) -> list[str]:
-    """Return the rules for patterns with no merge attribute in `text`, so a user's choice stays."""
+    """Return the lines for `rules` that must be added to `text`, the content of .gitattributes.
+
+    A pattern that already has any merge attribute is skipped, so that the user's choice is kept.
+    """
     ruled = {pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(without_bom(text))}
     return [f"/{pattern} {rule}" for pattern, rule in rules.items() if pattern not in ruled]

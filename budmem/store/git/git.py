@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     import subprocess
 
 NETWORK_SECONDS = 120
-REGULAR = "100"  # starts the mode of a file that is neither a link nor a submodule
+# The prefix of git's mode for a regular file, as opposed to a symlink or a submodule.
+REGULAR = "100"
 LINK, SUBMODULE = "120000", "160000"
 FULL_HISTORY = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout."
 PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
@@ -50,7 +51,7 @@ def refusal(repo: Path) -> str | None:
 
 
 def commit_of(repo: Path, ref: str = "HEAD") -> str:
-    """Return the commit that a name stands for, or "" if there is none."""
+    """Resolve a ref or other revision to a commit id. Return "" if there is no such commit."""
     return answer(repo, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
 
@@ -84,7 +85,7 @@ def is_shallow(repo: Path) -> bool:
 
 
 def merge_base(repo: Path, *commits: str) -> str:
-    """Return the commit at which the first commit left the others, or "" if there is none."""
+    """Return the common ancestor of the first commit and the others, or "" if there is none."""
     return answer(repo, "merge-base", *commits)
 
 
@@ -93,13 +94,13 @@ def commits_since(repo: Path, commit: str) -> list[str]:
 
 
 def refs(repo: Path, *patterns: str) -> dict[str, str]:
-    """Return the commit of each ref that matches a glob or lies below a prefix."""
+    """Return a map from ref name to object id, for the refs that match a glob or a prefix."""
     rows = answer(repo, "for-each-ref", "--format=%(refname) %(objectname)", *patterns)
     return dict(row.split(" ") for row in rows.split("\n") if row)
 
 
 def unreachable(repo: Path, commits: Collection[str]) -> set[str]:
-    """Return the given commits that this clone has and that no ref leads to."""
+    """Return those of `commits` that exist in this clone but are not reachable from any ref."""
     asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
     return set(answer(repo, *asked, stdin=as_lines(commits)).split()).intersection(commits)
 
@@ -136,7 +137,7 @@ def worktrees(repo: Path) -> list[Path]:
 
 
 class TrackedFile(NamedTuple):
-    """A file as a commit or the index has it."""
+    """A file as it is recorded in a commit or in git's index."""
 
     path: str
     mode: str
@@ -145,7 +146,10 @@ class TrackedFile(NamedTuple):
 
 
 def files(folder: Path, *globs: str, untracked: bool = False) -> list[str]:
-    """Return the tracked files that match git's pathspecs, and the unignored ones if asked."""
+    """Return the tracked files that match the git pathspecs `globs`.
+
+    With `untracked`, also return the matching untracked files that git does not ignore.
+    """
     others = ("--others", "--exclude-standard") if untracked else ()
     found = fields(folder, AS_PATTERNS, "ls-files", "-z", "--cached", *others, "--", *globs)
     return list(dict.fromkeys(found))
@@ -158,7 +162,7 @@ def untracked(folder: Path, *paths: str, timeout: float | None = None) -> list[s
 
 
 def skipped(folder: Path, *paths: str) -> list[str]:
-    """Return the tracked files at or below some paths that git is told not to check out."""
+    """Return the tracked files under `paths` that are skip-worktree, as in a sparse checkout."""
     return [
         row[2:] for row in fields(folder, "ls-files", "-t", "-z", "--", *paths) if row[0] == "S"
     ]
@@ -175,13 +179,16 @@ def in_commit(folder: Path, commit: str, *paths: str) -> list[TrackedFile]:
 
 
 def as_checked_out(folder: Path, path: str, blob: str = "") -> bytes:
-    """Return a blob, or else the staged file, with the line ends that a checkout would give it."""
+    """Return a file's content with the line ends that a checkout of `path` would give it.
+
+    The content is that of `blob`, or of the staged version of `path` if no blob is given.
+    """
     name = (f"--path={path}", blob) if blob else (f":./{path}",)
     return output(folder, "cat-file", "--filters", *name)
 
 
 def stage(folder: Path, *paths: str) -> None:
-    """Put files in the index as they are on disk, which also marks them as merged."""
+    """Stage files as they are on disk, which also marks their merge conflicts as resolved."""
     output(folder, "update-index", "--add", "--remove", "--", *paths)
 
 
@@ -202,7 +209,7 @@ def ignored(repo: Path, paths: Collection[str], *, even_if_tracked: bool = False
 def find_words(
     repo: Path, words: Iterable[str], paths: Sequence[str], timeout: float
 ) -> list[tuple[str, str]]:
-    """Return a file and a word for each time that a tracked file has one of some whole words."""
+    """Search the tracked files in `paths` for whole words. Return (file, word) for each match."""
     options = ("-F", "-w", "-o", "-z", "-I", "--no-color", "--no-line-number", "--no-column")
     wanted = (f"-e{word}" for word in words)
     found = answer(repo, "grep", *options, *wanted, "--", *paths, timeout=timeout)
@@ -213,12 +220,18 @@ def find_words(
 
 
 def frugal(limit: int) -> tuple[str, ...]:
-    """Return the settings for a long run, in which git's caches would grow very large."""
+    """Return `-c` options that limit git's memory use, which otherwise grows large in a long run.
+
+    Git treats a file of more than `limit` bytes as binary, and does not diff it.
+    """
     return "-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={limit}"
 
 
 class Blobs:
-    """Reads blobs through one git process, until `close`. `limit` is a blob's largest size."""
+    """Reads blobs through one `git cat-file` process, which runs until `close` is called.
+
+    Blobs larger than `limit` bytes are not read.
+    """
 
     def __init__(self, folder: Path, limit: int) -> None:
         self.folder, self._limit = folder, limit
@@ -234,14 +247,16 @@ class Blobs:
                 process.communicate()
 
     def read(self, blob: str) -> bytes | None:
-        """Return a blob's content, or None if it is missing or past the limit."""
+        """Return a blob's content, or None if it is missing or larger than the size limit."""
         asking, answers = self._process.stdin, self._process.stdout
         assert asking and answers
         with suppress(OSError):
             asking.write(as_lines([blob]))
             asking.flush()
         header = answers.readline().split()
-        if not header:  # older versions of git exit where they would have to fetch
+        # No reply means that git has exited. Older versions do so when a partial clone lacks the
+        # blob.
+        if not header:
             raise GitError(refusal(self.folder) or PARTIAL)
         if not header[-1].isdigit():
             self.missing.add(blob)
@@ -255,7 +270,7 @@ class Blobs:
 
 
 def read_blobs(folder: Path, blobs: Iterable[str], limit: int) -> dict[str, bytes | None]:
-    """Return the content of each blob, with None for one that is missing or past the limit."""
+    """Return each blob's content by id, or None if it is missing or larger than `limit` bytes."""
     with closing(Blobs(folder, limit)) as reader:
         return {blob: reader.read(blob) for blob in dict.fromkeys(blobs)}
 
@@ -267,9 +282,10 @@ def missing_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
 
 
 def fetch_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
-    """Have a partial clone fetch the given blobs that it lacks. Return those that any other lacks.
+    """In a partial clone, fetch whichever of `blobs` are missing, and return an empty set.
 
-    Left to itself, git would make one request for each blob, with no time limit.
+    Any other clone has no remote to fetch blobs from, so the missing ids are returned instead. All
+    are fetched in one request: git's own lazy fetch makes one for each blob, with no timeout.
     """
     missing = missing_blobs(repo, blobs) if blobs else set()
     promised = settings(repo, r"^remote\..*\.promisor$") if missing else []
@@ -295,7 +311,10 @@ def top_level(repo: Path, commit: str) -> dict[str, str]:
 
 
 def write_commit(repo: Path, top: Mapping[str, str], parents: Iterable[str], message: str) -> str:
-    """Return a new commit whose `top_level` is `top`. No ref moves."""
+    """Create a commit and return its id, without moving any ref.
+
+    `top` maps each name in the commit's root tree to its "mode type id", as `top_level` returns.
+    """
     listing = os.fsencode("".join(f"{about}\t{name}\0" for name, about in top.items()))
     tree = output(repo, "mktree", "-z", stdin=listing).decode().strip()
     identity = {} if answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY
@@ -304,12 +323,16 @@ def write_commit(repo: Path, top: Mapping[str, str], parents: Iterable[str], mes
 
 
 def move_ref(repo: Path, ref: str, commit: str, *expected: str) -> None:
-    """Move a ref. This fails if it is not at the `expected` commit, which is "" for a new ref."""
+    """Point a ref at `commit`.
+
+    If `expected` is given, this fails unless the ref is now at that commit. An `expected` of ""
+    requires that the ref does not exist yet.
+    """
     output(repo, "update-ref", "-m", "budmem sync", ref, commit, *expected)
 
 
 def new_objects(repo: Path, heads: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """Return the path of each object that the history of `heads` has, and not that of `known`."""
+    """Return a map from object id to path, for objects reachable from `heads` but not `known`."""
     rows = output(repo, "rev-list", "--objects", *heads, "--not", *known, "--")
     return dict(row.partition(" ")[::2] for row in rows.decode(errors="replace").splitlines())
 
@@ -321,11 +344,11 @@ def fetch(repo: Path, remote: str, refspec: str) -> None:
 
 
 def push(repo: Path, remote: str, refspecs: Iterable[str]) -> None:
-    """Push without force. Git would run the project's pre-push hook, which is meant for code."""
+    """Push without force, and skip the project's pre-push hook, which is meant for code."""
     options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
     output(repo, "push", *options, "--", remote, *refspecs, timeout=NETWORK_SECONDS)
 
 
 def as_lines(items: Iterable[str]) -> bytes:
-    """Return the input for a command that reads one name a line."""
+    """Encode items one per line, as the standard input for a git command."""
     return os.fsencode("".join(f"{item}\n" for item in items))

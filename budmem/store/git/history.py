@@ -1,4 +1,4 @@
-"""The past of a repository's code: its files at any commit, and where the gone paths went."""
+"""Read a repository's history: its files at any commit, and where removed paths were moved to."""
 
 import os
 import tempfile
@@ -16,16 +16,17 @@ from budmem.store.git import checkpoints, diffs, git, runner
 from budmem.store.git.diffs import ON_DISK, Commit, FileChange
 from budmem.text.globs import ends_with
 
-_UNCOMMITTED = ""  # in place of a commit
+_UNCOMMITTED = ""  # used in place of a commit id for changes that are not committed yet
 _SAMPLED_FILES = 50
 
 
-# In a clone that lacks more blobs than this, a name that seems gone may well be in a missing file.
+# If a partial clone lacks more blobs than this, reading its history fails with an error. An
+# identifier that seems to have been deleted could well be in one of the missing files.
 _MOST_MISSING = 100
 
 
 class PathIndex:
-    """Some files and the folders above them, to be looked up by how their paths end."""
+    """An index of file paths and their parent folders, for looking them up by path suffix."""
 
     def __init__(self, files: Iterable[str]) -> None:
         self._by_name: dict[str, dict[str, None]] = {}
@@ -39,7 +40,10 @@ class PathIndex:
 
 
 class History:
-    """Paths are from the git root. Git is asked only when an answer needs it, and once."""
+    """Says which paths of a repository exist, which were removed, and where they were moved to.
+
+    Paths are relative to the git root. Git is run lazily, and its answers are cached.
+    """
 
     def __init__(self, repo: Path) -> None:
         self._repo = repo
@@ -47,12 +51,15 @@ class History:
 
     @cached_property
     def files(self) -> frozenset[str]:
-        """The files on disk that git does not ignore, and those a sparse checkout leaves out."""
+        """The files on disk that git does not ignore, plus those omitted by a sparse checkout."""
         return frozenset(git.files(self._repo, untracked=True)).difference(self._unstaged)
 
     @cached_property
     def removed(self) -> dict[str, str]:
-        """The commit that removed each file that is gone, the latest removal first."""
+        """A map from each deleted file to the commit that deleted it, the latest deletion first.
+
+        The commit is "" if the deletion is not committed yet.
+        """
         found = dict.fromkeys(self._unstaged, _UNCOMMITTED)
         staged = diffs.Commit(_UNCOMMITTED, self._change(_UNCOMMITTED, "--diff-filter=D"))
         for commit in (staged, *diffs.log(self._repo, "--diff-filter=D", "HEAD", "--")):
@@ -76,10 +83,11 @@ class History:
         return any(str(each) in self.files and (self._repo / each).is_dir() for each in parents)
 
     def successor(self, path: str) -> str | None:
-        """Return where a file or folder is now, through any number of renames."""
+        """Follow renames to a removed file's or folder's current path, or return None."""
         if path in self.removed:
             return self._file_successor(path)
-        # A folder has moved to where most of its files went under their old names.
+        # Git tracks no folder renames. So take the folder to which most of its files moved while
+        # keeping their relative paths.
         inside = [file for file in self.removed if file.startswith(f"{path}/")][:_SAMPLED_FILES]
         moves = ((self._file_successor(file) or "", file.removeprefix(path)) for file in inside)
         targets = Counter(new.removesuffix(rest) for new, rest in moves if new.endswith(rest))
@@ -88,7 +96,9 @@ class History:
     def ignored(self, paths: Collection[str]) -> set[str]:
         """Return the given paths that git ignores, as files or as folders."""
         asked = [path + end for path in paths for end in ("", "/")]
-        with suppress(GitError):  # git does not judge a path beyond a symbolic link
+        # `git check-ignore` fails if any path goes through a symlink. In that case each path is
+        # retried alone below, and a path that still fails counts as not ignored.
+        with suppress(GitError):
             return {
                 each.rstrip("/") for each in git.ignored(self._repo, asked, even_if_tracked=True)
             }
@@ -106,9 +116,10 @@ class History:
         return path if path in self.present.ending_in(path) else None
 
     def _moves_in(self, commit: str) -> dict[str, str]:
-        """Return where each file that a commit removed went.
+        """Return a map from old path to new path, for the files that a commit removed or renamed.
 
-        Beside git's renames, `a.js` may have been rewritten as `a.ts`, or split into a folder `a`.
+        Besides the renames that git detects, a deleted `a.js` maps to a new `a.ts` or a new folder
+        `a`. A file with no replacement maps to itself.
         """
         change = self._change(commit, "--find-renames", "--diff-filter=ADR")
         new = [file.path for file in change if file.new_blob]
@@ -120,13 +131,18 @@ class History:
 
     def _change(self, commit: str, *options: str) -> list[diffs.FileChange]:
         command = ("diff-tree", commit) if commit else ("diff-index", "--cached", "HEAD")
-        with suppress(GitError):  # there is no commit yet, or the clone lacks a file to compare
+        # Return no changes if there is no commit yet, or if a partial clone lacks a blob to
+        # compare.
+        with suppress(GitError):
             return diffs.changed_files(self._repo, *command, *options)
         return []
 
 
 class Versions:
-    """Each method runs git once. One process reads all the blobs, until `close`."""
+    """Reads the past versions of a repository's files, from the history of the commit `head`.
+
+    Each method runs git once. Blobs are read through one process, which runs until `close`.
+    """
 
     def __init__(self, repo: Path, head: str) -> None:
         self.repo, self.head = repo, head
@@ -140,15 +156,15 @@ class Versions:
         return {file.path: file.blob for file in listed if file.mode != git.SUBMODULE}
 
     def times(self) -> dict[str, int]:
-        """Return when each commit of HEAD's history was made, the latest first."""
+        """Return the Unix time of each commit in HEAD's history, by commit id, the latest first."""
         rows = runner.output(self.repo, "rev-list", "--timestamp", self.head, "--").splitlines()
         return {commit.decode(): int(time) for time, commit in map(bytes.split, rows)}
 
     def uncommitted(self) -> list[FileChange]:
-        """Return the changes from HEAD to the disk.
+        """Return the changes from HEAD to the working tree, untracked files included.
 
-        `git diff` would write the index. `diff-index` does not, but also lists files that were only
-        touched, so its list is checked against `git status`.
+        `git diff` is avoided because it writes git's index. `diff-index` does not, but it also
+        lists files whose timestamp alone changed, so its list is filtered by `git status`.
         """
         status = checkpoints.status(self.repo, timeout=None)
         changed = set(status.paths)
@@ -157,20 +173,27 @@ class Versions:
         return [file for file in tracked if file.path in changed] + new
 
     def log(self, *, after: str | None = None, paths: Sequence[str] = ()) -> list[Commit]:
-        """Return the commits, latest first. A merge changes nothing, as it only repeats others."""
+        """Return the commits after `after` that touch `paths`, latest first. Both are optional.
+
+        A merge commit lists no files, since it only repeats the changes of other commits.
+        """
         since = [f"^{after}"] if after else []
         return diffs.log(self.repo, "--no-follow", self.head, *since, "--", *paths)
 
     def differences(self, commits: Sequence[str]) -> list[list[FileChange]]:
-        """Return the change from each commit to the previous in the list, or else to HEAD."""
+        """Return, for each commit, the files changed from it to the commit before it in the list.
+
+        The first commit is compared with HEAD.
+        """
         return [commit.change for commit in diffs.between_pairs(self.repo, self._pairs(commits))]
 
     def patches(
         self, commits: Sequence[str], files: Sequence[FileChange], context: int
     ) -> Iterator[tuple[str, bytes]]:
-        """Yield the path and the patch of each of `files`, which `differences` found for `commits`.
+        """Yield (path, patch) for each of `files`, which come from `differences(commits)`.
 
-        Git gives up at the first missing blob, so the files that the clone lacks are left out.
+        Files whose blobs a partial clone lacks are left out, because git would abort at the first
+        one.
         """
         self.missing |= git.missing_blobs(self.repo, diffs.blobs_of(files))
         self._refuse_if_partial()
@@ -180,7 +203,8 @@ class Versions:
         paths: dict[str, list[str]] = {}
         for file in files:
             paths.setdefault(f"{file.old_blob or ''}..{file.new_blob or ''}", []).append(file.path)
-        # A pipe for git's input could fill up while git waits for its output to be read.
+        # Pass git its input in a file. With a pipe, both sides could deadlock: we would block
+        # writing while git waits for its output to be read.
         with tempfile.TemporaryFile() as asked:
             asked.write(self._pairs(commits))
             asked.seek(0)
@@ -194,7 +218,7 @@ class Versions:
                 blobs = ""
                 for is_header, lines in groupby(process.stdout or (), _is_index_line):
                     text = b"".join(lines)
-                    if is_header:  # "index OLD..NEW", with zeros for a side that has no file
+                    if is_header:  # "index OLD..NEW"; an absent file's id is all zeros
                         sides = text.decode().split()[1].split("..")
                         blobs = "..".join(side if side.strip("0") else "" for side in sides)
                     else:
@@ -203,7 +227,10 @@ class Versions:
             raise GitError(git.PARTIAL)
 
     def read(self, blob: str | None) -> str | None:
-        """Return a blob's text with LF line ends, or None if it is binary, too large or missing."""
+        """Return a blob's text with LF line ends, or None if it is binary, too large or missing.
+
+        Return "" if `blob` is None, which means that the file does not exist in that version.
+        """
         if not blob:
             return ""
         if blob.startswith(ON_DISK):
