@@ -20,19 +20,22 @@ _SPELLINGS = (
     rf"{_MONTH}[ -]{_DAY},?[ -]\d{{4}}",
     rf"{_DAY}\.?[ -](?:of )?{_MONTH},?[ -]\d{{4}}",
 )
-# Patterns, not compiled ones: a command that meets no date should not pay for compiling them.
+# These patterns are left as strings, so that a command that reads no date spends no time compiling
+# them.
 DATE = rf"(?i:(?:{_WEEKDAY}\.?,? )?(?:{'|'.join(_SPELLINGS)})(?!\d)(?:,? \(?{_WEEKDAY}\b\)?)?)"
 TIME = (
     r"(?i:\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]\.?m\b\.?)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
     r"|\d{1,2}\s?[ap]m\b)"
 )
 
-_LONGEST_ECHO = 12  # anything longer could be a key that was pasted in the wrong place
+# An error message quotes invalid input only up to this length. Anything longer could be a secret
+# key that was pasted in the wrong place.
+_LONGEST_ECHO = 12
 _UNIT_DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 
 
 def parse_day(text: str) -> date:
-    """Read a date, `today`, `yesterday`, or a distance such as `7d` or `2 weeks ago`."""
+    """Parse a date, `today`, `yesterday`, or a relative date such as `7d` or `2 weeks ago`."""
     spelled = " ".join(text.lower().split())
     if spelled in ("today", "yesterday"):
         return days_ago(int(spelled == "yesterday"))
@@ -54,7 +57,7 @@ def days_ago(days: int) -> date:
 
 
 def parse_date(text: str) -> date:
-    """The day named by text that matches `DATE`."""
+    """Parse text that matches `DATE`. Raise if the date is ambiguous or does not exist."""
     try:
         if year_first := re.search(r"(\d{4})\D(\d{1,2})\D(\d{1,2})", text):
             return date(*map(int, year_first.groups()))
@@ -73,7 +76,7 @@ def parse_date(text: str) -> date:
 
 
 def parse_time(text: str) -> str | None:
-    """`HH:MM` for text that matches `TIME`, or None if the clock has no such time."""
+    """Parse text that matches `TIME` into 24-hour `HH:MM`. Return None if it is out of range."""
     parts = re.match(r"(?i)(\d+)(?::(\d\d))?[\d:.]*\s?([ap])?", text)
     if not parts:
         return None
@@ -84,9 +87,13 @@ def parse_time(text: str) -> str | None:
 
 
 def date_in_name(path: str) -> str | None:
-    """Return the ISO date that opens a file's name. Raise if it is ambiguous or impossible."""
+    """Return the date at the start of a file's name as YYYY-MM-DD, or None if there is none.
+
+    Raise if the date is ambiguous or does not exist.
+    """
     name = path.rpartition("/")[2]
-    # A fast path for the name of nearly every log, since a store has thousands.
+    # Try YYYY-MM-DD first, without the slower regex: nearly every daily log is named that way, and
+    # a store has thousands of logs.
     if name[4:5] == name[7:8] == "-" and not name[10:11].isdigit():
         with suppress(ValueError):
             return date.fromisoformat(name[:10]).isoformat()

@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"  # a glob's braces, whose commas split no list
+# Matches a glob's `{a,b}` group, so that its commas are not taken for the separators of a list.
+BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"
 _SPECIAL = re.compile(r"[*?\[\]{}]")
 _MOST_SPELLINGS = 256  # the most patterns that one glob's braces may expand to
-# A glob takes microseconds. One with a dozen stars can take hours, and then matches nothing.
+# The default time limit for one match. An ordinary glob takes microseconds, but a glob with a dozen
+# stars can backtrack for hours. A glob that times out is treated as not matching.
 _SECONDS = 0.05
 _given_up: set[str] = set()
 _Clock = Callable[[], float]
@@ -18,16 +20,22 @@ def is_glob(path: str) -> bool:
 
 
 def ends_with(path: str, ending: str) -> bool:
-    """Compare whole parts: `app/http.py` ends with `http.py`, and `app/myhttp.py` does not."""
+    """Return whether a path ends with `ending`, comparing whole path components.
+
+    `app/http.py` ends with `http.py`, but `app/myhttp.py` does not.
+    """
     return f"/{path}".endswith(f"/{ending}")
 
 
 def covers(pattern: str, path: str, *, anchored: bool = False, clock: _Clock | None = None) -> bool:
-    """Whether a file, a folder or a glob takes in a path. `matches` explains `clock`.
+    """Return whether `pattern`, which is a file, a folder or a glob, includes `path`.
 
-    A link is read as in .gitignore: a glob of one part matches at any depth, and a folder that it
-    matches has all in it. A guard's glob is `anchored`: it starts at the git root, and if its last
-    part has a `*`, it stops there.
+    By default, as for an entry's links, a glob is read as in .gitignore: without a slash it matches
+    at any depth, and matching a folder includes everything in that folder. With `anchored`, as for
+    guards, the glob is matched from the git root, and if its last component has a `*`, it does not
+    extend into the folders that it matches.
+
+    `clock` returns the seconds left for matching, after which TimeoutError is raised.
     """
     pattern = pattern.rstrip("/")
     is_inside = f"{path}/".startswith(f"{pattern}/")
@@ -37,7 +45,8 @@ def covers(pattern: str, path: str, *, anchored: bool = False, clock: _Clock | N
         stops = "*" in pattern.rpartition("/")[2]
         return pattern == "**" or matches(pattern if stops else f"{pattern}/**", path, clock)
     deep = f"{pattern}/**" if "/" in pattern else f"**/{pattern}/**"
-    # Brackets are a set of characters, or part of a name, as in the folder of a web route.
+    # Try brackets both as a character class and literally, since they can be part of a name, as in
+    # the web route `app/[id]/`.
     return is_inside or any(matches(each, path, clock) for each in {deep, deep.replace("[", "[[]")})
 
 
@@ -52,15 +61,19 @@ def spellings(glob: str) -> list[str]:
 
 
 def may_match(glob: str, text: str) -> bool:
-    """Whether a text has all the plain parts of a glob. This check needs no slow import."""
+    """Return whether `text` contains every literal part of a glob, which any match must.
+
+    This is a cheap test that avoids the slow import of the glob library.
+    """
     return all(piece in text for piece in _plain_parts(glob))
 
 
 def matches(glob: str, path: str, clock: _Clock | None = None) -> bool:
-    """Whether a glob matches all of a path.
+    """Return whether a glob matches the whole of a path.
 
-    `**` spans folders, `{a,b}` is either, and `*` matches a leading dot. `clock` gives the seconds
-    left, after which this raises TimeoutError. Without a clock, a slow glob matches nothing.
+    `**` spans folders, `{a,b}` matches either alternative, and `*` also matches a leading dot.
+    `clock` returns the seconds left, after which this raises TimeoutError. Without a clock, a glob
+    that times out returns False, and from then on is only compared as a literal string.
     """
     first, *others = _SPECIAL.split(glob)
     if not others or (glob in _given_up and not clock):
@@ -79,7 +92,10 @@ def matches(glob: str, path: str, clock: _Clock | None = None) -> bool:
 
 @cache
 def _plain_parts(glob: str) -> list[str]:
-    """Return a glob's literal parts, skipping all between its first bracket and its last."""
+    """Return the literal substrings between a glob's wildcards and slashes.
+
+    Everything from the first opening bracket or brace to the last closing one is skipped.
+    """
     start, *rest = re.split(r"[\[{]", glob, maxsplit=1)
     end = re.split(r"[\]}]", rest[0])[-1] if rest else ""
     return list(filter(None, re.split(r"[*?/\\]", f"{start}/{end}")))
@@ -95,8 +111,11 @@ def _matcher(text: str) -> Callable[[str, float], bool]:
         pattern = regex.compile(
             "|".join(glob.translate(text, flags=flags, limit=_MOST_SPELLINGS)[0])
         )
-    except Exception:  # wcmatch exports no class for too many spellings
+    # wcmatch raises if the braces expand to too many patterns, but does not export the exception
+    # class. The glob is then compared as a literal string.
+    except Exception:
         return lambda path, seconds: path == text
-    # As in a shell, `a/**` is also the folder itself, which wcmatch wants spelt with a slash.
+    # As in a shell, `a/**` should match the folder `a` itself. wcmatch only matches it as `a/`, so
+    # append a slash to the path.
     end = "/" if text.endswith("/**") else ""
     return lambda path, seconds: bool(pattern.fullmatch(path + end, timeout=seconds))

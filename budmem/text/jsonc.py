@@ -1,7 +1,7 @@
-"""JSON with comments and trailing commas: read it, and change it so that every other byte stays.
+"""Read JSON that has comments and trailing commas, and edit it without reformatting the rest.
 
-`json` parses a copy in which comments and trailing commas are blanked, so that each offset holds
-for the original text as well.
+`json` parses a copy in which comments and trailing commas are replaced by spaces, so that every
+offset in the copy is valid in the original text too.
 """
 
 import json
@@ -17,16 +17,16 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class _Member(NamedTuple):
-    """An item of a list, or a key with its value."""
+    """A list item, or an object's key and value. `start`, `value` and `end` are text offsets."""
 
-    key: Any  # in a list, its number
+    key: Any  # the object's key, or the item's index in a list
     start: int
     value: int
     end: int
 
 
 def parse(text: str) -> Any:
-    """Parse JSON with comments. A text without a value counts as an empty object."""
+    """Parse JSON with comments. A text with only whitespace and comments gives `{}`."""
     plain = _plain(text)
     return json.loads(plain) if plain.strip() else {}
 
@@ -36,9 +36,10 @@ def comments(text: str) -> list[str]:
 
 
 def updated(text: str, wanted: Any) -> str:
-    """Edit the text until it parses as `wanted`.
+    """Return `text` edited so that it parses as `wanted`, keeping its comments and layout.
 
-    An addition comes last in its list or object, so that removing it gives the same text back.
+    A new member is added at the end of its list or object, so that removing it later restores the
+    original text.
     """
     if not _plain(text).strip():
         end = lf_or_crlf(text)
@@ -78,7 +79,10 @@ def _members(plain: str, opening: int) -> tuple[list[_Member], int]:
 
 
 def _step(text: str, opening: int, held: Any, wanted: Any) -> str:
-    """Mend the first difference within the list or object at `opening`."""
+    """Return `text` with one edit that brings the list or object at `opening` closer to `wanted`.
+
+    `held` is the value that the list or object has now. Only the first difference is fixed.
+    """
     members, closing = _members(_plain(text), opening)
     is_list = isinstance(held, list)
     have, want = (dict(enumerate(each)) if is_list else each for each in (held, wanted))
@@ -134,7 +138,8 @@ def _without(text: str, opening: int, closing: int, member: _Member) -> str:
         after = after[:comma] + after[comma + 1 :]
     elif (comma := bare[opening + 1 : member.start].rfind(",")) >= 0:
         before = before[:comma] + before[comma + 1 :]
-    # A line end that closes a comment must stay, unless another follows.
+    # The newline before the removed member may end a `//` comment, so keep it, unless another
+    # newline comes right after the member.
     keeps_line = "\n" in before[len(before.rstrip()) :] and not after.lstrip(" \t").startswith(
         ("\r", "\n")
     )

@@ -17,5 +17,9 @@ class _Lazy:
 
 
 def lazy_regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Return a stand-in with a compiled pattern's methods. The functions of `re` refuse it."""
+    """Return a proxy for a pattern that is compiled on first use.
+
+    Call its methods, as in `pattern.search(text)`. It is not a real `re.Pattern`, so
+    `re.search(pattern, text)` fails.
+    """
     return cast("re.Pattern[str]", _Lazy(pattern, flags))

@@ -8,12 +8,12 @@ BOM = "\ufeff"
 
 
 def joined(*texts: str) -> str:
-    """Put the texts that are not empty on lines of their own."""
+    """Join the non-empty texts with newlines."""
     return "\n".join(filter(None, texts))
 
 
 def split_bom(text: str) -> tuple[str, str]:
-    """Return a text's byte order mark or "", and the rest, for a text that is written back."""
+    """Return a text's byte order mark (or "") and the rest, so that the mark can be put back."""
     rest = without_bom(text)
     return text[: len(text) - len(rest)], rest
 
@@ -23,12 +23,12 @@ def without_bom(text: str) -> str:
 
 
 def with_lf(text: str) -> str:
-    """Return a text as it reads, however it was saved: no byte order mark, and LF line ends."""
+    """Remove a text's byte order mark, and convert its CRLF and CR line endings to LF."""
     return without_bom(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their ends. Only CR, LF and CRLF end a line."""
+    """Split a text into lines that keep their endings. Only CR, LF and CRLF end a line."""
     return io.StringIO(text, newline="").readlines()
 
 
@@ -37,32 +37,40 @@ def line_end(line: str) -> str:
 
 
 def lf_or_crlf(text: str) -> str:
-    """The line end for a file that is not markdown, where a lone CR ends no line."""
+    """Return CRLF if the text has any, and otherwise LF.
+
+    This is for files other than markdown, in which a lone CR is not a line ending.
+    """
     return "\r\n" if "\r\n" in text else "\n"
 
 
 def with_lines(text: str, lines: Sequence[str], newline: str) -> str:
-    """The text with more lines at its end, which may have lacked a line end."""
+    """Append lines to a text, first ending its last line if that has no newline."""
     if lines and text and not text.endswith("\n"):
         text += newline
     return text + "".join(line + newline for line in lines)
 
 
 def tidy(line: str) -> str:
-    """Drop NULs and trailing space, compose accents, and make no-break spaces plain."""
+    """Remove NULs and trailing whitespace, normalise to NFC, and make no-break spaces plain."""
     return unicodedata.normalize("NFC", line.replace("\0", "").rstrip()).replace("\xa0", " ")
 
 
 def well_formed(text: str) -> str:
-    """Replace lone surrogates, which JSON and arguments can carry and UTF-8 cannot.
+    """Replace lone surrogates with `?`, since they cannot be encoded as UTF-8.
 
-    Call this where such text enters. The code behind relies on it.
+    JSON and command-line arguments can contain them. Call this where such input enters the program,
+    because later code assumes that all text can be encoded.
     """
     return text.encode(errors="replace").decode()
 
 
 def with_block(text: str, block: str) -> str:
-    """Append a block after a blank line. Removing it and two line ends gives the text back."""
+    """Append a block to a text, after a blank line.
+
+    Exactly two line endings are added to a non-empty text, so removing them and the block restores
+    the original, whether or not it ended with a newline.
+    """
     end = lf_or_crlf(text)
     block = block.replace("\n", end)
     if not text:

@@ -1,23 +1,25 @@
-"""Which words of a rule are said in the negative, as `print` is in "use logging, never print"."""
+"""Find the words of a rule that are negated, as `print` is in "use logging, never print"."""
 
 import re
 from collections.abc import Iterator
 
 from budmem.text.terms import STOP_WORDS, stems, words
 
-# A clause ends at punctuation, at a dash, and where a sentence turns to what is wanted instead.
+# A clause ends at punctuation, at a dash, at a conjunction such as "but", and at a comma that
+# introduces the alternative, as in "never print, use logging".
 _CLAUSE_END = re.compile(
     r"(?i)[.!?;:]+(?=\s|$)|[\n()—–。；]| -+ |,\s*(?=(?:always|use|prefer|so|which)\b)"
     r"|,(?=[^,]{1,200} instead\b(?! of))|\b(?:but|unless|except|because)\b"
 )
-# These negate the rest of their clause, unless they are part of a name such as `--no-verify`.
-# The English ones are followed by those of a few other languages.
+# Words that negate the rest of their clause, in English and then in a few other languages. They do
+# not count inside a name such as `--no-verify`.
 _NEGATES_WHAT_FOLLOWS = re.compile(
     r"(?i)(?<![\w-])(?:never|not|no|nor|cannot|avoid(?:ing)?|stop(?= \w+ing\b)|without|instead of"
     r"|rather than|\w+n['’]t|dont|nunca|não|jamais|jamás|ne|evite|evita|évitez|non|не|никогда)"
     r"(?![\w-])|不要|禁止|[❌🚫⛔]"
 )
-# A table's column or a list's lead-in, such as "Don't:", negates what follows its colon.
+# A label such as "Don't:", from a table's header or the line that introduces a list. It negates the
+# text after its colon, although a colon normally ends a clause.
 _NEGATING_LABEL = re.compile(
     r"(?i)\b(don['’]t|do not|never|avoid)(?: (?:do|use|run))?(?: th[ei]se?)?:"
 )
@@ -31,13 +33,13 @@ _NEGATES_ITS_CLAUSE = re.compile(
     r"|(?:was|were|been) (?:removed|retired|dropped|replaced|abandoned)"
     r"|nicht|nie|niemals|keine?[nmr]?|verboten|interdite?s?)(?![\w-])"
 )
-# With these, a negation sets a condition or a limit, and bans nothing outright:
-# "never merge without a review" agrees with "merge after a review".
+# Words that turn a negation into a condition or a limit, so that it is not an outright ban. For
+# example, "never merge without a review" means the same as "merge after a review".
 HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|not? \w+ than|not only)\b")
 
 
 def stretches(text: str) -> Iterator[tuple[str, bool]]:
-    """Cut a text into parts, each with whether it is negated. The negating words are left out."""
+    """Split a text into parts, and yield `(part, is_negated)`. Words like "not" are removed."""
     for clause in _CLAUSE_END.split(_NEGATING_LABEL.sub(r"\1", text)):
         if _NEGATES_ITS_CLAUSE.search(clause):
             yield _NEGATES_ITS_CLAUSE.sub(" ", clause), True
@@ -49,7 +51,7 @@ def stretches(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def polarities(text: str) -> tuple[set[str], set[str]]:
-    """Return the stems that a text has only in the positive, and those only in the negative."""
+    """Return two sets of word stems: those never negated in a text, and those always negated."""
     parts = list(stretches(text))
     said = content_stems(" ".join(part for part, negated in parts if not negated))
     denied = content_stems(" ".join(part for part, negated in parts if negated))

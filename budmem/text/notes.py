@@ -1,18 +1,24 @@
-"""Keep stored text plain text inside what an agent is told."""
+"""Escape stored text, so that it cannot pose as markup in a message to an agent."""
 
 import re
 
 from budmem.entry import printable
 
-# These frame the text that continues a turn, which some agents record as the user's message.
+# These tags enclose the message with which budmem makes an agent continue its turn. They identify
+# it as budmem's, since some agents record it as if the user had typed it.
 CHECK_OPENING, CHECK_CLOSING = "<budmem-check>", "</budmem-check>"
 
-# Tags that could close budmem's own frame, or a frame that the agent puts around it.
+# Matches the `<` of any tag that could open or close budmem's own wrapper around a message, or a
+# wrapper that the agent adds, such as `<system-reminder>`.
 _FRAME_TAG = re.compile(
     r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|user_query|hook_context|function_|antml))"
 )
 
 
 def inert(text: str) -> str:
-    """Stored text, unable to close the frame or to pass for another note or a heading."""
+    """Escape stored text for use in a message to an agent.
+
+    Control characters and tags that could close the message's wrapper are escaped. Lines after the
+    first are indented, so that they cannot pass for a separate list item or a heading.
+    """
     return _FRAME_TAG.sub("&lt;", printable(text)).replace("\n", "\n  ")

@@ -1,4 +1,4 @@
-"""A number with its noun."""
+"""Format a number with its noun in the singular or the plural."""
 
 
 def count(number: int, noun: str) -> str:

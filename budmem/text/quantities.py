@@ -1,4 +1,4 @@
-"""Numbers in English text, spelt so that equal amounts compare equal."""
+"""Parse numbers and units in English text, and normalise them so that equal amounts match."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _UNITS = {
         ("duration", _DAY, "d day"),
         ("duration", 7 * _DAY, "week"),
         ("duration", 30 * _DAY, "month"),
-        ("duration", 360 * _DAY, "year"),  # so that it is twelve months
+        ("duration", 360 * _DAY, "year"),  # 360 days, so that a year equals 12 months
         ("size", 1, "byte"),
         ("size", 2**10, "kb kib kilobyte"),
         ("size", 2**20, "mb mib mi megabyte"),
@@ -59,7 +59,7 @@ class Quantity:
     kind: str = ""
 
     def agrees(self, other: "Quantity") -> bool:
-        """Whether two amounts are equal, or one is a more exact version than the other."""
+        """Return whether two amounts are equal, or are versions such as 3.11 and 3.11.2."""
         mine, theirs = f"{self.value}.", f"{other.value}."
         if self.kind or other.kind:
             return self == other
@@ -67,7 +67,10 @@ class Quantity:
 
 
 def read_quantity(words: Sequence[str]) -> tuple[Quantity, int] | None:
-    """The amount that opens some lower-case words, and how many of them it takes."""
+    """Parse the amount at the start of a list of lower-case words.
+
+    Return the amount and the number of words that it uses, or None if there is no amount.
+    """
     first, second = words[0], words[1] if len(words) > 1 else ""
     if first.isalpha() and first not in _OPENERS:
         return None
@@ -83,7 +86,7 @@ def read_quantity(words: Sequence[str]) -> tuple[Quantity, int] | None:
     if first == "twice":
         return Quantity("2"), 1
     if first == "one" and (not second or second in STOP_WORDS):
-        return None  # a pronoun
+        return None  # here "one" is a pronoun, as in "one of them", and not a number
     word, _, rest = first.partition("-")
     if word in _NUMBER_WORDS:
         ones = _NUMBER_WORDS.get(rest)

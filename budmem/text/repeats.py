@@ -1,8 +1,8 @@
-"""Repeats, which are the times that somebody had to say an entry again.
+"""Parse repeats: the occasions on which somebody had to tell an agent a saved rule again.
 
-An entry's Repeated field has a mark for each: `2026-12-03 k3f6a2`, or `2026-12-20 m2c7de (guard
-7hq2m4)`. An agent reports one in a note under a lesson, as in
-`repeats k3f6a2xq@2026-03-14: "npm?"`.
+An entry's Repeated field has one item for each, such as `2026-12-03 k3f6a2` or `2026-12-20 m2c7de
+(guard 7hq2m4)`. An agent reports a repeat in a note under a lesson, as in `repeats
+k3f6a2xq@2026-03-14: "npm?"`.
 """
 
 import re
@@ -14,21 +14,23 @@ MARK = r"(\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d)(?: ([a-z2-7]{6}))?(?: \(guard ([a-z2-
 CODE_LENGTH = 6
 
 
-_QUOTED = r'["“”„«].*["“”»]'  # from the first mark to the last: a quote may hold marks itself
+# Matches from the first quotation mark to the last, since a quotation may contain quotes itself.
+_QUOTED = r'["“”„«].*["“”»]'
 _REPEATS = r"(?i)(?:[-*] )?repeats ([\w-]+)(?:@|:|$)"
 _DAY = r"\b\d{4}-\d\d-\d\d\b"
-# Only the address of a review comment counts. A link goes into git as a Source, and any other
-# address may be private.
+# Only the URL of a pull request's review comment is accepted. The link is committed to git as an
+# entry's Source, and any other URL might be private.
 _LINK = r"https://[\w.:/-]+/pull/\d+#discussion_r\d+"
 
 
 class Repeat(NamedTuple):
-    """One time that somebody had to say an entry again."""
+    """One occasion on which somebody had to tell an agent what an entry already says."""
 
     day: str
-    # Tells apart the repeats of one day, so that a merge keeps each. A hand-typed repeat has none.
+    # A short id that distinguishes repeats on the same day, so that a merge keeps them all. It is
+    # empty for a repeat that was typed into the file by hand.
     tag: str = ""
-    # A digest of the guard that the entry had on that day, or nothing if it had none.
+    # A hash of the guard patterns that the entry had on that day, or "" if it had no guard.
     guard: str = ""
 
     def spelled(self) -> str:
@@ -37,9 +39,10 @@ class Repeat(NamedTuple):
 
 
 def read_marks(items: Iterable[str]) -> list[Repeat]:
-    """Return the repeats among a field's items, earliest first, skipping items that are no mark.
+    """Parse the items of an entry's Repeated field, earliest first. Skip malformed items.
 
-    One tag is one repeat, even if teammates in two time zones have given it different days.
+    Items with the same tag count as one repeat, even if teammates in different time zones recorded
+    it with different dates.
     """
     found = (re.fullmatch(MARK, item) for item in items)
     repeats = sorted(Repeat(*each.groups("")) for each in found if each)
@@ -47,16 +50,19 @@ def read_marks(items: Iterable[str]) -> list[Repeat]:
 
 
 class Note(NamedTuple):
-    """The parts of a note. Each is empty if the note lacks it."""
+    """The parts of a note that an agent wrote as evidence for a lesson. A missing part is ""."""
 
-    repeats: str  # the id of the entry that already said it
+    repeats: str  # the id of the saved entry that the lesson repeats
     day: str
     link: str
     quote: str
 
 
 def read_note(note: str) -> Note:
-    """Read a note. A quotation is somebody else's text, so it gives no id, day or link."""
+    """Parse an agent's evidence note, such as `repeats k3f6a2xq@2026-03-14: "npm?"`.
+
+    The id, day and link are only looked for outside the quotation, which is somebody else's text.
+    """
     own_words = re.sub(_QUOTED, "", note).strip()
     repeats = re.match(_REPEATS, own_words)
     quote = " ".join(_first(_QUOTED, note)[1:-1].lower().split())
@@ -70,7 +76,10 @@ def repeat_notes(evidence: Sequence[str]) -> list[Note]:
 
 
 def gathered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
-    """Join two lists of notes. A later note replaces an earlier note on the same occasion."""
+    """Concatenate two lists of evidence notes, without counting any remark twice.
+
+    Each note in `later` replaces one note in `earlier` that is about the same remark by a user.
+    """
     given_again = Counter(map(_occasion, later))
     kept = []
     for note in earlier:
@@ -82,7 +91,11 @@ def gathered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
 
 
 def _occasion(text: str) -> object:
-    """Return a key that two notes on one remark share, even if only one calls it a repeat."""
+    """Return a key that identifies the user's remark that an evidence note is about.
+
+    The key leaves out the `repeats ID` prefix where it can, so that two notes about one remark
+    match even if only one of them has that prefix.
+    """
     note = read_note(text)
     if note.link:
         return note.link

@@ -1,4 +1,4 @@
-"""Sentences as people type them: where they end, their words, and their punctuation."""
+"""Split typed text into sentences and words, and normalise its punctuation."""
 
 import re
 import unicodedata
@@ -21,31 +21,35 @@ _WORD = re.compile(
 )
 _NAME_MARK = re.compile(r"[\d_./:@=+#]|^-")
 
-# The word after one of these is a name even in lower case, as in "use structlog".
+# The word after one of these verbs is treated as the name of a tool or a library even if it is in
+# lower case, as in "use structlog".
 CHOOSING = frozenset({"use", "uses", "using", "prefer", "prefers", "choose", "pick"})
 
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if not chr(code).isalnum()}
-_TWINS = {
+_ASCII_EQUIVALENTS = {
     ".": "。｡۔।։።",
     ",": "、､،",
     ";": "؛",
-    "?": "؟\u037e",  # the second is Greek, and looks like a semicolon
+    "?": "؟\u037e",  # U+037E is the Greek question mark, which looks like a semicolon
     "'": "‘’‚",
     '"': "“”„«»「」『』",
     "[": "【〔",
     "]": "】〕",
     " ": "\u00a0\u202f\u3000",
 }
-_TO_ASCII = _FULL_WIDTH | {ord(mark): ord(twin) for twin, marks in _TWINS.items() for mark in marks}
-# A wide mark has its space built in, so people type none after it.
+_TO_ASCII = _FULL_WIDTH | {
+    ord(mark): ord(plain) for plain, marks in _ASCII_EQUIVALENTS.items() for mark in marks
+}
+# Matches full-width (CJK) punctuation with no space after it. The glyph includes its own spacing,
+# so a space has to be added when it is converted to ASCII.
 _WIDE_STOP = re.compile(r"[，、。．：；！？](?=[^\s，、。．：；！？）】」』”’*])")
 
 
 class Sentence(NamedTuple):
     start: int
     body: str
-    stop: str  # the marks that end it, with any quote or bracket that they are inside
+    stop: str  # the final punctuation, with any closing quote or bracket after it
 
     @property
     def text(self) -> str:
@@ -64,13 +68,13 @@ def sentences(text: str, *, semicolons: bool = False) -> Iterator[Sentence]:
 
 
 def joined_in_runs(parts: list[str], most: int) -> list[str]:
-    """Join neighbouring parts of a text until there are at most `most`."""
+    """Join adjacent strings with spaces, so that at most `most` strings are left."""
     step = -(-len(parts) // most) or 1
     return [" ".join(parts[start : start + step]) for start in range(0, len(parts), step)]
 
 
 def typed_sentences(text: str, *, semicolons: bool = False) -> list[str]:
-    """Return the sentences of a query or a prompt, in which every line end also ends a sentence."""
+    """Split a query or a prompt into sentences. Every line break also ends a sentence."""
     return [
         sentence.text
         for line in text.split("\n")
@@ -79,25 +83,28 @@ def typed_sentences(text: str, *, semicolons: bool = False) -> list[str]:
 
 
 def statements(text: str, *, semicolons: bool = True) -> list[str]:
-    """A text's sentences, each on one line and without its full stop."""
+    """Return a text's sentences, each on one line and without its final punctuation."""
     plain = unicodedata.normalize("NFC", text).replace("’", "'")
     parts = sentences(plain, semicolons=semicolons)
     return [" ".join(part.body.split()) for part in parts if part.body]
 
 
 def typed_words(sentence: str) -> list[str]:
-    """A sentence's words, in which `--no-verify` and `app/http.py` are one word each."""
+    """Split a sentence into words, keeping names such as `--no-verify` or `app/http.py` whole."""
     return [word.removesuffix("'s") for word in _WORD.findall(sentence)]
 
 
 def is_name(word: str, *, opens_sentence: bool) -> bool:
-    """Whether a word has a capital, a digit or punctuation that marks it as a name."""
+    """Return whether a word looks like a name: it has a capital, a digit or code punctuation.
+
+    The initial capital of a sentence's first word does not count.
+    """
     letters = word[1:] if opens_sentence else word
     return letters != letters.lower() or bool(_NAME_MARK.search(word))
 
 
 class AsciiTwin:
-    """A text with ASCII punctuation, which remembers how each stretch was typed."""
+    """A copy of a text with its punctuation converted to ASCII, which maps back to the original."""
 
     def __init__(self, typed: str) -> None:
         self._typed = typed
@@ -106,7 +113,7 @@ class AsciiTwin:
         self.text = _WIDE_STOP.sub(r"\g<0> ", typed).translate(_TO_ASCII)
 
     def typed(self, start: int, end: int) -> str:
-        """The original of `text[start:end]`."""
+        """Return the part of the original text that corresponds to `self.text[start:end]`."""
         start -= bisect_left(self._added_spaces, start)
         end -= bisect_left(self._added_spaces, end)
         return self._typed[start:end]

@@ -6,10 +6,12 @@ import sqlite3
 import unicodedata
 from functools import cache
 
-# `indexable` handles everything outside ASCII, with newer Unicode tables than SQLite's.
+# The FTS5 tokenizer only needs to know ASCII, because `indexable` has already normalised all other
+# characters, using Python's Unicode tables, which are newer than SQLite's.
 TOKENIZER = "porter ascii"
 
-# Spelt as `words` returns them, so not stemmed. Negations are among them.
+# These are in lower case, without apostrophes and not stemmed, to match the output of `words`. The
+# list includes negations such as "not".
 STOP_WORDS = frozenset(
     """
     a about above after again against all also am an and any are arent as at be because been before
@@ -24,13 +26,16 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")  # what `indexable` leaves outside ASCII is in a word
+# Every non-ASCII character counts as part of a word, since `indexable` has already replaced
+# non-ASCII punctuation and symbols with spaces.
+_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")
 _MIXED_CASE = re.compile(
     r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}))[A-Za-z0-9]+"
 )
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
 _LANGUAGE = re.compile(r"\b([a-z])(\+\+|#(?!\w))")
-# Python compiles these on first use, which spares English text the time.
+# These two patterns are left as strings, so that they are only compiled when a text has non-ASCII
+# characters.
 _ACCENTS = "[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200b-\u200d\ufe00-\ufe0f]"
 _UNSPACED = (
     "[\u0e01-\u0e4e\u0e81-\u0edf\u1000-\u1049\u1780-\u17d3\u3005\u3041-\u3096\u30a1-\u30fa\u30fc"
@@ -43,10 +48,10 @@ _stemming = _thread.allocate_lock()
 
 
 def indexable(text: str) -> str:
-    """Text as FTS5 should see it.
+    """Normalise a text for SQLite's FTS5 keyword index.
 
-    Case and accents are gone, a camelCase name is followed by its parts, and scripts that put no
-    spaces between words are cut into overlapping pairs of characters.
+    Case is folded, accents are removed, and a camelCase name is followed by its parts. Scripts that
+    put no spaces between words, such as Chinese, are cut into overlapping pairs of characters.
     """
     if not text.isascii():
         text = unicodedata.normalize(
@@ -63,12 +68,15 @@ def indexable(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The index's words for a text, in order and before stemming."""
+    """Split a text into normalised words as the keyword index does, but do not stem them."""
     return _WORD.findall(indexable(text))
 
 
 def stems(text: str) -> list[str]:
-    """The index's terms for a text, in order. SQLite stems them, so the two cannot drift apart."""
+    """Return the stemmed words of a text, in order.
+
+    The stemming is done by SQLite's own tokenizer, so the result always matches the keyword index.
+    """
     with _stemming:
         db = _stemmer()
         try:
@@ -79,7 +87,7 @@ def stems(text: str) -> list[str]:
 
 
 def is_unspaced(word: str) -> bool:
-    """Whether a word is in a script that the index cuts into pairs of characters."""
+    """Return whether a word is in a script that has no spaces between words, such as Chinese."""
     return not word.isascii() and re.fullmatch(_UNSPACED, word) is not None
 
 
@@ -89,7 +97,8 @@ def _with_parts(name: re.Match[str]) -> str:
 
 
 def _in_pairs(run: re.Match[str]) -> str:
-    # The last character stands alone too, so that every character begins some term.
+    # Emit overlapping pairs and then the last character by itself, so that every character is the
+    # start of some indexed term.
     return " " + " ".join(run[0][start : start + 2] for start in range(len(run[0]))) + " "
 
 

@@ -1,1 +1,1 @@
-"""What entries name in the code, and what has become of it."""
+"""Check whether the files, names and values that entries mention are still in the code."""

@@ -10,8 +10,9 @@ from budmem.text.negation import HEDGE, stretches
 from budmem.text.sentences import statements, typed_words
 from budmem.text.terms import STOP_WORDS
 
-# A "name" is plainly code. A "word" is code only if the code declares it, and a "target" only if a
-# task runner does.
+# How sure it is that a token in an entry refers to code. A "name" looks like code, such as
+# `parse_day`. A "word" may be ordinary English, and counts only if the code declares it. A
+# "target", as in `make lint`, counts only if a task runner's file defines it.
 Kind = Literal["name", "word", "target"]
 
 _MOST_SENTENCES = 60
@@ -22,7 +23,8 @@ _SPAN = re.compile(r"`+([^`]+)`+")
 _FENCED = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
 _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
-# "The standard handler" is not about the package of that name, and "the standard package" is.
+# Matches an article before a word that is used in its everyday sense. "The standard handler" does
+# not refer to a package named `standard`, but "the standard package" does.
 _ARTICLE = re.compile(
     r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))"
 )
@@ -30,7 +32,8 @@ _TARGET = re.compile(
     r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)(?! run)) (\w[\w:-]*\w)"
 )
 
-# What stands next to a part of a name: a wildcard, a placeholder, or words such as "the prefix".
+# These two patterns match the text before and after a partial name: a wildcard (`*Error`), a
+# placeholder (`{name}_id`), or words such as "the prefix".
 _BEFORE_FRAGMENT = re.compile(
     r"""(?:(?<![*\w])\*[.-]?|\{\w+\}[.-]?|<\w+>[.-]?"""
     r"""|(?i:(?:(?:pre|suf)fix\w*:?"""
@@ -41,37 +44,42 @@ _AFTER_FRAGMENT = re.compile(
     r"""[-./]?(?:\*(?!\*)|\$?\{\w+\})|[-.]<\w+>|-[`"']|[`"']?[ -](?:pre|suf)fix"""
 )
 _EMPHASIS = re.compile(r"(?<![\w*`])\*(\w(?:[^*`]*\w)?)\*(?![\w*`])")
-# In "tests that cannot run are listed in X", what is denied ends before "are".
+# Matches where the reach of a negation ends. In "tests that cannot run are listed in X", it ends
+# before "are", so X is not negated.
 _END_OF_DENIAL = re.compile(
     r"(?<=\S) (?:is|are|and|when|where|if|while|then|since|so|by)\b|,(?!.*\bn?or\b)"
 )
-_LEAD_IN = 80  # characters before a name that are searched for such words
+# How many characters before a name are searched for `_BEFORE_FRAGMENT`.
+_LEAD_IN = 80
 
 
 class Citation(NamedTuple):
     name: str
     kind: Kind
     sentence: str
-    paths: tuple[str, ...]  # in the same sentence
-    is_example: bool = False  # it stands in a block of code, whose values only show a use
+    paths: tuple[str, ...]  # the file paths that the same sentence mentions
+    # True if the name is in a fenced code block, where a value is only an example of use.
+    is_example: bool = False
 
     @property
     def owner(self) -> str:
-        """The class or module that the sentence writes before the name, as `a` in `a.name`."""
+        """The class or module that qualifies the name in its sentence: `a` in `a.name`, or ""."""
         before, found, _ = self.sentence.partition(f".{self.name}")
         return re.split(r"\W", before[-_LONGEST_NAME:])[-1] if found else ""
 
 
 class Citations(NamedTuple):
     names: list[Citation]
-    paths: dict[str, bool]  # false for a path that the entry only forbids, or says is gone
+    # Maps each cited path to False if the entry only forbids it or says that it is gone.
+    paths: dict[str, bool]
     is_whole: bool  # false if the entry is so long that only a part of it was read
 
 
 def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
-    """Return what an entry cites, except what it forbids or says is gone.
+    """Return the code names and the paths that an entry mentions.
 
-    "Never use X" holds all the more once X has gone.
+    A name that the entry forbids or says is gone is left out, and such a path maps to False: "Never
+    use X" is not outdated by the removal of X.
     """
     names, paths, denied = list[Citation](), list[str](), set[str]()
     sentences = statements(entry.wording)
@@ -96,7 +104,7 @@ def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
 
 
 def _denied(sentence: str) -> Iterator[str]:
-    """The words that a sentence forbids or says are gone, in lower case."""
+    """Yield the words that a sentence forbids or says are gone, in lower case."""
     for stretch, is_negated in stretches(sentence):
         if is_negated:
             yield from typed_words(_END_OF_DENIAL.split(stretch)[0].lower())
@@ -104,7 +112,8 @@ def _denied(sentence: str) -> Iterator[str]:
 
 def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
     yield from ((target, "target") for target in _TARGET.findall(sentence))
-    sentence = _EMPHASIS.sub(r"\1", sentence)  # its asterisks are no wildcards
+    # Strip markdown emphasis, so that its asterisks are not mistaken for wildcards.
+    sentence = _EMPHASIS.sub(r"\1", sentence)
     spans = [range(*found.span(1)) for found in _SPAN.finditer(sentence)]
     everyday = {found.end() for found in _ARTICLE.finditer(sentence)}
     for found in _NAME.finditer(sentence):
@@ -132,9 +141,10 @@ def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
 
 
 def _is_fragment(found: re.Match[str]) -> bool:
-    """Tell whether a match is only a part of many names, as `openai_` and `*Error` are.
+    """Return whether a match is a prefix or a suffix of names, as `openai_` and `*Error` are.
 
-    The code seldom has such a part as a word of its own, so its absence proves nothing.
+    The code seldom contains such a fragment as a whole word, so its absence would not show that the
+    entry is outdated.
     """
     name, sentence = found[0], found.string
     if name.endswith("_") and not name.startswith("_"):

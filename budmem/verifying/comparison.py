@@ -1,9 +1,10 @@
-"""Compare what entries cite in the code of their time with the code now, and find the cause.
+"""Compare the code that an entry cites, as it was when the entry was written and as it is now.
 
-Git is given no word of an entry: `git grep` would have to run once for every commit at which an
-entry was written. Instead, one `git diff-tree` steps through those commits, and one pass over its
-output notes which names stand near a changed line. Only those are judged, on whole files. Files
-that never changed are read only when a name seems lost.
+Git is never asked to search for an entry's words, because `git grep` would have to run once for
+every commit at which an entry was written. Instead, one `git diff-tree` steps through those
+commits, and one pass over its output records which cited names occur near a changed line. Only
+those names are checked, against whole files. Files that never changed are read only when a name
+seems to be gone.
 """
 
 import re
@@ -30,9 +31,11 @@ from budmem.verifying.losses import Loss, find_loss, is_common, may_state
 from budmem.verifying.source_file import Code, File, SourceFile, is_manifest, is_named
 
 _TOKEN = re.compile(r"--[\w-]+|\w+(?:[-:]\w+)*|\S")
-_SAME_LINE = 0.5  # a new line that shares this part of an old line's tokens is that line, edited
-_ALIKE = 0.75  # a new name that is spelt this much like a lost one may be its successor
-# Bounds on the comparison, which takes more than linear time.
+# A new line whose tokens are at least this similar to an old line's is taken for an edit of it.
+_SAME_LINE = 0.5
+# A new name whose spelling is at least this similar to a removed name's may be its replacement.
+_ALIKE = 0.75
+# Size limits on the search for a renamed name, since diffing takes more than linear time.
 _MOST_LINES = 5000
 _LONGEST_LINE = 200
 _NEARBY = 20
@@ -42,7 +45,7 @@ _MOST_RENAMES = 4
 
 
 class Causes:
-    """Searches `commits`, which come latest first, for the cause of a loss."""
+    """Finds the commit that removed or changed a cited name. `commits` are ordered newest first."""
 
     def __init__(self, code: Code, commits: Sequence[Commit], now: Mapping[str, str]) -> None:
         self._code, self._commits, self._now = code, commits, now
@@ -52,9 +55,10 @@ class Causes:
                 self._steps[step.path].append((number, step))
 
     def find(self, loss: Loss) -> tuple[str | None, str | None]:
-        """Return the commit that lost a name, and the name's successor.
+        """Return the commit that caused a loss, and the new name if the old name was renamed.
 
-        A name is followed into the files that it moved to before it went.
+        Either is None if it cannot be found. If the name moved to other files before it was
+        removed, the commit is the one that removed it from there.
         """
         commit, steps = self._last_seen(loss)
         name: str | None = loss.name if loss.kind == "gone" else None
@@ -68,7 +72,11 @@ class Causes:
         return commit, None
 
     def _last_seen(self, loss: Loss) -> tuple[str | None, list[FileChange]]:
-        """Return the commit in which the last file lost a name, and the files' changes there."""
+        """Return the newest commit in which a file lost the name, and its changes to those files.
+
+        If that commit only moved a removed name or value to other files, the search goes on in
+        those files too. Return `(None, [])` if no such commit is found.
+        """
         paths, commit, steps = set(loss.paths), None, list[FileChange]()
         while losing := self._latest_losing_commit(loss, paths):
             commit, steps = self._commits[losing[0]].id, losing[1]
@@ -106,7 +114,11 @@ class Causes:
         return self._code.source(File(path, blob)) if blob else SourceFile(path, "")
 
     def _successor(self, name: str, steps: Sequence[FileChange]) -> str | None:
-        """Return the new name that stands where the old name stood, or that is spelt like it."""
+        """Guess what `name` was renamed to in these file changes, or return None.
+
+        The candidates are tokens that are new in a file. A candidate gets two votes for taking the
+        old name's position in a line, and one for being the closest in spelling.
+        """
         votes = Counter[str]()
         for step in steps[:_MOST_FILES]:
             old, new = self._file(step.path, step.old_blob), self._file(step.path, step.new_blob)
@@ -122,7 +134,7 @@ class Causes:
 
 
 def _in_place_of(name: str, old: list[str], new: list[str]) -> Iterator[str]:
-    """Yield the token that took a name's place, in each line that was changed only a little."""
+    """Yield the token that replaced `name` in each line that is otherwise much the same."""
     spellings = {name, name.lstrip("-"), name.lstrip("-").replace("-", "_")}
     if max(len(old), len(new)) > _MOST_LINES:
         return
@@ -149,7 +161,8 @@ def _tokens(line: str) -> list[str]:
     return _TOKEN.findall(line[:_LONGEST_LINE])
 
 
-_CONTEXT = 20  # lines around a change, in which it may bear on a name
+# A name counts as affected by a change if it occurs within this many lines of the change.
+_CONTEXT = 20
 
 
 def compare(
@@ -160,9 +173,10 @@ def compare(
     progress: Callable[[int, int], None] | None = None,
     since: str | None = None,
 ) -> dict[Entry, Verdict]:
-    """Judge entries by walking back from now through the commits at which they were written.
+    """Return a verdict for each entry on whether later changes to the code have outdated it.
 
-    Only a changed file can outdate an entry. With `since`, a name is passed over unless it stands
+    This walks back from the present through the commits at which the entries were written, and
+    looks only at files that have changed since. With `since`, a name is checked only if it occurs
     in a file that has changed since that commit.
     """
     progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
@@ -203,7 +217,7 @@ def compare(
 def _changed_since(versions: Versions, commit: str, uncommitted: list[FileChange]) -> set[str]:
     """Return the paths whose changes since a commit could outdate an entry.
 
-    A rule file counts only if it was deleted.
+    Memory files and rule files are not code, so they count only if they were deleted.
     """
     steps = [*uncommitted, *versions.differences([commit])[0]]
     steps += [step for later in versions.log(after=commit) for step in later.change]
@@ -211,7 +225,10 @@ def _changed_since(versions: Versions, commit: str, uncommitted: list[FileChange
 
 
 def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list[Entry]:
-    """Return the entries that nothing since a commit has outdated, or none if git lacks it."""
+    """Return the entries that no committed change since `commit` has outdated.
+
+    If git fails, for example because it does not have that commit, return an empty list.
+    """
     with suppress(GitError):
         (steps,) = versions.differences([commit])
         comparison = _Comparison(versions, entries, [], [steps], [commit])
@@ -223,12 +240,18 @@ def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list
 
 
 def is_code(path: str) -> bool:
-    """Whether a file counts as code. Memory and rule files only repeat what entries name."""
+    """Return whether a file counts as code, which memory files and rule files do not.
+
+    They quote the same names as entries do, so they are no evidence that a name still exists.
+    """
     return not listing.quotes_rules(path)
 
 
 class _Comparison:
-    """The code now, and at a commit that `undo` moves back. Only changes to `suspects` count."""
+    """Compares the present code with an earlier state, which each `undo` moves further back.
+
+    If `suspects` is given, a name is checked only if a change near it is in one of those paths.
+    """
 
     def __init__(
         self,
@@ -262,32 +285,34 @@ class _Comparison:
                 self._code.note_change(step.path, (versions.read(blob) or "").encode())
 
     def undo(self, steps: list[FileChange]) -> None:
-        """Move the earlier state of the code back past these changes."""
+        """Move the earlier side of the comparison back to before these file changes."""
         self._then |= {step.path: step.old_blob for step in steps}
 
     def evidence(self, number: int) -> Iterator[Evidence]:
-        """Yield what has changed since the earlier state for the entry with this position."""
+        """Yield the changes since the earlier state that outdate the entry at index `number`."""
         names, paths, _ = self.cited[number]
         lost = {path: files for path in paths if (files := self._lost_files(path))}
         for dead in self._dead_paths.find([self._entries[number]], only=lost):
             path = dead.dead_path
-            if dead.target or paths[path]:  # "never edit X" holds all the more once X is gone
+            # Report a moved path always, but a deleted path only if the entry does not forbid it:
+            # "never edit X" is not outdated by the deletion of X.
+            if dead.target or paths[path]:
                 removed = self._dead_paths.history.removed
                 commit = next((removed[file] for file in removed if file in lost[path]), None)
                 yield Evidence.of_path(path, dead.target, commit)
-        told: list[str] = []
+        reported: list[str] = []
         for citation in names:
             # Once `b` is reported as gone, `a.b` would only repeat that.
-            if any(name in citation.name.split(".") for name in told):
+            if any(name in citation.name.split(".") for name in reported):
                 continue
             loss = self._loss(citation._replace(paths=tuple(set(citation.paths) - lost.keys())))
             if not loss:
                 continue
-            told.append(citation.name)
+            reported.append(citation.name)
             commit, successor = self._causes.find(loss)
             if any(
                 each.name == successor for each in names
-            ):  # the entry already knows the new name
+            ):  # the entry already mentions the new name, so it is not outdated
                 continue
             words = loss.words
             if successor:
@@ -298,7 +323,10 @@ class _Comparison:
         return bool(self._present.ending_in(word) or self._gone.ending_in(word))
 
     def _lost_files(self, path: str) -> set[str]:
-        """Return the files that a cited path stood for in the entry's time, and that are gone."""
+        """Return the files that a cited path matched when the entry was written, and are now gone.
+
+        Return an empty set if the path still names an existing file or folder.
+        """
         if any(map(self._present.ending_in, spellings(path))):
             return set()
         wholes = [whole for each in spellings(path) for whole in self._gone.ending_in(each)]
@@ -322,7 +350,10 @@ class _Comparison:
         return having, self._code.changed_near(name), is_common(having, kind)
 
     def _loss(self, citation: Citation) -> Loss | None:
-        """Return what a name has lost. Unchanged files are read only to confirm a loss."""
+        """Return how a cited name was removed, moved or given another value, or None if it was not.
+
+        Files that have not changed are read only when a loss is found, to confirm it.
+        """
         having, near, common = self._places(citation.name, citation.kind)
         if self._suspects is not None and self._suspects.isdisjoint(near):
             return None

@@ -1,4 +1,4 @@
-"""What has become of one name between two states of the code: its place and its value."""
+"""Find whether a name was removed, moved or given another value between two states of the code."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,12 +22,15 @@ from budmem.verifying.source_file import (
 _LONGEST_STATEMENT = 800
 _LONGEST_CALL = 200
 _LONGEST_NUMBER = 30
-_CLOSE = 5  # words after an everyday word, among which its value stands
-_NEAR = 10  # words on either side of a name, among which its value stands
-# Digits after a letter belong to another name, or are its value: `utf-8`, `retries=3`.
+# If a cited name is an ordinary word, its value is looked for in this many words after it.
+_CLOSE = 5
+# For any other name, the value is looked for in this many words on each side of it.
+_NEAR = 10
+# Matches a token in which digits follow letters, such as `utf-8` or `retries=3`. Those digits
+# belong to that token, so they are not read as the value of the cited name.
 _NUMBER_OF_ANOTHER = re.compile(r"\b(?!v\d)[^\W\d]+[^\s\w,(]*\d[^\s,(]*")
-# What follows a name that is given a value: an assignment or a default, a bound on a version, or
-# the next argument after the quoted name.
+# Matches the code between a name and its value: an assignment, a default, a version constraint, or
+# the comma after a quoted name in a call such as `get("retries", 3)`.
 _GIVES = re.compile(
     r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|\|\||\?\?"""
     r"""|(?:[<>~^]=? ?|[@ \t])(?=[v^]?\d))"""
@@ -41,7 +44,8 @@ _TOKEN = re.compile(
 _VERSION = re.compile(r"[\^~<>=v ]*(\d+(?:\.\d+)*)[\w.,<>=*^~ |-]*")
 _SWITCHES = {"true": "true on enabled", "false": "false off disabled", "none": "none null nil"}
 _SWITCH = {word: value for value, words in _SWITCHES.items() for word in words.split()}
-# Code keeps an amount in any of these units, which are given in the smallest of its kind.
+# The units in which code may store an amount, as multiples of a second, a byte or a percent. For
+# example, "5 minutes" in an entry may be 300 or 300000 in the code.
 _UNITS = {
     "duration": (0.001, 1, 60, 3600, 86_400),
     "size": (1, 2**10, 2**20, 2**30),
@@ -52,14 +56,15 @@ _UNITS = {
 class Value(NamedTuple):
     text: str
     path: str
-    # For a name that is an everyday word, the code before the value, such as `self.size =`. Only
-    # values with the same frame are taken for values of the same thing.
+    # If the name is an ordinary word, this is the code before the value, such as `self.size =`, and
+    # otherwise "". Two values are taken to belong to the same variable only if this is equal.
     frame: str
-    alone: bool  # it is its statement's only literal, and not one of a list of allowed values
+    # True if this is the only literal in its statement, and not one item in a list of values.
+    alone: bool
 
 
 def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:
-    """Each literal that a file gives a name, with the first line to do so."""
+    """Map each literal that a file assigns to the cited name to the first line that does so."""
     found: dict[Value, int] = {}
     is_everyday = citation.name.isalpha() and (citation.kind == "word" or citation.name.islower())
     for line, before, end in file.mentions(citation.name, citation.kind):
@@ -83,7 +88,8 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
         depth += (token[0] in "([{") - (token[0] in ")]}")
         if depth < 0 or (token[0] in ",;\n" and not (depth or in_call)):
             return
-        if token[0] in ("require", "import"):  # what follows is no value, but where one comes from
+        # The literal after these keywords is a module's path, and not a value, so stop here.
+        if token[0] in ("require", "import"):
             return
         version = _VERSION.fullmatch(token["text"] or "")
         number = token["number"] or (version and version[1])
@@ -96,18 +102,20 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
 
 
 def may_state(citation: Citation) -> bool:
-    """Tell whether the sentence can give the name a value at all."""
+    """Return whether the citation's sentence could be stating a value for the cited name."""
     after = citation.sentence.partition(citation.name)[2]
-    if citation.is_example or re.match(r"[./][^\W\d]", after):  # a value after `a.b` is `b`'s
+    # A value in a code block is only an example. A value after `a.b` belongs to `b`, not to `a`.
+    if citation.is_example or re.match(r"[./][^\W\d]", after):
         return False
     is_everyday = citation.kind == "word" and citation.name.isalpha()
     return not is_everyday or bool(_stated(_beside(citation)))
 
 
 def _beside(citation: Citation) -> str:
-    """Return the words in which the name's value may stand.
+    """Return the words around the cited name in its sentence, where its value may be stated.
 
-    A word may be used in its everyday sense, so only what follows it closely counts.
+    A name that is an ordinary word may be meant in its everyday sense, so only the few words right
+    after it are returned.
     """
     before, _, after = citation.sentence.partition(citation.name)
     if citation.kind == "word":
@@ -116,7 +124,10 @@ def _beside(citation: Citation) -> str:
 
 
 def states(citation: Citation, value: str) -> bool:
-    """Tell whether the sentence gives the name a value, in any unit. "Node 20" states 20.11 too."""
+    """Return whether the citation's sentence says that the cited name has `value`.
+
+    An amount matches in any unit, and a version matches by prefix: "Node 20" matches 20.11.
+    """
     beside = _beside(citation)
     if value in _SWITCHES or value[0].isdigit():
         next_words = " ".join(citation.sentence.partition(citation.name)[2].split()[:2])
@@ -125,14 +136,19 @@ def states(citation: Citation, value: str) -> bool:
         )
     if value == citation.name or value not in beside or not any(map(str.isalnum, value)):
         return False
-    # A sentence may use a word such as "model" without meaning the string "model".
+    # A plain word such as "model" may just be part of the sentence, so it counts as a value only
+    # after a quote, `=`, `:` or a word such as "is".
     lead = r"""(?:["'`]|[=:] ?|\b(?:is|are|be|to|as) )""" if value.isalpha() else r"(?<![\w./-])"
     return bool(re.search(rf"{lead}{re.escape(value)}(?![\w/-])", beside))
 
 
 @lru_cache(maxsize=4096)
 def _stated(sentence: str) -> set[str]:
-    """Return the numbers and switches in some words. An amount comes in every unit of its kind."""
+    """Return the numbers in a text, and its on/off/null words as "true", "false" or "none".
+
+    An amount with a unit is returned once for each unit that code may use: "1 minute" gives 60000,
+    60, 1 and so on.
+    """
     own = _NUMBER_OF_ANOTHER.sub(" ", sentence.lower())
     words = re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+|%", own)
     numbers = {_number(digits) for word in words for digits in re.findall(r"^v?(\d[\d_,.]*)", word)}
@@ -144,7 +160,7 @@ def _stated(sentence: str) -> set[str]:
             )
             if not amount.kind:
                 numbers.add(amount.value)
-    # "On" and "off" are mostly prepositions.
+    # "On" is usually a preposition, so it means true only after "is", "are" or "turned".
     said = (
         word
         for before, word in zip(["", *words], words, strict=False)
@@ -157,21 +173,24 @@ def _number(digits: str) -> str:
     return re.sub(r"(?:\.0+)+$", "", re.sub("[_,]", "", digits[:_LONGEST_NUMBER]))
 
 
-# A name in more files than this stands for many things, so no one value is about it.
+# A name that occurs in more code files than this probably refers to many different things, so a
+# value in any one of those files says nothing about it.
 _COMMON = 40
 _MOST_LEFTOVER_FILES = 3
 _QUOTED = 120
 
 
 class Loss(NamedTuple):
-    """Something that the code no longer has of a name."""
+    """A change to the code that outdates a cited name: its removal, a move or a new value."""
 
     kind: Literal["gone", "moved", "value"]
     name: str
     words: str
     held: Callable[[SourceFile], bool]  # whether a version of a file still has what was lost
-    paths: Sequence[str]  # the files that had it
-    state: str = ""  # the new value, so that a confirmed entry is reported if it changes again
+    paths: Sequence[str]  # the files that had the name or the value before the change
+    # The new value. It goes into the finding's hash, so that an entry that somebody has confirmed
+    # is reported again if the value changes again.
+    state: str = ""
 
 
 def is_common(paths: Iterable[str], kind: Kind) -> bool:
@@ -181,10 +200,11 @@ def is_common(paths: Iterable[str], kind: Kind) -> bool:
 def find_loss(
     code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool
 ) -> Loss | None:
-    """Return what the code has lost of a cited name, or None if the entry still holds.
+    """Return how a cited name was removed, moved or given another value, or None if it was not.
 
-    `then` and `now` are the files that may have the name, in the entry's time and today. A `common`
-    name is in so many files that only its place, or its version in a manifest, means anything.
+    `then` and `now` are the files that may contain the name, when the entry was written and today.
+    `common` means that the name is in very many files. Then only two things are checked: whether it
+    left the file that the entry names, and whether its version in a manifest changed.
     """
     then, now = (
         [file for file in files if may_declare(file.path, citation.kind)] for files in (then, now)
@@ -205,7 +225,10 @@ def _has(citation: Citation, role: Role, file: SourceFile) -> bool:
 
 
 def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """Find a name that has left the code. One that only tests had must have left the tests too."""
+    """Return a loss if the name was in the code and no longer is, or else None.
+
+    A name that was only ever in tests counts as gone once it has left the tests.
+    """
     name, kind = citation.name, citation.kind
     for role in (Role.CODE, Role.TEST):
         held = partial(_has, citation, role)
@@ -224,7 +247,7 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
 
 
 def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> bool:
-    """Tell whether some files had a citation as a name, and not as a word of prose or a suffix."""
+    """Return whether `files` used the cited name as an identifier, not as prose or a suffix."""
     name, kind = citation.name, citation.kind
     if (
         name.startswith("_")
@@ -238,16 +261,22 @@ def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> b
         return False
     if any(file.definitions(name) for file in files):
         return True
-    if role == Role.TEST:  # a name that tests only used, and did not define, proves nothing
+    # If tests only used the name and never defined it, its removal does not outdate the entry.
+    if role == Role.TEST:
         return False
     could_be_prose = name[0].isalpha() and name.replace("-", "").isalpha()
     return not (could_be_prose and all(file.only_says(name) for file in files))
 
 
 def _file_gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """Find the loss of a name that was only a file's name, as a plug-in's often is."""
+    """Return a loss if a file was named after the cited name and is gone, or else None.
+
+    Some names, such as a plug-in's, exist only as a file's name. There is no loss while any code
+    still mentions the name.
+    """
     name = citation.name
-    # `_client` may be a suffix, and is no file's name.
+    # A name with a leading underscore, such as `_client`, may be a suffix, so it is not matched
+    # against file names.
     if citation.kind != "name" or name.startswith("_"):
         return None
     had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
@@ -265,7 +294,10 @@ def _file_gone(code: Code, citation: Citation, then: list[File], now: list[File]
 def _dependency_dropped(
     code: Code, citation: Citation, then: list[File], now: list[File]
 ) -> Loss | None:
-    """Find a package that has left every manifest, even if a few files still have the word."""
+    """Return a loss if the cited name was a dependency and is in no manifest now, or else None.
+
+    A few code files may still mention the name, as long as none imports it.
+    """
     name, held = citation.name, partial(_has, citation._replace(kind="word"), Role.TEST)
     had = [
         file.path
@@ -287,7 +319,7 @@ def _dependency_dropped(
 
 
 def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """Find a name that has left the file in which the entry's sentence puts it."""
+    """Return a loss if the name has left the file that its sentence mentions, or else None."""
     held, name = partial(_has, citation, Role.TEST), citation.name
 
     def named(files: list[File]) -> list[str]:
@@ -310,7 +342,10 @@ def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) ->
 def _value_changed(
     code: Code, citation: Citation, then: list[File], now: list[File]
 ) -> Loss | None:
-    """Find a value that the entry states, and that the code gave the name but gives it no more."""
+    """Return a loss if the code has changed the value that the entry states for the name.
+
+    Return None unless the old code had the stated value and the present code has a different one.
+    """
 
     def given(files: list[File]) -> dict[Value, tuple[SourceFile, int]]:
         sources = _sources(code, files, Role.CODE)

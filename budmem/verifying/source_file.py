@@ -1,6 +1,6 @@
-"""Which source files have a name, and how: in code or in prose, and declared or only used.
+"""Find how source files mention a name: in code or in prose, and declared or only used.
 
-The patterns are the habits that most languages share. No language is parsed.
+No language is parsed. The regular expressions match conventions that most languages share.
 """
 
 import re
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from budmem.store.git.history import Versions
 from budmem.verifying.citations import Kind
 
-_MOST_MENTIONS = 200  # of one name in one file
+_MOST_MENTIONS = 200  # the most mentions of one name that are examined in one file
 _LONGEST_LINE = 400
 
 _PROSE_PATH = re.compile(
@@ -42,7 +42,8 @@ _DEFINES = re.compile(
     r"|val|static)"
     r"(?: \([^)]*\))?[ *]+$"
 )
-# A method that has no keyword: `public User find(String id) {`.
+# These two match the text before and after the name of a method that is defined without a keyword
+# such as `def`, as in `public User find(String id) {`.
 _MODIFIERS = re.compile(r"\s*(?!return|new|await|else)(?:[\w<>\[\],?]+ )*")
 _METHOD = re.compile(r"\([^(){};]{0,500}\)(?:: ?[^\n={]{1,100}| throws [\w, ]{1,100})?\s*\{")
 _IMPORTS = re.compile(
@@ -105,7 +106,10 @@ class SourceFile:
         return _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), self.text)
 
     def role(self, name: str, kind: Kind) -> Role:
-        """Return the highest role that any mention of a name has in this file."""
+        """Return the strongest way in which this file mentions a name.
+
+        From strongest to weakest, that is in code, in a test, in prose or a comment, or not at all.
+        """
         if (name, kind) not in self._roles:
             role = Role.ABSENT
             if any(_whole_words(self.text, name, kind)):
@@ -127,7 +131,7 @@ class SourceFile:
         return self.text.split("\n", number)[number - 1].strip()[:_LONGEST_LINE]
 
     def definitions(self, name: str) -> list[int]:
-        """The lines that define a function, a type or a constant of this name."""
+        """Return the line numbers at which `name` is defined as a function, type or variable."""
         return [
             line
             for line, before, end in self.mentions(name)
@@ -136,7 +140,10 @@ class SourceFile:
         ]
 
     def declares(self, word: str, kind: Kind) -> bool:
-        """Whether an ordinary word is a target, a package, a type or a quoted key here."""
+        """Return whether this file uses an ordinary word as the name of something in the code.
+
+        That is a build target, an imported package or a dependency, a type, or a quoted key.
+        """
         befores = [before for _, before, _ in self.mentions(word, kind)]
         if befores and kind == "target":
             return True
@@ -150,7 +157,7 @@ class SourceFile:
         )
 
     def only_says(self, name: str) -> bool:
-        """Whether a name stands only in running text, as a product's does in a description."""
+        """Return whether `name` occurs only in prose, such as a product's name in a description."""
         for _, before, end in self.mentions(name):
             is_quoted = before.count('"') % 2 or before.count("'") % 2
             inside_quoted_text = is_quoted and before.endswith(" ")
@@ -159,7 +166,7 @@ class SourceFile:
         return True
 
     def only_quotes(self, name: str) -> bool:
-        """Tell whether a name only ever ends a string, as a suffix does in `endswith("_test")`."""
+        """Return whether `name` occurs only at the end of strings, as in `endswith("_test")`."""
         return all(
             self._rest_of_line(end).startswith(("'", '"', "`")) for _, _, end in self.mentions(name)
         )
@@ -185,8 +192,13 @@ class SourceFile:
 
 
 def _whole_words(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
-    """Yield a name's matches as a whole word. A look-behind would be ten times as slow."""
-    if kind == "word":  # in any case; `re.IGNORECASE` would be ten times as slow too
+    """Yield the matches of `name` as a whole word.
+
+    The character before a match is checked in Python, because a look-behind in the regex would be
+    ten times as slow.
+    """
+    # Ignore case by lower-casing both sides, since `re.IGNORECASE` would be ten times as slow.
+    if kind == "word":
         text, name = _folded(text), name.lower()
     for found in _pattern(name, kind).finditer(text):
         before = text[found.start() - 1] if found.start() else " "
@@ -198,13 +210,16 @@ def _whole_words(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
 
 @lru_cache(maxsize=2048)
 def _folded(text: str) -> str:
-    """Return a text in lower case, with every offset kept. Only "İ" has a longer lower case."""
+    """Lower-case a text without changing any offset.
+
+    "İ" is replaced first, because it is the only character whose lower case is longer.
+    """
     return text.replace("İ", "i").lower()
 
 
 @lru_cache(maxsize=16_384)
 def _pattern(name: str, kind: Kind) -> re.Pattern[str]:
-    """Compile a name's spellings: `--dry-run` is also "dry-run" and dry_run."""
+    """Compile a regex for the spellings of a name: `--dry-run` also as "dry-run" and dry_run."""
     bare = "[-_]".join(map(re.escape, name.removeprefix("--").split("-")))
     if kind == "target":
         return re.compile(
@@ -229,22 +244,22 @@ class Code:
         self._wanted = {word for name in set(names) for words in _spellings(name) for word in words}
         self._present = defaultdict[bytes, set[str]](set)
         self._changed = defaultdict[bytes, set[str]](set)
-        self.unreadable: set[str] = set()  # binary, or too large
+        self.unreadable: set[str] = set()  # paths of files that are binary or too large to read
         self.source: Callable[[File], SourceFile] = lru_cache(maxsize=_KEPT_FILES)(self._source)
 
     def note_file(self, file: File) -> None:
-        """Record which of the wanted names a file has today."""
+        """Read a file's present version, and record which of the indexed names it contains."""
         text = self._versions.read(file.blob)
         if text is None:
             self.unreadable.add(file.path)
         self._note(self._present, file.path, f"{file.path}\n{text or ''}".encode(errors="replace"))
 
     def note_change(self, path: str, lines: bytes) -> None:
-        """Record which of the wanted names stand in a patch, on or near a changed line."""
+        """Record which of the indexed names occur in `lines`, a file's diff with its context."""
         self._note(self._changed, path, lines)
 
     def having(self, name: str) -> set[str]:
-        """Return the paths that have a name now, in any case and in any role."""
+        """Return the paths that now contain a name, ignoring case, in code or in comments alike."""
         return _paths(self._present, name)
 
     def changed_near(self, name: str) -> set[str]:
@@ -267,7 +282,10 @@ def _paths(paths: defaultdict[bytes, set[str]], name: str) -> set[str]:
 
 
 def _spellings(name: str) -> list[list[bytes]]:
-    """The words of each way to write a name: `--dry-run` is also `dry_run`."""
+    """Return each spelling of a name as a list of lower-case words, in bytes.
+
+    For example, `--dry-run` gives `[b"dry", b"run"]` and `[b"dry_run"]`.
+    """
     ways = {name, name.lstrip("-").replace("-", "_")}
     return [
         words

@@ -27,9 +27,10 @@ _OPENING = [
 
 
 def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
-    """Refuse to annotate a rule that git ignores in a file that git commits.
+    """Raise if a rule's file is ignored by git, but its annotation would be committed.
 
-    An annotation quotes its rule, so the private text would leak.
+    An annotation, which stores a rule's cues and guards, quotes the rule, so the private text would
+    leak.
     """
     targets = {rule.path: rule.log_path or ANNOTATIONS for rule in rules}
     private = private_paths(corpus.store, [*targets, *targets.values()]) if targets else set()
@@ -42,7 +43,7 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
 
 
 def united(rule: Entry, other: Entry) -> dict[str, Any]:
-    """The fields of a rule once it has gained those of another entry."""
+    """Return a rule's cues, guards, repeats and confirmations, merged with those of `other`."""
     guarding.refuse_to_unite(rule, other)
     return {
         name: tuple(dict.fromkeys(getattr(rule, name) + getattr(other, name)))
@@ -51,7 +52,11 @@ def united(rule: Entry, other: Entry) -> dict[str, Any]:
 
 
 def write(corpus: Corpus, changed: Iterable[Entry]) -> None:
-    """Write the annotations of changed rules. One that is left with no fields is removed."""
+    """Save the cues and guards of changed rules as annotations, leaving the rule files alone.
+
+    An annotation is an entry in the store that holds a rule's extra fields. If a rule has no such
+    fields left, its annotation is deleted.
+    """
     as_in_file = {(rule.path, rule.line): rule for rule in corpus.index.rules()}
     rules, secrets = annotations.Rules(list(as_in_file.values())), SecretFilter(corpus.store)
     new: list[Entry] = []

@@ -44,7 +44,8 @@ log = logging.getLogger(__name__)
 
 _MAX_NAME = 200
 _MAX_VALUE = 1000
-_TIMES = ("date", "time", "stale")  # which no secret fits in
+# These hold only a date or a time, so they skip the secret filter.
+_TIMES = ("date", "time", "stale")
 _NEAR_MISS_RATIO = 0.8  # a name counts as mistyped if at most one letter in five differs
 
 
@@ -57,40 +58,42 @@ _LINE_START = (
 
 @dataclass(frozen=True)
 class Draft:
-    """A text to add. `fields` sets attributes of the new entry, and the rest are derived."""
+    """A request to add a text. `fields` sets attributes of the new entry; the rest are derived."""
 
     text: str
     fields: Mapping[str, Any] = field(default_factory=dict)
-    force: bool = False  # keep the text beside similar and conflicting entries
-    merge: str | None = None  # the id of an entry to fold the text into
+    force: bool = False  # add the text even if similar or conflicting entries exist
+    merge: str | None = None  # the id of an entry to merge the text into
     supersedes: str | None = None  # the id of an entry to replace
-    by_user: bool = False  # the user asked, so the guards of the replaced entry may end
-    keep_guards: bool = False  # take over the guards of the replaced entry
-    matches: tuple[Match, ...] = ()  # for an import: similar entries that a bridge has found
+    # The user asked for this, so it is allowed to remove or weaken the replaced entry's guards.
+    by_user: bool = False
+    keep_guards: bool = False  # copy the guards of the replaced entry to the new entry
+    # For an import: similar entries that the importer already found.
+    matches: tuple[Match, ...] = ()
 
 
 def options_of(decision: Decision, entry_id: str) -> dict[str, Any]:
-    """Return the options of `add`, and of a `Draft`, that make a decision about an entry."""
+    """Translate the user's decision about a similar entry into arguments for `add` or `Draft`."""
     if decision == "keep both":
         return {"force": True}
     return {"merge" if decision == "merge" else "supersedes": entry_id}
 
 
 def given(**fields: Any) -> dict[str, Any]:
-    """Return the fields that a caller did set."""
+    """Return the keyword arguments that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def accepted(
     store: Store, secrets: SecretFilter | None, fields: Mapping[str, Any], *, as_typed: bool = False
 ) -> dict[str, Any]:
-    """Check and filter fields, and return them as they may be written.
+    """Validate and normalise an entry's fields, redact their secrets, and return the result.
 
-    No error repeats an unfiltered value.
+    No error message quotes a value that has not been through the secret filter.
 
-    Set `as_typed` for fields from a file: an unfit pattern is then left for `check` to report. Omit
-    `secrets` for fields that are already stored or filtered, since redacting those would destroy
-    what was typed.
+    Set `as_typed` for fields that come from a file. An invalid guard pattern is then accepted, and
+    left for `budmem check` to report. Pass None as `secrets` for fields that are already stored or
+    filtered, since redacting them would overwrite what somebody typed into the file.
     """
     result = {
         name: None if value is None else _checked(store, name, value, as_typed=as_typed)
@@ -103,7 +106,7 @@ def accepted(
         for name, value in cleaned.items():
             result[name] = tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
             if name in ("id", "supersedes") and value:
-                _CHECKS[name](value, name)  # a redacted id is no id
+                _CHECKS[name](value, name)  # validate again, since redaction makes an id invalid
     if not as_typed:
         for name, *fault in patterns.faults(result):
             with blaming(name):
@@ -124,10 +127,10 @@ def _checked(store: Store, name: str, value: Any, *, as_typed: bool) -> Any:
 
 
 def warn_of_missing_files(store: Store, entry: Entry) -> None:
-    """Warn of each link to a file that does not exist.
+    """Log a warning for each of an entry's links that points to a missing file.
 
-    The link is kept, since the file may be yet to come. Personal entries are not checked, because
-    their links are to any repository.
+    The link is kept, since the file may be created later. Personal entries are not checked, because
+    their links may refer to any repository.
     """
     if not entry.is_of_project or store.personal:
         return
@@ -174,7 +177,7 @@ def _category(value: object, name: str) -> str:
 
 
 def _strings(value: object, name: str) -> list[str]:
-    """Check a list of texts. A single text counts as a list with one item."""
+    """Validate a list of strings and return it. A single string becomes a one-item list."""
     if not isinstance(value, str | list | tuple):
         raise InvalidInputError(f"The {name} must be a list of texts.")
     items = [value] if isinstance(value, str) else value
@@ -207,7 +210,7 @@ def _cues(value: object, name: str) -> tuple[str, ...]:
 
 
 def _patterns(value: object, name: str) -> tuple[str, ...]:
-    """Check guard patterns. Inner spaces are kept, since they may be part of a pattern."""
+    """Validate a list of guard patterns. Spaces within a pattern are significant, and are kept."""
     label = FIELDS[name].label
     given = [tidy(f"{item}.")[:-1] for item in _strings(value, f"patterns of {label}")]
     if not all(map(str.strip, given)):
@@ -229,7 +232,10 @@ def _patterns(value: object, name: str) -> tuple[str, ...]:
 
 
 def _link(store: Store, link: str) -> str:
-    """Return a link as it is stored: from the git root, with forward slashes."""
+    """Normalise a link to a path from the git root, with forward slashes.
+
+    Raise if it is a URL or points outside the repository.
+    """
     path = _line(link, "link", _MAX_VALUE).replace("\\", "/")
     if "://" in path:
         raise InvalidInputError(
@@ -290,7 +296,7 @@ def _flag(value: object, name: str) -> bool:
 _BY_SHAPE: Mapping[Shape, Callable[[object, str], Any]] = {
     "category": _category,
     "names": _names,
-    "paths": _strings,  # `_checked` reads these, since it has the store
+    "paths": _strings,  # `_checked` validates links itself, since that needs the store
     "ids": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
     "cues": _cues,
     "patterns": _patterns,
@@ -316,7 +322,10 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {
 
 
 def warn_of_near_misses(corpus: Corpus, fields: Mapping[str, Any]) -> None:
-    """Point out a mistyped category or service, before later entries learn it as a label."""
+    """Warn if a new category or service looks like a typo for an existing one.
+
+    Labels for later entries are derived from the stored ones, so a typo would spread.
+    """
     labels = [("service", name) for name in fields.get("services") or ()]
     if fields.get("category") not in (None, *CATEGORIES):
         labels.append(("category", fields["category"]))
@@ -335,7 +344,7 @@ def warn_of_near_misses(corpus: Corpus, fields: Mapping[str, Any]) -> None:
 
 
 def _known_labels(corpus: Corpus) -> dict[str, dict[str, str]]:
-    """Return the spellings of a store's categories and services, by their lower case."""
+    """Return a store's categories and services, each as a map from lower case to its spelling."""
     return {
         "category": {
             name.lower(): name for name in (*CATEGORIES, *queries.categories(corpus.index))
@@ -345,9 +354,9 @@ def _known_labels(corpus: Corpus) -> dict[str, dict[str, str]]:
 
 
 def read_drafts(lines: Iterable[str]) -> list[Draft]:
-    """Read one draft from each line that has a text.
+    """Parse each non-blank line into a draft.
 
-    A line may start with a list marker, and then `[category]` or `[category/service]`.
+    A line may start with a list bullet or number, and then `[category]` or `[category/service]`.
     """
     drafts = []
     for line in filter(None, map(str.strip, lines)):

@@ -1,8 +1,8 @@
-"""Change entries, in every place that holds them, with one write to each file.
+"""Change entries in every file that holds them, with one write to each file.
 
-A promoted entry has two places: its bullet in MEMORY.md, and its log entry. People and other tools
-promote by copying the text and marking the log `[PROMOTED]`. The index has such a pair as two
-entries, until `tied` gives both the same id.
+A promoted entry is stored twice: as a bullet in MEMORY.md, and in its daily log. People and other
+tools promote by copying the text and marking the log entry `[PROMOTED]`. The index treats such a
+pair as two entries, until `tied` gives both the same id.
 """
 
 import logging
@@ -39,23 +39,26 @@ from budmem.writing.drafts import accepted
 
 log = logging.getLogger(__name__)
 
-# The only fields that a bullet holds when its entry is also in a log.
+# A promoted entry is both a bullet in MEMORY.md and an entry in a daily log. The bullet stores only
+# these fields, and the log entry stores the rest.
 _BULLET_FIELDS = ("title", "text", "superseded", "stale")
 
 
 @contextmanager
 def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Iterator[list[Entry]]:
-    """Lock the stores of some entries, and yield the entries as they are now.
+    """Lock the stores that hold `entries`, and yield the entries freshly read under the lock.
 
-    Their secrets are not hidden, because a change is written back from these versions. With `tie`,
-    an entry that was promoted by hand first gets one id in both of its files.
+    Secrets in them are not redacted, because changes are written back from these versions. An entry
+    that somebody copied to MEMORY.md by hand has two ids. With `tie`, its bullet and its log entry
+    are first given the same id.
     """
     pairs = [(lookup.owner_of_cues(corpus, entry), entry) for entry in entries]
     with ExitStack() as locks:
         for owner in sorted({owner for owner, _ in pairs}, key=lambda each: each.store.root):
             locks.enter_context(owner.store.locked())
             owner.index.refresh()
-        # Tying can shift the lines of other entries, so all are read after the last tie.
+        # Writing a shared id can shift the line numbers of other entries, so write all the ids
+        # first, and read the entries afterwards.
         renamed = {entry: tied(owner, entry) for owner, entry in dict.fromkeys(pairs) if tie}
         yield [as_typed(owner, renamed.get(entry, entry)) for owner, entry in pairs]
 
@@ -64,7 +67,7 @@ def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Ite
 def journaled(
     corpus: Corpus, kind: str, entries: Sequence[Entry], **details: Any
 ) -> Iterator[None]:
-    """Record a step in the journal of each entry's store, unless the step fails."""
+    """Record the `with` block as an operation in each entry's store's journal, unless it raises."""
     with ExitStack() as records:
         for entry in reversed(entries):
             store = lookup.owner_of_cues(corpus, entry).store
@@ -73,7 +76,7 @@ def journaled(
 
 
 def as_typed(corpus: Corpus, entry: Entry) -> Entry:
-    """Read an entry from the index again, with any secret that was typed into it."""
+    """Read an entry from the index again, as its file has it, without redacting secrets."""
     return lookup.get(corpus.unscreened, entry.id)
 
 
@@ -86,7 +89,8 @@ def as_shown(corpus: Corpus, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def _reread(holder: Corpus, entry: Entry) -> Entry:
-    # A rule is found by its line, since its id changes when its annotation is removed.
+    # Look up a rule from a rule file by its line, since its id changes when its annotation (the
+    # entry that stores its cues and guards) is removed.
     rules = queries.at_line(holder.index, entry.path, entry.line) if entry.is_rule else []
     return (
         max(rules, key=lambda rule: rule.id == entry.id) if rules else lookup.get(holder, entry.id)
@@ -94,7 +98,10 @@ def _reread(holder: Corpus, entry: Entry) -> Entry:
 
 
 def check_writable(corpus: Corpus, entries: Collection[Entry]) -> None:
-    """Raise now if a file would refuse a change to these entries, so that none is half made."""
+    """Raise if any file that holds these entries cannot be written.
+
+    Call this before the first write, so that a change to several files is not left half done.
+    """
     annotating.refuse_private(corpus, [entry for entry in entries if entry.is_rule])
     for store, path in dict.fromkeys(file for entry in entries for file in _files(corpus, entry)):
         writer.load(store, path)
@@ -119,10 +126,12 @@ def change_all(
     by_user: bool = False,
     heirs: Sequence[Entry] = (),
 ) -> list[Entry]:
-    """Write fields that have passed the secret filter, and return the changed entries.
+    """Write new field values to entries, and return the updated entries.
 
-    The entries come from `locked`. A rule's fields go to its annotation. Weakening a guard needs
-    `by_user`, unless one of the entries in `heirs` holds that guard too.
+    The entries must come from `locked`, and the values must already have passed the secret filter.
+    A rule file is never changed, so a rule's fields go to its annotation in the store. Weakening a
+    guard raises unless `by_user` is set, or one of the replacing entries in `heirs` has that guard
+    too.
     """
     changes = {entry: _completed(entry, fields) for entry, fields in changes.items()}
     changed = {entry: replace(entry, **fields) for entry, fields in changes.items()}
@@ -147,7 +156,7 @@ def change_all(
 
 
 def _completed(entry: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Add the changes that follow from the given ones."""
+    """Return `changes` plus those they imply: the default service, and a title for a new text."""
     changes = dict(changes)
     if changes.get("services") == ():
         changes["services"] = (GENERAL,)
@@ -157,9 +166,10 @@ def _completed(entry: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _bullet_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the changes for a bullet that has a log entry.
+    """Return the changes to make to the MEMORY.md bullet of an entry that is also in a daily log.
 
-    The log takes the other fields, so any that were typed into the bullet's comment are cleared.
+    Only `_BULLET_FIELDS` are written to the bullet. The other changed fields are stored in the log,
+    so any old value for them in the bullet's HTML comment is cleared.
     """
     kept = {name: value for name, value in changes.items() if name in _BULLET_FIELDS}
     cleared = changes.keys() & FIELDS.keys() - {"id", "date", "stale"}
@@ -167,10 +177,11 @@ def _bullet_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _changed(changes: Mapping[str, Any], shown: str, store: Store, place: Entry) -> Entry:
-    """Apply changes to one copy of an entry.
+    """Return `place`, which is one file's copy of an entry, with the changes applied.
 
-    A log may word the entry otherwise than its bullet, whose text is `shown`. Text that is appended
-    to the bullet is then appended to the log's own wording.
+    `shown` is the entry's text in MEMORY.md, and the copy in the daily log may be worded
+    differently. If the change only appends to `shown`, the same addition is appended to the log's
+    wording. Any other new text replaces the log's wording, with a warning.
     """
     new = replace(place, **changes)
     if is_curated(place.path) or place.text in (shown, new.text):
@@ -187,18 +198,21 @@ def _changed(changes: Mapping[str, Any], shown: str, store: Store, place: Entry)
 
 
 def log_copies(corpus: Corpus, entry: Entry) -> list[Entry]:
-    """Return the daily log's copies of an entry in MEMORY.md. A log can hold an id twice."""
+    """Return the copies of a promoted entry in its daily log, where an id can occur twice."""
     places = corpus.holder_of(entry).index.places(entry.id) if entry.log_path else ()
     return [place for place in places if place.path == entry.log_path]
 
 
 def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
-    """Return a promoted entry as its daily log has it, if the text differs from its bullet's."""
+    """Return the daily log's copy of a promoted entry if its text differs, or else None."""
     return next((copy for copy in log_copies(corpus, entry) if copy.text != entry.text), None)
 
 
 def _title_for(entry: Entry, text: str) -> str:
-    """Return the title for a new text. A title that was just the old text's start is redone."""
+    """Return the title that an entry should have once its text is replaced by `text`.
+
+    The title is kept, unless it was just the first words of the old text and no longer fits.
+    """
     from budmem.labels import derive_title
 
     if not opens(entry.title, entry.text) or opens(entry.title, text):
@@ -208,7 +222,7 @@ def _title_for(entry: Entry, text: str) -> str:
 
 
 def holds(entry: Entry, other: Entry) -> bool:
-    """Whether `entry` has the text of `other`, as its whole text or as merged paragraphs."""
+    """Return whether `entry` contains the text of `other`, as its whole text or as paragraphs."""
     known = {fingerprint(part) for part in (entry.text, *entry.text.split("\n\n"))}
     texts = (other.text, other.wording)
     return any(
@@ -217,9 +231,9 @@ def holds(entry: Entry, other: Entry) -> bool:
 
 
 def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
-    """Return the changes that fold `other` into `entry`.
+    """Return the field changes that merge `other` into `entry`.
 
-    Texts and lists are joined, and the higher of two numbers wins.
+    Texts and lists are concatenated. For importance and confidence, the higher value is kept.
     """
     guarding.refuse_to_unite(entry, other)
     fields: dict[str, Any] = {
@@ -243,7 +257,11 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
 
 
 def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
-    """Return the bullet or log entry that a promoted entry was copied from or to by hand."""
+    """Return the other half of an entry that somebody promoted by copying its text by hand.
+
+    That is the log entry for a bullet in MEMORY.md, or the bullet for a log entry. Return None if
+    there is no such copy, or if the two already share an id.
+    """
     if not entry.promoted or entry.log_path:
         return None
     for other in queries.with_same_text_as(corpus.index, entry.id):
@@ -257,20 +275,25 @@ def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
 
 
 def as_one(corpus: Corpus, entry: Entry) -> Entry:
-    """Return an entry joined with its hand-made other copy, if it has one. Nothing is written."""
+    """Combine a bullet that was copied to MEMORY.md by hand with its log entry. Write nothing.
+
+    `entry` may be either of the two. It is returned unchanged if it has no such copy.
+    """
     other = other_copy(corpus, entry)
     return joined(*_id_keeper_first(corpus, entry, other)) if other else entry
 
 
 def joined(entry: Entry, other: Entry) -> Entry:
-    """Return the one entry that a bullet and its log entry stand for, with the first one's id."""
+    """Combine a MEMORY.md bullet and its log entry into one entry, with the id of `entry`."""
     return memories_of([entry, replace(other, id=entry.id)])[0]
 
 
 def tied(corpus: Corpus, entry: Entry, other: Entry | None = None) -> Entry:
-    """Give an entry and its other copy the same id, and return the entry as it was typed.
+    """Write the same id to a bullet that was copied to MEMORY.md by hand and to its log entry.
 
-    The caller holds the lock, and has refreshed the index.
+    `entry` is either of the two, and `other` is looked up if it is not given. Return the entry read
+    afresh, with its secrets not redacted. The caller must hold the lock and have refreshed the
+    index.
     """
     entry = as_typed(corpus, entry)
     other = other or other_copy(corpus, entry)

@@ -21,7 +21,7 @@ _ONLY_THE_USER = "That is something only the user can do: at a terminal"
 
 
 def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
-    """Refuse an entry's fields if they look like a guard, but could never fire."""
+    """Raise if an entry's fields define a guard that could never trigger."""
     found = next(idle.reasons(attributes, None if store.personal else store.base), None)
     if found:
         field, reason = found
@@ -30,9 +30,10 @@ def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
 
 
 def refuse_to_unite(entry: Entry, other: Entry) -> None:
-    """Refuse to join two entries if that would change what the guards of either forbid.
+    """Raise if merging two entries would change what the guards of either one forbid.
 
-    An entry has a single `Forbid in` and a single set of exceptions for all its patterns.
+    An entry has only one `Forbid in` scope and one set of `!` exceptions for all its patterns, so
+    after a merge the scope and the exceptions of each would apply to the other's patterns too.
     """
     _refuse_to_unite_watches(entry, other)
     if _limits_differ(entry, other):
@@ -52,7 +53,7 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
 
 
 def _limits_differ(entry: Entry, other: Entry) -> bool:
-    """Whether joining their `Forbid in` would change where the patterns of either hold."""
+    """Return whether merging two entries' `Forbid in` would change where either's guards apply."""
     paths, branches = places.split_branches(entry.forbid_in)
     other_paths, other_branches = places.split_branches(other.forbid_in)
     if _forbids(entry) and (other_branches or _forbids(other)) and {*branches} != {*other_branches}:
@@ -65,9 +66,10 @@ def _limits_differ(entry: Entry, other: Entry) -> bool:
 
 
 def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
-    """Refuse to join two watches unless at most one field differs and neither is weakened.
+    """Raise if two entries' Watch and Require fields cannot be merged safely.
 
-    An entry can hold only one watch.
+    All of these fields of an entry form a single check. So a merge is allowed only if the entries
+    differ in at most one of the fields, and the merged check is weaker than neither original.
     """
     if not (watches(entry) and watches(other)):
         return
@@ -86,7 +88,10 @@ def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
 
 
 def is_limited(entry: Entry) -> bool:
-    """Whether an entry's `Forbid in` limits any pattern. Only branches limit a `Forbid edit`."""
+    """Return whether an entry has any pattern that its `Forbid in` field would apply to.
+
+    Paths and branches apply to forbidden commands and texts. Only branches apply to `Forbid edit`.
+    """
     has_branches = bool(places.split_branches(entry.forbid_in)[1])
     return _is_limited_by_paths(entry) or (has_branches and bool(entry.forbid_edits))
 
@@ -100,16 +105,19 @@ def _forbids(entry: Entry) -> bool:
 
 
 def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:
-    """Name the patterns of `old` that end or narrow when `heirs` replace it, or return ''."""
+    """List the guard patterns of `old` that are dropped or narrowed if `heirs` replace it.
+
+    The result is one line for a message, with secrets redacted, or "" if nothing is lost.
+    """
     named = ", ".join(lost_patterns(old, heirs))
     return shorten(SecretFilter(holder).hide(named), _PATTERNS_WIDTH) if named else ""
 
 
 def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: bool) -> None:
-    """Refuse a change that weakens the guards of `old`, unless the user has asked for it.
+    """Raise if replacing `old` by `heirs` weakens its guards, unless the user asked for it.
 
-    `holder` is the store of `old`. Lifting an inherited guard counts as the user's consent to
-    overriding it.
+    `holder` is the store of `old`. If `old` is inherited from a parent store, and the user has
+    suspended its guards with `budmem allow`, that also counts as consent.
     """
     lost = "" if by_user else loss(holder, old, heirs)
     if lost and not old.is_inherited:
@@ -125,6 +133,9 @@ def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: 
 
 
 def tell_of_loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> None:
-    """Say which guards a change has weakened. Every front end shows this warning."""
+    """Log a warning that names the guards of `old` that were dropped or narrowed, if any.
+
+    `heirs` are the entries that replace `old`. Every front end shows this warning.
+    """
     if lost := loss(holder, old, heirs):
         log.warning("These guards of %s have ended, or are narrower now: %s.", old.id, lost)

@@ -1,4 +1,4 @@
-"""Check and write imported entries, which arrive with an id and a place of their own."""
+"""Check and write imported entries, which already have an id and a file path."""
 
 import heapq
 import logging
@@ -43,35 +43,40 @@ from budmem.writing.intake import held_back, merged
 
 log = logging.getLogger(__name__)
 
-# An id that budmem generated is unique. A typed id such as `12` may belong to several entries.
+# Matches an id that budmem generated, which can be assumed to be unique. An id that was typed by
+# hand, such as `12`, may belong to several unrelated entries.
 _UNIQUE_ID = re.compile(r"[a-z2-7]{8}")
 _PORTABLE_PATH = re.compile(r"(?:[^\x00-\x1f\x7f/\\:*?\"<>|]{1,120}(?:/|$)){2,8}")
-# Windows cannot check out a device's name, git's short name, or a name ending in a dot or space.
+# Matches paths that git cannot check out on Windows: those with a device name such as `con`, with
+# `git~1` (the short name of `.git`), or with a name that ends in a dot or a space.
 _RESERVED = re.compile(
     r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/"
 )
 _MAX_PATH = 180  # leaves room for a clone's own path within the 260 characters that Windows allows
-# At ten lines or so each, this keeps a log that an import fills well below the limit for a file.
+# An import starts a further log file after this many entries. At about ten lines an entry, that
+# keeps each log well below the size limit for a file.
 _ENTRIES_PER_LOG = 10_000
 
 
 @dataclass
 class _Import(intake.Arrival):
-    """An imported entry on its way in, with its place in the store that it comes from."""
+    """An entry that is being imported, with the paths that it had in its original store."""
 
     path: str | None = None
     log_path: str | None = None
-    log_wording: Mapping[str, str] = field(default_factory=dict)  # if it differs from the bullet's
-    table_head: str = ""  # for a row of a table
-    logged: Entry | None = None  # a bullet's log entry, if that is to be written
+    # The title and text of a promoted entry in its daily log, if they differ from MEMORY.md's.
+    log_wording: Mapping[str, str] = field(default_factory=dict)
+    table_head: str = ""  # the header of the markdown table, if the entry is a row of a table
+    logged: Entry | None = None  # the daily log's copy of a promoted entry, if that must be written
 
 
 @reconciled
 def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> list[AddResult]:
-    """Write imported drafts in one step, with their ids and places. No model runs.
+    """Write imported drafts in one step, keeping their ids and paths. Return a result for each.
 
-    The drafts are not compared with each other. Only the user's commands import, and they answer
-    for each draft that replaces an entry.
+    The embedding model is not used, and the drafts are not compared with each other. Only a command
+    that the user runs can import, so every draft counts as `by_user`, and may weaken the guards of
+    an entry that it replaces.
     """
     secrets = SecretFilter(corpus.store)
     rows = [_Import(replace(draft, by_user=True)) for draft in drafts]
@@ -84,7 +89,8 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
         intake.create_store(corpus)
     suffix, before = team_logs.name_suffix(corpus.store), intake.generations(corpus)
     for row in passed:
-        # An export spells out every field, so an empty field was not chosen.
+        # An export lists every field, even those that nobody set. So only the fields that differ
+        # from their defaults count as chosen.
         intake.make_entry(corpus, row, succession.set_fields(row.fields), suffix, by_meaning=False)
     _check(corpus, passed)
     writing = [] if dry_run else [row for row in passed if row.writes or row.logged]
@@ -98,8 +104,12 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
 
 
 def _check(corpus: Corpus, rows: Sequence[_Import]) -> None:
-    """Fill in each row's result, and its log entry if that is to be written."""
-    register = _Register(corpus.unscreened)  # a known entry may be written again
+    """Decide what happens to each imported row, and set its `result`. Nothing is written.
+
+    Also set `row.logged` if a promoted entry's copy in the daily log needs to be written.
+    """
+    # Read the stored entries without redacting secrets, since an entry may be written back.
+    register = _Register(corpus.unscreened)
     has_entries = queries.has_own(corpus.index)
     for row in rows:
         row.logged = None
@@ -119,7 +129,10 @@ def _check(corpus: Corpus, rows: Sequence[_Import]) -> None:
 
 
 def _judge(corpus: Corpus, row: _Import, entry: Entry, *, has_entries: bool) -> AddResult:
-    """Decide whether a row that the store does not know is added, merged or held back."""
+    """Decide whether an imported entry that is new to the store is added, merged or held back.
+
+    It is held back, and not written, if it duplicates, resembles or contradicts a stored entry.
+    """
     if row.merge:
         return merged(corpus, row.merge, entry)
     above = [each for each in corpus.others if each.store.place]
@@ -129,7 +142,8 @@ def _judge(corpus: Corpus, row: _Import, entry: Entry, *, has_entries: bool) -> 
     matches = [
         Match(old, "conflict", 1.0) for old in replaced if not (old.superseded or old.is_rule)
     ]
-    # A retired or superseded entry contradicts nothing, and must not be merged into a current one.
+    # Look for similar entries only if the imported entry is current. A retired or superseded entry
+    # cannot conflict with anything, and must not be merged into a current entry.
     if not matches and entry.state == "current":
         matches = [*row.draft.matches] or _closest(corpus, entry)
         if not matches:
@@ -143,27 +157,33 @@ def _judge(corpus: Corpus, row: _Import, entry: Entry, *, has_entries: bool) -> 
 
 
 def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
-    """Return at most one entry to ask about, found by words: the model is too slow for imports."""
+    """Return the stored entry most similar to `entry`, as a list of one, or [] if none is close.
+
+    Only words are compared, because the embedding model is too slow for imports.
+    """
     found = nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False)
     return close(found)[:1]
 
 
 def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> AddResult:
-    """Give a stored entry the cues and guards that only the imported version has.
+    """Decide what to do with an imported `entry` that is already stored as `known`.
 
-    Nothing is given if the wording or the state differs, since the guards may no longer be meant.
-    The result's match is the entry as it was before.
+    If the import has cues, guards or repeats that `known` lacks, the result merges them in.
+    Otherwise it is a duplicate. Nothing is merged if the text or the state differs, since the
+    guards may no longer be wanted. In both cases `matches` holds `known` as it was before.
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     if not any(getattr(entry, name) for name in GATHERED_LISTS):
         return unchanged
-    shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
+    # An export has its secrets redacted, so compare the import with a redacted version too.
+    shown = SecretFilter(corpus.store).hide_in(known)
     lacking = [
         name
         for name in GATHERED_LISTS
         if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
     ]
-    gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # the log brings the fields
+    # If the missing log entry is about to be written, it has these fields, so no merge is needed.
+    gets_its_log = entry.log_path and _lacks_its_log(known, entry)
     if not lacking or not known.line or gets_its_log:
         return unchanged
     is_same = fingerprint(shown.text) == fingerprint(entry.text)
@@ -182,7 +202,10 @@ def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> Ad
 
 
 def _lacks_its_log(known: Entry, entry: Entry) -> bool:
-    """Whether `entry` is stored without its log entry, as after an interrupted import."""
+    """Return whether `known` is `entry`, stored without its copy in the daily log.
+
+    An interrupted import leaves a promoted entry in that state.
+    """
     same = (known.id, known.path, known.text) == (entry.id, entry.path, entry.text)
     return same and bool(known.line) and not known.log_path
 
@@ -192,7 +215,8 @@ def _write(store: Store, rows: Sequence[_Import]) -> None:
     found = [(row, row.result.entry) for row in rows if row.result.entry]
     added = [entry for row, entry in found if row.result.status == "added"]
     heads = {entry.id: row.table_head for row, entry in found}
-    # MEMORY.md first: a crash here leaves bullets without their logs, which the next import adds.
+    # Write MEMORY.md first. A crash after that leaves bullets without their log entries, and the
+    # next import adds the missing log entries.
     failed = _write_file(store, store.curated, [e for e in added if is_curated(e.path)], heads)
     plain = [entry for entry in added if not is_curated(entry.path)]
     promoted = [row.logged for row in rows if row.logged and row.logged.id not in failed]
@@ -204,7 +228,11 @@ def _write(store: Store, rows: Sequence[_Import]) -> None:
 
 
 def _by_log(plain: Sequence[Entry], promoted: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """Group entries by log. Plain entries keep their order, and promoted ones fit in by time."""
+    """Group entries by the path of their log file.
+
+    Within a log, the `plain` entries keep their order, and the `promoted` entries are interleaved
+    by time of day.
+    """
     logs: defaultdict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
     for entry in plain:
         logs[entry.path][0].append(entry)
@@ -228,7 +256,8 @@ def _write_file(
         writer.extend(store, path, entries, place)
     except StoreError:
         try:
-            # In a file that is one entry as a whole, only a log entry stands apart.
+            # If the whole file is parsed as a single entry, a new bullet would become part of that
+            # entry. So retry in the log format, which gives each entry a heading of its own.
             writer.extend(store, path, entries, partial(place, bullets=False))
         except StoreError as error:
             return dict.fromkeys((entry.id for entry in entries), error)
@@ -236,7 +265,11 @@ def _write_file(
 
 
 def _accept(store: Store, secrets: SecretFilter, row: _Import) -> None:
-    """Check and filter imported fields, allowing for what a person may have typed in a file."""
+    """Validate an imported row's fields, redact their secrets, and store them on `row`.
+
+    This is more lenient than `add`, since the fields may have been typed into a file by hand. For
+    example, a title or a cue that is too long is truncated and not refused.
+    """
     rest: dict[str, Any] = {"text": row.draft.text or "", **row.draft.fields}
     row.path, row.log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
     logged = rest.pop("log", None) or {}
@@ -272,7 +305,7 @@ def _accept(store: Store, secrets: SecretFilter, row: _Import) -> None:
 
 
 def _path(secrets: SecretFilter, path: object) -> str | None:
-    """Return `path` if a store can hold a file there on every system, or else None."""
+    """Return `path` if it is a safe name for a store's file on every platform, or else None."""
     if not isinstance(path, str):
         return None
     is_safe = is_curated(path) or (
@@ -288,7 +321,10 @@ def _path(secrets: SecretFilter, path: object) -> str | None:
 
 
 def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
-    """Cut cues that were typed past the limits to the part that is ever matched."""
+    """Truncate cues to the limits on their number and length, with a warning.
+
+    Search ignores whatever is beyond those limits anyway.
+    """
     if len(cues) <= MAX_CUES and all(len(cue) <= MAX_CUE for cue in cues):
         return cues
     kept = [shorten(secrets.clean(cue, place="a cue"), MAX_CUE) for cue in cues[:MAX_CUES]]
@@ -320,13 +356,20 @@ def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tupl
 
 
 def _most_current(entries: Sequence[Entry]) -> Entry | None:
-    """Pick the entry that is not a rule, preferring current to retired to superseded."""
+    """Return a current entry if there is one, or else a retired one, or else a superseded one.
+
+    Rules from rule files are ignored. Return None if nothing is left.
+    """
     own = (entry for entry in entries if not entry.is_rule)
     return min(own, key=lambda entry: (entry.superseded, bool(entry.stale)), default=None)
 
 
 class _Register:
-    """The ids and texts that a store holds or has forgotten, and the ids given out since."""
+    """Assigns ids and files to the entries of one import.
+
+    It knows the ids and texts that the store holds, those that the user has deleted with `forget`,
+    and the ids already assigned during this import.
+    """
 
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
@@ -339,8 +382,14 @@ class _Register:
             self._spelled(path)
 
     def identify(self, entry: Entry) -> tuple[Entry, Entry | None]:
-        """Return the entry with an id that it can keep, and the known entry that it repeats."""
-        if entry.is_annotation:  # an annotation shares its id and words with its rule
+        """Return the imported entry, and the stored or already imported entry that it duplicates.
+
+        The second item is None if there is no duplicate. If the entry's id belongs to an unrelated
+        entry, the first item has a new id.
+        """
+        # An annotation, which stores the cues and guards of a rule in a rule file, has the same id
+        # and text as that rule. So compare it only with the store's own files, and only by id.
+        if entry.is_annotation:
             return entry, next(iter(self._corpus.index.places(entry.id)), None)
         key = fingerprint(entry.text)
         while holder := self._claimed.get(entry.id) or self._stored_with_id(entry.id):
@@ -351,7 +400,8 @@ class _Register:
             return entry, same
         if self.is_forgotten(entry):
             return entry, None
-        if queries.with_id(self._corpus.index, entry.id):  # a rule in a rule file
+        # Only a rule in a rule file can still have this id. If so, derive another id and retry.
+        if queries.with_id(self._corpus.index, entry.id):
             return self.identify(replace(entry, id=derived_id(entry.id, key)))
         self._claimed[entry.id] = entry
         return entry, None
@@ -362,10 +412,11 @@ class _Register:
         )
 
     def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
-        """Whether an entry rewords the stored `holder` of its id, and is not another entry."""
+        """Return whether `entry` is a reworded version of `holder`, which has the same id."""
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
             return False
-        # If the source repeats an id, an earlier import stored the second text under a derived id.
+        # If the source uses one id for two entries, an earlier import stored the second under a
+        # derived id. If that id exists, `entry` is that second entry, and not a rewording.
         return not self._stored_with_id(derived_id(entry.id, fingerprint(entry.text)))
 
     def _stored_with_id(self, entry_id: str) -> Entry | None:
@@ -374,7 +425,8 @@ class _Register:
     def settle(self, entry: Entry, place: _Import) -> tuple[Entry, Entry | None]:
         """Choose the file for an imported entry.
 
-        Return the entry with that path, and its log entry if it goes to both MEMORY.md and a log.
+        Return the entry with its path set, and its copy for the daily log if it goes to both
+        MEMORY.md and a log. Otherwise the second item is None.
         """
         if not (is_curated(place.path) if place.path else entry.promoted):
             return replace(entry, path=self._log(entry, place.path)), None
@@ -393,7 +445,7 @@ class _Register:
         return replace(bullet, log_path=logged.path), logged
 
     def _log(self, entry: Entry, given: str | None) -> str:
-        """Return the log for an entry: the `given` path if it fits, or else its day's log."""
+        """Return the log to write an entry to: `given` if it is usable, or else its day's log."""
         if given and not is_curated(given) and (entry.date or not log_date(given)):
             return given if given in self._paths else self._spelled(given)
         self._per_log[entry.path] += 1
@@ -401,7 +453,10 @@ class _Register:
         return f"{entry.path[:-3]}~{part + 1}.md" if part else entry.path
 
     def _spelled(self, path: str) -> str:
-        """Return a path as it was first spelled, since macOS and Windows ignore case."""
+        """Return a path with the capitalisation and Unicode form in which it was first seen.
+
+        macOS and Windows ignore case, so two paths that differ only in case would collide there.
+        """
         folder, _, name = path.rpartition("/")
         key = unicodedata.normalize("NFC", path).casefold()
         if key not in self._spellings:

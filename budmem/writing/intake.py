@@ -1,8 +1,8 @@
-"""The one way into a store: filter a text, check it against what is there, and write it.
+"""Add new texts to a store: filter each, compare it with the stored entries, and write it.
 
-`admit_all` adds new learnings. `imports.admit` is made of the same steps, with its own comparison.
-Input, answers and vectors are gathered first, so that the lock is never held while a person or the
-model is waited for. Under the lock the check is made again, if anybody has written meanwhile.
+`admit_all` adds new entries. `imports.admit` uses the same steps, with its own comparison. Input,
+answers and embeddings are gathered first, so that the lock is never held while waiting for a person
+or the model. If anybody has written in the meantime, the comparison is repeated under the lock.
 """
 
 import logging
@@ -32,11 +32,11 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Arrival:
-    """A draft on its way into a store. Each step fills in more of it."""
+    """The working state of one draft while it is being added. Each step fills in more fields."""
 
     draft: Draft
-    strict: bool = False  # a refusal is raised, and so stops the whole batch
-    fields: dict[str, Any] = field(default_factory=dict)  # the draft's, checked and filtered
+    strict: bool = False  # raise a validation error, which stops the whole batch
+    fields: dict[str, Any] = field(default_factory=dict)  # validated, with secrets redacted
     entry: Entry = BLANK
     merge: Entry | None = None
     replaces: Entry | None = None
@@ -44,18 +44,18 @@ class Arrival:
 
     @property
     def is_decided(self) -> bool:
-        """Whether the caller has decided about similar entries."""
+        """Whether the caller chose `force` or `supersedes`, so similar entries do not block it."""
         return self.draft.force or self.replaces is not None
 
     @property
     def writes(self) -> bool:
-        """Whether the arrival writes its text, restores an entry or replaces one."""
+        """Whether this draft causes a write: it adds, merges, restores or replaces an entry."""
         has_text = self.result.status in ("added", "merged")
         return bool(self.result.entry and (has_text or self.result.restored or self.replaces))
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
-        """Make a failure in this block the draft's result."""
+        """Catch a `BudmemError` and record it as this draft's result. With `strict`, re-raise."""
         try:
             yield
         except BudmemError as error:
@@ -102,7 +102,9 @@ def admit_all(
     writing = [] if dry_run else [each for each in passed if each.writes]
     if writing:
         with written(corpus, "add", writing):
-            if generations(corpus) != before:  # no model runs under the lock
+            # Somebody wrote to a store since the comparison, so compare again. Use words only,
+            # because the embedding model must not run while the lock is held.
+            if generations(corpus) != before:
                 for arrival in writing:
                     if arrival.result.status == "added":
                         _compare(corpus, arrival, [], by_meaning=False)
@@ -122,7 +124,10 @@ def _append(corpus: Corpus, arrivals: Iterable[Arrival]) -> None:
 
 
 def _with_lines(results: Sequence[AddResult]) -> list[AddResult]:
-    """Give the nearest entries that came in the same batch the lines that they have by now."""
+    """Update each result's `nearest` matches that were added in this same batch.
+
+    They were matched before they were written, so they did not have their line numbers yet.
+    """
     added = {each.entry.id: each.entry for each in results if each.entry and each.status == "added"}
 
     def placed(match: Match) -> Match:
@@ -132,13 +137,13 @@ def _with_lines(results: Sequence[AddResult]) -> list[AddResult]:
 
 
 def generations(corpus: Corpus) -> list[int]:
-    """Return a value that changes when anybody writes to a store that is read with this one."""
+    """Return each index's write counter, to detect a concurrent write to any store in use."""
     return [each.index.generation for each in corpus.stores]
 
 
 def create_store(corpus: Corpus) -> None:
     if not corpus.store.exists:
-        if writer.create_store(corpus.store):  # unless another process just has
+        if writer.create_store(corpus.store):  # false if another process created it first
             log.info("Created a memory store in %s.", corpus.store.root)
             with undo_log.unrecorded():
                 driver_setup.set_up(corpus.store)
@@ -146,7 +151,10 @@ def create_store(corpus: Corpus) -> None:
 
 
 def read_decision(corpus: Corpus, arrival: Arrival) -> None:
-    """Find the entry that a draft is to be merged into or to replace, and refuse a wrong one."""
+    """Look up the entry named by a draft's `merge` or `supersedes`, and set it on `arrival`.
+
+    Raise if the options contradict each other, or if that entry cannot be changed from this store.
+    """
     draft = arrival.draft
     if sum((draft.force, draft.merge is not None, draft.supersedes is not None)) > 1:
         raise InvalidInputError("Choose one of force, merge and supersedes.")
@@ -167,7 +175,10 @@ def read_decision(corpus: Corpus, arrival: Arrival) -> None:
 
 
 def _whole(corpus: Corpus, entry_id: str) -> Entry:
-    """Return an entry, joined with its other copy if it was promoted by hand."""
+    """Look up an entry by its id.
+
+    If somebody copied it to MEMORY.md by hand, return the bullet and the log entry combined.
+    """
     entry = lookup.get(corpus, entry_id)
     return editing.as_one(corpus.holder_of(entry), entry)
 
@@ -175,15 +186,18 @@ def _whole(corpus: Corpus, entry_id: str) -> Entry:
 def make_entry(
     corpus: Corpus, arrival: Arrival, chosen: dict[str, Any], suffix: str, *, by_meaning: bool
 ) -> None:
-    """Make an arrival's entry, for the day's log whose name ends in `suffix`.
+    """Build the entry for a draft, and set it as `arrival.entry`. Nothing is written.
 
-    A field that is not among the `chosen` comes from the replaced entry, or else is derived.
+    Its path is the log for its date, with `suffix` at the end of the name. `chosen` has the fields
+    that the caller set. Other fields are inherited from the entry that it replaces, if any, or else
+    derived from the text.
     """
     now, text, old = datetime.now(), arrival.fields["text"], arrival.replaces
     values = {"id": new_id(), "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}", **arrival.fields}
     values["title"] = values.get("title") or labels.derive_title(text)
     path = f"{LOGS}/{values['date'] or 'undated'}{suffix}.md"
-    # An imported row that names the old entry under Supersedes is its successor already.
+    # Inherit fields from the replaced entry, unless this is an imported entry that already lists it
+    # under Supersedes: that entry got its fields when it was first written.
     if old and old.id not in values.get("supersedes", ()):
         keep_guards = arrival.draft.keep_guards
         values |= succession.inheritance(corpus, old, path, chosen, keep_guards=keep_guards)
@@ -206,12 +220,16 @@ def make_entry(
 def _compare(
     corpus: Corpus, arrival: Arrival, pending: Sequence[Entry], *, by_meaning: bool
 ) -> None:
-    """Set an arrival's result, from the stored entries and the `pending` ones of its batch."""
+    """Look for duplicate, similar and conflicting entries, and set `arrival.result` from them.
+
+    `pending` has the entries of the same batch that are not written yet. They are compared too.
+    """
     entry = arrival.entry
     if arrival.merge:
         arrival.result = merged(corpus, arrival.merge, entry)
         return
-    # A caller who has decided has already seen the nearest entries, so skip the model.
+    # A caller who chose `force` or `supersedes` has already seen the nearest entries, so skip the
+    # embedding model.
     found = _nearest(corpus, arrival, pending, by_meaning=by_meaning and not arrival.is_decided)
     matches = close(found)
     if arrival.is_decided:  # whatever the decision, the same text is not stored twice
@@ -228,11 +246,15 @@ def _compare(
 def _nearest(
     corpus: Corpus, arrival: Arrival, pending: Sequence[Entry], *, by_meaning: bool
 ) -> list[Match]:
-    """Return the entries nearest to a new one in all stores that are read together, best first."""
+    """Return the entries most similar to a new entry, best first, from every store in use.
+
+    If there is a duplicate, only that is returned.
+    """
     found = nearest(corpus, arrival.entry.text, pending=pending, by_meaning=by_meaning)
     for other in corpus.others:
         theirs = nearest(other, arrival.entry.text, by_meaning=by_meaning, instructions=False)
-        # A retired entry of another store is not ours to bring back, and holds nothing up.
+        # Ignore other stores' entries that are not current: adding a text here must not restore
+        # them, and they should not block it.
         found += [match for match in theirs if match.entry.state == "current"]
     if copies := [match for match in found if match.relation == "duplicate"]:
         return [min(copies, key=lambda copy: copy.entry.state != "current")]
@@ -246,18 +268,21 @@ def _nearest(
 
 
 def merged(corpus: Corpus, entry: Entry, addition: Entry) -> AddResult:
-    """Return what a merge would give. Nothing is written."""
+    """Return the result of merging `addition` into `entry`, without writing anything."""
     changes = editing.united(lookup.owner(corpus, entry), entry, addition)
     return AddResult("merged", replace(entry, **changes), restored=_revives(addition, entry))
 
 
 def _revives(said: Entry, stored: Entry) -> bool:
-    """Whether repeating a stored entry, or merging into it, makes that entry current again."""
+    """Return whether adding `said` restores `stored`, which it duplicates or is merged into."""
     return said.state == "current" and stored.state == "retired"
 
 
 def held_back(matches: Sequence[Match]) -> AddResult:
-    """Return the result for a text that is not added, because of its closest match."""
+    """Return the result for a text that is not added because it matches stored entries.
+
+    The status is the relation of the first match: duplicate, similar or conflict.
+    """
     status = matches[0].relation
     assert status != "near"
     same = matches[0].entry if status == "duplicate" else None
@@ -266,14 +291,16 @@ def held_back(matches: Sequence[Match]) -> AddResult:
 
 def _check_moves(corpus: Corpus, arrival: Arrival) -> None:
     with arrival.refusing():
-        if check_moves(corpus, arrival):  # the successor's guards are known only now
+        # A replacing entry may have inherited guards, so only now can it be checked for guards that
+        # could never trigger.
+        if check_moves(corpus, arrival):
             guarding.refuse_idle(corpus.store, vars(arrival.entry))
 
 
 def check_moves(corpus: Corpus, arrival: Arrival) -> bool:
-    """Refuse a merge or a replacement that the stored entry does not allow now.
+    """Raise if the entry that a draft merges into or replaces does not allow that at present.
 
-    Return whether an entry is to be replaced.
+    Return True if the draft is going to replace an entry.
     """
     if arrival.merge:
         arrival.merge = lookup.get(corpus, arrival.merge.id)
@@ -281,22 +308,25 @@ def check_moves(corpus: Corpus, arrival: Arrival) -> bool:
     stored = arrival.result.entry or arrival.entry
     if not arrival.replaces or stored.id == arrival.replaces.id:
         return False
-    # A pattern with a hidden secret is not the same pattern.
+    # Read the old entry without redaction, since a guard pattern with a redacted secret would not
+    # compare equal to the real pattern.
     old = _whole(corpus.unscreened, arrival.replaces.id)
     successor = replace(arrival.entry, id=stored.id, path=stored.path, log_path=stored.log_path)
     life_cycle.check_supersede(corpus, old, successor, by_user=arrival.draft.by_user)
     arrival.replaces = _whole(corpus, old.id)
     if not old.is_inherited:
-        writer.load(corpus.store, old.path)  # says why, if the file cannot be written
+        # Raises, with the reason, if the file cannot be written.
+        writer.load(corpus.store, old.path)
     return True
 
 
 @contextmanager
 def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[None]:
-    """Hold the lock while the block writes and indexes the new entries. Then make their moves.
+    """Hold the store's lock while the `with` block writes and indexes the new entries.
 
-    A replaced entry is marked last, so that a crash never leaves both it and its successor out of
-    force. `kind` names the step in the journal.
+    Afterwards, still under the lock, do the merges, restores and replacements that the drafts ask
+    for. A replaced entry is marked as superseded last, so that after a crash either it or its
+    successor is current. `kind` is the operation's name in the journal.
     """
     with journal.timed(corpus.store, kind) as details, corpus.store.locked():
         corpus.refresh()
@@ -313,7 +343,10 @@ def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[
 
 
 def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
-    """Make the move that an arrival asks for. `stored` is the entry that is to hold its text."""
+    """Do the merge, restore or replacement that a draft asks for, and return the updated entry.
+
+    `stored` is the entry that holds the draft's text, or that the text is to be merged into.
+    """
     status, old, by_user = arrival.result.status, arrival.replaces, arrival.draft.by_user
     if status == "merged":
         return life_cycle.merge(corpus, stored, arrival.entry, by_user=by_user)
@@ -323,7 +356,8 @@ def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
         (stored,) = life_cycle.restore(corpus, [stored], by_user=by_user)
     if old is None or stored.id == old.id:
         return stored
-    # If the text was already stored, that entry needs the guards meant for the new entry.
+    # If the text was a duplicate, the existing entry becomes the successor in place of a new one.
+    # So if the new entry would have kept the guards of `old`, copy them to the existing entry.
     keep_guards = is_guarding(old) and not lost_patterns(old, [arrival.entry])
     given = arrival.fields if status == "duplicate" else None
     return life_cycle.supersede(

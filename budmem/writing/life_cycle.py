@@ -44,20 +44,31 @@ _CURRENT: Mapping[str, Any] = {"stale": None, "superseded": False}
 
 
 def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
-    """Refuse new cues or guards for an entry that is not current, since agents never get it."""
+    """Raise if `changes` sets new cues or guards on an entry that is not current.
+
+    Agents are never sent such an entry, so they would have no effect.
+    """
     given = [name for name in LONG_LISTS if changes.get(name)]
     if entry.state != "current" and any(changes[name] != getattr(entry, name) for name in given):
         raise not_current(corpus, entry)
 
 
 def check_revivable(corpus: Corpus, entry: Entry) -> None:
-    """Refuse to reword, merge into or promote a superseded entry or an annotation."""
+    """Raise if an entry cannot be reworded, merged into or promoted.
+
+    That is the case if it is superseded, or is an annotation, which only stores the cues and guards
+    of a rule in a rule file.
+    """
     if entry.state == "superseded" or entry.is_annotation:
         raise not_current(corpus, entry)
 
 
 def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
-    """Refuse to join two stored entries if that would change who gets the text of `other`."""
+    """Raise if merging `other` into `entry` would change who can see the text of `other`.
+
+    That happens if a current text goes into a superseded entry, if a text that is not current goes
+    into a current entry, or if git ignores only some of the files involved.
+    """
     if other.state == "current":
         check_revivable(corpus, entry)
     elif entry.state == "current":
@@ -72,9 +83,11 @@ def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
 
 
 def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) -> bool:
-    """Refuse a second successor, or a successor that ends guards without the user's consent.
+    """Raise if `new` may not replace `old`. `new` need not be stored yet.
 
-    `new` need not be stored yet. Return whether its guards can stand in for those of `old`.
+    It may not if `old` already has a different successor, or if guards would be lost without the
+    user's consent. Return whether guards on `new` would apply to everybody that the guards of `old`
+    apply to, and so count as replacing them.
     """
     successor = succession.current_successor(corpus, old) if old.superseded else None
     if successor and fingerprint(successor.text) != fingerprint(new.text):
@@ -89,7 +102,10 @@ def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) ->
 
 
 def _is_heir(corpus: Corpus, old: Entry, new: Entry) -> bool:
-    """Whether guards on `new` would hold for everybody for whom the guards of `old` hold."""
+    """Return whether guards on `new` would apply to everybody that the guards of `old` apply to.
+
+    They would not if only `new` is suspended by `budmem allow`, or only `new` is ignored by git.
+    """
     if not is_guarding(old):
         return True
     lifted = guard_state.lifts(corpus.store, corpus.store.base)
@@ -99,7 +115,7 @@ def _is_heir(corpus: Corpus, old: Entry, new: Entry) -> bool:
 
 
 def not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
-    """Return the error for an entry that is not current, which says how to make it so."""
+    """Build the error for an entry that is not current, with the command that would fix that."""
     if entry.state == "detached":
         return InvalidInputError(
             f"{entry.id} holds the cues and guards of a rule that is gone or reversed."
@@ -115,7 +131,7 @@ def not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
 
 
 def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
-    """Retire entries for the user. An entry that is already retired keeps its day."""
+    """Retire entries at the user's request. An entry that is already retired keeps its date."""
     today = date.today().isoformat()
     lookup.by_owner(corpus, entries)  # raises for a rule of a rule file
     with editing.locked(corpus, entries) as entries:
@@ -125,7 +141,10 @@ def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def restore(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
-    """Make entries current. An entry that had replaced one of them stays current too."""
+    """Make retired or superseded entries current again, and return them.
+
+    If another entry had replaced a restored entry, it stays current too.
+    """
     lookup.by_owner(corpus, entries)  # raises for a rule of a rule file
     with editing.locked(corpus, entries) as entries:
         ended, overrides = {}, []
@@ -154,7 +173,7 @@ def restore(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) 
 
 
 def _release_successors(corpus: Corpus, restored: Sequence[Entry]) -> None:
-    """Take restored entries out of the Supersedes of the entries that had replaced them."""
+    """Remove the restored entries' ids from the Supersedes field of their replacements."""
     ids = {entry.id for entry in restored}
     successors = [new for old in restored for new in succession.successors(corpus, old)]
     with editing.locked(corpus, successors, tie=False) as successors:
@@ -173,10 +192,14 @@ def _release_successors(corpus: Corpus, restored: Sequence[Entry]) -> None:
 
 
 def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
-    """Return the inherited entries that a package's entry overrides through Supersedes."""
+    """Return the entries of parent stores that a package's `entry` lists under Supersedes.
+
+    `holder` is the package's store. A retired entry overrides nothing, so it gives an empty list.
+    """
     above = [each for each in corpus.stores if holder.lies_within(each.store)]
     named = [] if entry.stale else entry.supersedes
-    # Read the inherited entries as written, which is without the override.
+    # `overrides=False` returns each entry in the state that its own file gives it, and not as
+    # superseded by this package.
     return [
         rule
         for each in above
@@ -197,7 +220,7 @@ def merge(corpus: Corpus, entry: Entry, addition: Entry, *, by_user: bool = Fals
 def promote(
     corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None
 ) -> list[Entry]:
-    """Put entries of one store in its MEMORY.md, under `section` or where each belongs."""
+    """Add entries of one store to its MEMORY.md, under `section` or each one's default section."""
     owner = lookup.owner(corpus, entries[0])
     with editing.locked(corpus, entries) as entries:
         if private := leaking(owner, entries):
@@ -210,7 +233,10 @@ def promote(
 
 
 def made_current(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
-    """Restore those of some locked entries that are retired, and return them all."""
+    """Restore any of `entries` that are retired, and return all of `entries`, read afresh.
+
+    Raise if any is superseded or is an annotation. The caller must hold the lock.
+    """
     for entry in entries:
         check_revivable(corpus, entry)
     if retired := [entry for entry in entries if entry.state != "current"]:
@@ -245,7 +271,9 @@ def supersede(
             _end(corpus, {old: {"superseded": True}}, by_user=by_user)
             return new
         new = editing.tied(corpus, new)
-        if new.id == old.id:  # they were the two copies of one promoted entry
+        # `old` and `new` were the MEMORY.md bullet and the log entry of the same promoted entry, so
+        # there is nothing to replace.
+        if new.id == old.id:
             return lookup.get(corpus, new.id)
         taken = succession.changes_for(corpus, old, new, given or {}, keep_guards=keep_guards)
         is_heir = check_supersede(corpus, old, replace(new, **taken), by_user=by_user)
@@ -282,13 +310,13 @@ def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
 
 
 def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None) -> None:
-    """Delete entries for the user, and keep imports from bringing them back.
+    """Delete entries at the user's request, and record them so that no import adds them again.
 
-    The caller holds the lock. `heir` is the entry that they were merged into.
+    The caller must hold the lock. `heir` is the entry that they were merged into, if any.
     """
     entries = [*entries, *filter(None, (editing.other_copy(owner, entry) for entry in entries))]
     by_path = removals(owner, entries)
-    # The marks are of the texts as they were typed.
+    # Record each id and a hash of each text as the file has it, without secrets redacted.
     places = [place for entry in entries for place in owner.unscreened.index.places(entry.id)]
     marks = [mark for place in places for mark in (place.id, fingerprint(place.text))]
     hashlist.add(owner.store, hashlist.FORGOTTEN, marks)
@@ -301,7 +329,10 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
 def removals(
     owner: Corpus, entries: Sequence[Entry]
 ) -> dict[str, dict[str, Callable[[Entry], None]]]:
-    """Return the changes that delete entries, by file. Raise now if any file would refuse."""
+    """Return the changes that would delete `entries`, grouped by file. Nothing is written.
+
+    Each change is tried in memory, so this raises early if any file cannot be changed.
+    """
     by_path = defaultdict[str, dict[str, Callable[[Entry], None]]](dict)
     for entry in entries:
         for place in owner.index.places(entry.id):
@@ -318,7 +349,11 @@ def _end(
     by_user: bool,
     heirs: Sequence[Entry] = (),
 ) -> list[Entry]:
-    """Mark entries as retired or superseded, and point out copies that stay in force."""
+    """Mark entries as retired or superseded, and return the changed entries.
+
+    `marks` has the fields to set on each entry. Log a notice for any other entry that has the same
+    text and is still current.
+    """
     ended = editing.change_all(corpus, marks, by_user=by_user, heirs=heirs)
     for entry in marks:
         for copy in queries.with_text(corpus.holder_of(entry).index, entry.text):
@@ -333,7 +368,10 @@ def _end(
 
 
 def leaking(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
-    """Return the entries whose logs git ignores, if git would commit their bullets."""
+    """Return the entries whose private text would be committed if they went into MEMORY.md.
+
+    Those are the entries in logs that git ignores. If git ignores MEMORY.md too, there are none.
+    """
     logs, curated = {entry.path for entry in entries}, corpus.store.curated
     private = private_paths(corpus.store, [*logs, curated]) if logs - {curated} else set()
     return [] if curated in private else [entry for entry in entries if entry.path in private]
@@ -342,7 +380,10 @@ def leaking(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 def write_bullets(
     corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None
 ) -> None:
-    """Put a store's entries under `section`, or where each belongs. The caller holds the lock."""
+    """Write entries as bullets in MEMORY.md, and flag their log entries as promoted.
+
+    They go under `section`, or each under its default section. The caller must hold the lock.
+    """
     store = corpus.store
     flags = defaultdict[str, dict[str, Callable[[Entry], Entry]]](dict)
     for entry in entries:
@@ -351,26 +392,32 @@ def write_bullets(
                 flags[place.path][entry.id] = partial(replace, promoted=True)
     for path in flags:
         writer.load(store, path)
-    # MEMORY.md first: a crash here leaves an unflagged copy, which the next promote finishes.
+    # Write MEMORY.md before the logs. A crash in between leaves a bullet whose log entry is not
+    # flagged as promoted, and promoting it again completes the job.
     _add_bullets(corpus, [entry for entry in entries if not is_curated(entry.path)], section)
     if section:
         moved = [each for each in entries if is_curated(each.path) and not _is_under(each, section)]
         if moved:
-            editing.change_all(corpus, {entry: {} for entry in moved})  # writes the ids to move by
+            # An empty change writes each bullet's id into the file, where `move_bullets` needs it.
+            editing.change_all(corpus, {entry: {} for entry in moved})
             writer.move_bullets(store, {entry.id for entry in moved}, section)
     for path, changes in flags.items():
         writer.revise(store, path, changes)
 
 
 def _add_bullets(corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None) -> None:
-    """Add bullets to MEMORY.md. A bullet that was copied there by hand only gets its entry's id."""
+    """Add a bullet to MEMORY.md for each entry.
+
+    If somebody has already copied an entry's text there by hand, give that bullet the entry's id
+    and add no second bullet.
+    """
     store, curated = corpus.store, corpus.store.curated
     copied: dict[str, Callable[[Entry], Entry]] = {}
     new = defaultdict(list)
     for entry in entries:
         for copy in queries.with_text(corpus.index, entry.text):
-            is_loose = (copy.path, copy.state, copy.log_path) == (curated, "current", None)
-            if is_loose and copy.id not in copied:
+            is_hand_copy = (copy.path, copy.state, copy.log_path) == (curated, "current", None)
+            if is_hand_copy and copy.id not in copied:
                 copied[copy.id] = partial(replace, id=entry.id)
                 break
         else:
@@ -381,6 +428,6 @@ def _add_bullets(corpus: Corpus, entries: Sequence[Entry], section: tuple[str, .
 
 
 def _is_under(entry: Entry, section: tuple[str, ...]) -> bool:
-    """Whether a bullet of MEMORY.md already stands under these headings."""
+    """Return whether a bullet in MEMORY.md is already under the headings in `section`."""
     names = (entry.section or "").split(SECTION_SEPARATOR)[-len(section) :]
     return list(map(sections.key, names)) == list(map(sections.key, section))

@@ -11,7 +11,8 @@ from budmem.store import relatives
 
 _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
-# A shorter prefix could be meant as a word, such as "ci" or "db", that happens to start an id.
+# The shortest id prefix that `pick` accepts. A shorter one could be meant as a search word, such as
+# "ci" or "db", that happens to be the start of an id.
 SHORTEST_PREFIX = 4
 _REPEATED = (
     "If they are two sides of a git conflict, keep one. If not,"
@@ -44,7 +45,7 @@ def completions(corpus: Corpus, begun: str) -> list[Entry]:
 
 
 def name_of(entry: Entry) -> str:
-    """Return an entry's id and label, as messages name an entry."""
+    """Format an entry as `id (label)`, for use in messages."""
     return f"{entry.id} ({entry.label})"
 
 
@@ -53,13 +54,17 @@ def name_and_place(entry: Entry) -> str:
 
 
 def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
-    """Return the entries with this id in the nearest store, or else all whose ids start so."""
+    """Return the entries with exactly this id, from the first store that has any.
+
+    If no store has the exact id, return the entries of all stores whose ids start with `given`.
+    """
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():
         return []
     if store := corpus.meant.get(prefix):
         return _own(queries.with_id(corpus.open(store).index, prefix))
-    # Every store of a repository has the same rule files, so only those of the opened store count.
+    # Every store of a repository indexes the same rule files. To avoid duplicates, take rules only
+    # from the store that was opened.
     for each in corpus.stores:
         exact = queries.with_id(each.index, prefix)
         if own := _own(exact):
@@ -74,12 +79,16 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
 
 
 def _own(entries: Sequence[Entry]) -> list[Entry]:
-    """Leave out the rules of rule files."""
+    """Return `entries` without the rules that were read from rule files such as AGENTS.md."""
     return [entry for entry in entries if not entry.is_rule]
 
 
 def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
-    """Look for a whole id in the packages' stores, whose entries an agent at the root is given."""
+    """Return the entries with this exact id in the stores of a monorepo's packages.
+
+    An agent that works at the repository's root is sent those entries too, so their ids must
+    resolve from there.
+    """
     if corpus.store.seen_from:
         return []
     for store in relatives.read_with_packages(corpus.store):
@@ -91,7 +100,10 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
 
 
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
-    """Return the corpus that holds an entry to be changed. Refuse a rule or a shared entry."""
+    """Return the corpus through which an entry can be changed.
+
+    Raise if the entry is read-only: a rule in a rule file, or an entry of an included shared store.
+    """
     if entry.is_rule:
         raise InvalidInputError(
             f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand."
@@ -102,7 +114,7 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
 
 
 def by_owner(corpus: Corpus, entries: Iterable[Entry]) -> dict[Corpus, list[Entry]]:
-    """Group entries by the corpus that may change them. Refuse a rule or a shared entry."""
+    """Group entries by the corpus that holds them. Raise if any is read-only, as rules are."""
     groups: dict[Corpus, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(owner(corpus, entry), []).append(entry)
@@ -110,12 +122,15 @@ def by_owner(corpus: Corpus, entries: Iterable[Entry]) -> dict[Corpus, list[Entr
 
 
 def get_all(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
-    """Return the entries that some ids name, each once."""
+    """Return the entries for a list of ids or id prefixes, without duplicates."""
     return list(dict.fromkeys(get(corpus, entry_id) for entry_id in ids))
 
 
 def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
-    """Return the corpus that stores an entry's cues and guards: for a rule, `corpus` itself."""
+    """Return the corpus to which an entry's cues and guards are written.
+
+    A rule file is never changed, so for its rules that is `corpus`, the store that was opened.
+    """
     return corpus if entry.is_rule else owner(corpus, entry)
 
 
@@ -148,7 +163,10 @@ def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
 
 
 def _with_words(corpus: Corpus, words: str) -> list[Entry]:
-    """Return this store's entries that have all the words. Raise if only another store has."""
+    """Return this store's entries that contain all the words.
+
+    If only another store has such an entry, raise an error that says how to reach it.
+    """
     from budmem.recall.search.search import search
     from budmem.text.terms import stems
 

@@ -1,4 +1,4 @@
-"""Replace the copies that an import made of rules by the rules themselves, where they stand."""
+"""Remove the entries that an import copied from rule files, in favour of the original rules."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,14 +46,15 @@ _LABELS = (
 class Fate(NamedTuple):
     copy: Entry
     action: Literal["removed", "retired", "kept"]
-    reason: str = ""  # why it is not removed
+    reason: str = ""  # why the copy was kept or retired, and not removed
 
 
 def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
-    """Decide what happens to each copy, and write that. The caller holds the lock.
+    """Remove, retire or keep each entry that an earlier import copied from a rule file.
 
-    A copy is removed only if a file that git shares has its rule. Return the copies' fates, and
-    how many rules have taken over cues or guards.
+    A copy is removed only if its rule is still in a file that git does not ignore. The rule then
+    takes over the copy's cues and guards. Return what happened to each copy, and the number of
+    rules that took over cues or guards. The caller must hold the lock.
     """
     sources = rule_copies.by_source(corpus, rule_copies.imported(corpus))
     fates: list[Fate] = []
@@ -65,11 +66,12 @@ def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
     with_comments = _with_comments(corpus.store, copies)
     ties = dict(zip(copies, _ties(sources, rules), strict=True))
     for source, own in sources.items():
-        # If a file has lost all its copied rules, the team probably moved them into the store.
+        # If all the copied rules are gone from their rule file, the team probably moved them into
+        # the store on purpose, so the copies are kept and not retired.
         was_moved = all(ties[copy].fate == "gone" for copy in own)
         for copy in own:
             if copy.state != "current" and ties[copy].fate != "followed":
-                continue  # the copy and its rule have both ended
+                continue  # the copy is no longer current and its rule is gone or reversed
             reason = (
                 "it has a comment"
                 if copy.id in with_comments
@@ -81,18 +83,24 @@ def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
                 else _replaced(copy, ties[copy], source, gained, was_moved=was_moved)
             )
     if not dry_run:
-        # Annotations come first, so that a crash leaves a copy too many and loses no guard.
+        # Save the rules' new cues and guards before deleting the copies, so that a crash in between
+        # leaves a redundant copy and loses no guard.
         editing.change_all(corpus, gained)
         ending = [fate for fate in fates if fate.action != "kept"]
         for path in sorted({fate.copy.path for fate in ending}):
-            writer.load(corpus.store, path)  # says why, if the file cannot be written
+            # Raises, with the reason, if the file cannot be written.
+            writer.load(corpus.store, path)
             undo_log.rewrite(corpus.store, path, partial(_without_copies, path, ending))
             corpus.store.delete_if_empty(path)
     return fates, len(gained)
 
 
 def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
-    """Find each copy's rule, in the way that an annotation's rule is found."""
+    """Match each copied entry to the rule that it came from, and return the matches in order.
+
+    `sources` maps a rule file to its copies. Each copy is treated as an annotation, to reuse the
+    code that finds a rule again after it was reworded or moved.
+    """
     placed = [replace(copy, path=source) for source, copies in sources.items() for copy in copies]
     all_copies = annotations.Rules(placed)
     as_annotations = [
@@ -103,10 +111,11 @@ def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _by_containment(tie: Tie, rules: Sequence[Entry]) -> Tie:
-    """Tie a copy with no Source to a rule that starts or ends with the copy's words.
+    """Match a copied entry that has no Source field to a rule that starts or ends with its text.
 
-    The copy may be a list item without its lead-in, such as "Never do these:", or that lead-in
-    alone.
+    Such a copy may be only part of its rule: a list item without the line that introduces the list,
+    such as "Never do these:", or that line alone. Return `tie` unchanged if it already has its
+    rule, or if no rule matches.
     """
     if tie.fate == "followed":
         return tie
@@ -131,7 +140,10 @@ def _with_comments(store: Store, copies: Sequence[Entry]) -> set[str]:
 
 
 def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
-    """Say how somebody has changed a copy, cues and guards aside. Return '' if nobody has."""
+    """Describe how an entry that was copied from `rule` has been edited since, or return "".
+
+    Changes to its cues and guards do not count.
+    """
     if copy.state != "current":
         return f"it is {copy.state} here"
     if copy.promoted:
@@ -145,7 +157,8 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
     if not (has_rules_words or rule_copies.was_made_from(copy, copy.text)):
         return "its words differ from the rule's"
     if rule and not set(copy.links) <= set(rule.links):
-        # One copy stood for the same rule in several files, with the paths of all.
+        # If several files had the same rule, they were imported as one copy with the links of all
+        # of them. So compare with the links of every rule that has this text.
         links = {link for other in rules if other.text == rule.text for link in other.links}
         if not set(copy.links) <= links:
             return "it has other links than its rule"
@@ -155,7 +168,11 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
 def _replaced(
     copy: Entry, tie: Tie, source: str, gained: dict[Entry, dict[str, Any]], *, was_moved: bool
 ) -> Fate:
-    """Decide the fate of an unchanged copy, and add what its rule takes over to `gained`."""
+    """Decide whether an unedited copy of a rule is removed, retired or kept.
+
+    If the copy is removed and has cues or guards that its rule lacks, record the rule's merged
+    fields in `gained`.
+    """
     if tie.fate == "followed" and tie.rule:
         if any(set(getattr(copy, name)) - set(getattr(tie.rule, name)) for name in ADDED_FIELDS):
             try:
@@ -187,10 +204,12 @@ def _without_copies(path: str, fates: Sequence[Fate], text: str) -> str:
 
 
 def _without_empty_sections(document: Document) -> str:
-    """Drop each heading with nothing left under it. A file of only headings becomes empty."""
+    """Return a document's text without its empty sections, or "" if only headings are left."""
     levels = {heading.line: heading.level for heading in document.headings}
     kept: list[str] = []
-    deepest_kept = 0  # a heading with a smaller level than this has something kept under it
+    # The lines are read from the bottom up. This is the level of the last line kept, with body text
+    # deeper than any heading. A heading is kept only if its level is smaller than this.
+    deepest_kept = 0
     for number in reversed(range(len(document.lines))):
         line = document.lines[number]
         if number in levels and levels[number] >= deepest_kept:

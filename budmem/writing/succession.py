@@ -1,4 +1,4 @@
-"""What an entry takes over from the one that it replaces, and which entry has replaced another."""
+"""Work out which fields an entry inherits from the entry it replaces, and find successors."""
 
 import logging
 from collections.abc import Mapping
@@ -13,17 +13,23 @@ from budmem.writing import guarding
 
 log = logging.getLogger(__name__)
 
-# A successor takes over these fields, which say what a rule is about. The others, such as the
-# source or the day of confirmation, are about the old wording. Guards pass only on request, because
-# a successor often says the opposite: "Use pnpm" must not go on forbidding pnpm. Repeats pass with
-# the guards, since the successor is then the same rule. Otherwise they stay on the old entry.
+# The fields that an entry inherits from the entry that it replaces. They describe the rule's
+# subject. Other fields, such as the source or the date of confirmation, apply only to the old
+# wording. Guards are inherited only on request, because the new entry often says the opposite: "Use
+# pnpm" must not keep forbidding pnpm. Repeats are inherited only along with the guards, since the
+# new entry is then the same rule.
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 
 
 def inheritance(
     corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool
 ) -> dict[str, Any]:
-    """Return the fields that a successor in `path` takes from `old`, beside its `own` fields."""
+    """Return the fields that a new entry in the file `path` inherits from `old`, which it replaces.
+
+    Fields in `own` are already set on the new entry, and are not inherited. With `keep_guards`, the
+    guards and repeats of both entries are combined. Nothing is inherited from a file that git
+    ignores into a file that git commits.
+    """
     if is_private(corpus, old) and not private_paths(corpus.store, [path]):
         log.info(
             "Git ignores the file of %s, so its successor takes over none of its fields.", old.id
@@ -60,9 +66,13 @@ def changes_for(
     for name, value in changes.items():
         if isinstance(value, tuple) and name != "services":
             changes[name] = tuple(dict.fromkeys(getattr(new, name) + value))
-    if old.id in new.supersedes:  # `new` was written as the successor, so its empty fields stay
+    # `new` was created as the replacement of `old`, so treat even its empty fields as chosen, and
+    # do not fill them from `old`.
+    if old.id in new.supersedes:
         own = vars(new)
-    else:  # `general` counts as a chosen service, so that a rule for all services stays so
+    # Treat even the default service, `general`, as chosen, so that an entry for all services is not
+    # narrowed to the services of `old`.
+    else:
         own = set_fields(vars(new)) | {"services": new.services}
         changes["supersedes"] = (*new.supersedes, old.id)
     changes |= inheritance(
@@ -89,7 +99,7 @@ def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
 
 
 def superseding(corpus: Corpus, entry_id: str) -> list[Entry]:
-    """The entries of one store that have an id in their Supersedes field."""
+    """Return the entries of one store that list `entry_id` in their Supersedes field."""
     return queries.superseding(corpus.index, entry_id)
 
 
