@@ -1,14 +1,14 @@
 """What somebody wrote in a working tree since a checkpoint, as opposed to what git brought there.
 
 A line is new if the file now has it more often than any version that would explain it: the file at
-the checkpoint, that with what pulls and checkouts changed, a stash, or the other side of a merge.
+the checkpoint, or that with the changes of pulls and checkouts, of a stash, or of a merge.
 """
 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,6 @@ _MOST_BYTES = 8 * 1024 * 1024
 _MOST_REFLOG_ENTRIES = 1000
 _MERGE_BY_HAND = "commit (merge)"  # after a conflict, or `git merge --no-commit`
 _OWN_VERBS = ("commit", "commit (initial)", "commit (amend)", _MERGE_BY_HAND)
-_UNFINISHED_MERGES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD")
 _CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
 
 
@@ -36,7 +35,7 @@ class Work(NamedTuple):
 
 
 class _Move(NamedTuple):
-    """HEAD went from one commit to another. `old` is empty before the first commit."""
+    """A step from one commit to another. `old` is empty if there was no commit before."""
 
     old: str
     new: str
@@ -49,7 +48,9 @@ class _Past(NamedTuple):
     start: Version
     committed: Version  # in the commit that was checked out at the checkpoint
     moves: list[tuple[Version, Version]]  # before and after each pull, checkout, rebase or reset
-    brought: list[Version]  # from a stash, a merge or `git checkout COMMIT -- FILE`
+    # Before and after each change that may have been applied: a stash, the other side of a merge,
+    # or `git checkout COMMIT -- FILE`.
+    brought: list[tuple[Version, Version]]
 
 
 class _Edit(NamedTuple):
@@ -63,23 +64,24 @@ class _Edit(NamedTuple):
 def since(repo: Path, start: Checkpoint) -> Work:
     now = checkpoints.status(repo)
     own_commits, other_moves = _moves_of_head(repo, start, now.head)
-    paths = _candidates(repo, start, now, own_commits)
+    written = dict.fromkeys([*_committed_paths(repo, own_commits), *now.paths])
+    paths = _candidates(repo, start, now, written, has_moved=bool(other_moves))
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
-    merges = _unfinished_merges(repo) if paths else []
-    merges += [f"{commit.new}^2" for commit in own_commits if commit.is_merge]
+    merges = _merged_in(repo, own_commits) if paths else []
     pasts = _pasts(repo, list(contents), start, now, own_commits, other_moves, merges)
     for path in now.unmerged & contents.keys():
-        pasts[path].brought.append(_conflict_markers(contents[path] or b""))
+        pasts[path].brought.append((NO_FILE, _conflict_markers(contents[path] or b"")))
 
     edits, discarded, unread, checksums = {}, {}, [], {}
     for path, content in contents.items():
         version, past = checkpoints.version_of(content), pasts[path]
-        if version == past.committed and version != past.start:
+        is_checked_out = version == past.committed or path not in written
+        if is_checked_out and version != past.start:
             lost = Counter(past.start.lines) - Counter(version.lines)
             discarded[path] = _Edit(
                 [], {}, _locate_lines(lost, past.start.lines or (), version.lines or ())
             )
-        if version in (past.start, past.committed, *past.brought):
+        if is_checked_out or version in (past.start, *(new for _, new in past.brought)):
             continue
         checksums[path] = version.checksum
         if version.lines is None or past.start.lines is None:
@@ -143,7 +145,8 @@ def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move
     own, others = [], []
     last_own = previous = start.head
     for entry in reversed(entries):
-        commit, _, verb = entry.split(" ", 2)
+        # An entry may have no verb, as after `git update-ref`.
+        commit, verb = entry.split()[0], entry.partition("} ")[2]
         if verb in _OWN_VERBS:
             others.append(_Move(last_own, previous))
             own.append(_Move(previous, commit, is_merge=verb == _MERGE_BY_HAND))
@@ -153,19 +156,22 @@ def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move
     return own, [move for move in others if move.old != move.new]
 
 
-def _candidates(
-    repo: Path, start: Checkpoint, now: Status, own_commits: Sequence[_Move]
-) -> list[str]:
-    """Return the paths that may have been written, without files that only a pull changed."""
+def _committed_paths(repo: Path, own_commits: Sequence[_Move]) -> list[str]:
     pairs = git.as_lines(f"{commit.new} {commit.old}".strip() for commit in own_commits)
     commits = diffs.between_pairs(repo, pairs) if pairs else []
     # A submodule has no blob on either side.
-    committed = (file.path for each in commits for file in each.change if diffs.blobs_of([file]))
-    paths = [*committed, *now.paths, *start.files]
+    return [file.path for each in commits for file in each.change if diffs.blobs_of([file])]
+
+
+def _candidates(
+    repo: Path, start: Checkpoint, now: Status, written: Iterable[str], *, has_moved: bool
+) -> list[str]:
+    """Return the paths to read. With `has_moved`, a checkout may have changed what is ignored."""
+    paths = [*written, *start.files]
     # For a file that the checkpoint did not read, or that git ignored at the time, only the
     # modification time shows whether it was written.
     unknown = {path for path, version in start.files.items() if version == NOT_READ}
-    if any(path.endswith(".gitignore") for path in paths):
+    if has_moved or any(path.endswith(".gitignore") for path in paths):
         unknown |= now.untracked - start.files.keys()
     untouched = {path for path in unknown if is_older(repo / path, start.time)}
     untouched |= {
@@ -181,10 +187,17 @@ def _conflict_markers(content: bytes) -> Version:
     return checkpoints.version_of(b"\n".join(markers))
 
 
-def _unfinished_merges(repo: Path) -> list[str]:
-    """Return the commits that are being merged or picked. A reftable has no file for them."""
-    asked = ("rev-list", "--no-walk", "--ignore-missing", *_UNFINISHED_MERGES, "--")
-    return runner.answer(repo, *asked).split()
+def _merged_in(repo: Path, own_commits: Sequence[_Move]) -> list[_Move]:
+    """Return the other side of each merge or pick that is under way, or was committed by hand."""
+    heads = ["MERGE_HEAD", "CHERRY_PICK_HEAD"]
+    # Git may leave REBASE_HEAD behind when a rebase has ended.
+    if any(location.git_dir(repo).glob("rebase-*")):
+        heads.append("REBASE_HEAD")
+    # Ask git for these commits, since a reftable has no file for them.
+    unfinished = runner.answer(repo, "rev-list", "--no-walk", "--ignore-missing", *heads, "--")
+    sides = [("HEAD", commit) for commit in unfinished.split()]
+    sides += [(commit.old, f"{commit.new}^2") for commit in own_commits if commit.is_merge]
+    return [_Move(git.merge_base(repo, ours, theirs), theirs) for ours, theirs in sides]
 
 
 def _pasts(
@@ -194,13 +207,15 @@ def _pasts(
     now: Status,
     own_commits: Sequence[_Move],
     other_moves: Sequence[_Move],
-    merges: Sequence[str],
+    merges: Sequence[_Move],
 ) -> dict[str, _Past]:
-    sources = [*start.stashes, *merges]
-    untracked_sources = [f"{stash}^3" for stash in start.stashes]
+    # A stash holds the whole tree of its day, so only its difference from its first parent counts.
+    # Its third parent has the untracked files.
+    sources = [_Move(f"{stash}^1", stash) for stash in start.stashes]
+    sources += [*(_Move("", f"{stash}^3") for stash in start.stashes), *merges]
     own = [commit.new for commit in own_commits]
-    moved = [commit for move in other_moves for commit in (move.old, move.new)]
-    blobs = _blob_ids(repo, {start.head, *moved, *sources, *untracked_sources, *own} - {""}, paths)
+    moved = [commit for move in (*other_moves, *sources) for commit in (move.old, move.new)]
+    blobs = _blob_ids(repo, {start.head, *moved, *own} - {""}, paths)
 
     # A renamed file has an old blob too, and `git mv` is somebody's own work.
     renamed = {blobs.get((start.head, path)) for path in paths}
@@ -219,21 +234,17 @@ def _pasts(
     def version(commit: str, path: str) -> Version:
         return versions.get(blobs.get((commit, path), ""), NO_FILE)
 
+    def changes(moves: Sequence[_Move], path: str) -> list[tuple[Version, Version]]:
+        pairs = [(version(move.old, path), version(move.new, path)) for move in moves]
+        return [(old, new) for old, new in pairs if old != new]
+
     pasts = {}
     for path in paths:
         committed = version(start.head, path)
-        moves = [(version(move.old, path), version(move.new, path)) for move in other_moves]
-        brought = [version(source, path) for source in sources]
-        brought += [
-            version(source, path) for source in untracked_sources if (source, path) in blobs
-        ]
-        brought += filter(None, map(versions.get, taken_from_history[path]))
-        pasts[path] = _Past(
-            start=start.files.get(path, committed),
-            committed=committed,
-            moves=[(old, new) for old, new in moves if old != new],
-            brought=[each for each in brought if each != committed],
-        )
+        at_start = start.files.get(path, committed)
+        taken = [versions[blob] for blob in taken_from_history[path] if blob in versions]
+        brought = changes(sources, path) + [(at_start, each) for each in taken if each != committed]
+        pasts[path] = _Past(at_start, committed, changes(other_moves, path), brought)
     return pasts
 
 
@@ -279,15 +290,15 @@ def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
 def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | None:
     """What was written in one file, or None if git has merged all of it from other versions."""
     start = past.start.lines or ()
-    moved = Counter(start)
-    for old, new in past.moves:
-        moved.subtract(old.lines)
-        moved.update(new.lines)
+    moved = _applied(Counter(start), past.moves)
     present = Counter(lines)
     new_lines, lost_lines = present - Counter(past.committed.lines), Counter(start)
-    for known in (Counter(start), +moved, *(Counter(each.lines) for each in past.brought)):
+    for known in (Counter(start), moved, *(_applied(moved, [each]) for each in past.brought)):
         new_lines &= present - known
         lost_lines &= known - present
+    # A conflict also brings lines that the other side did not change, and with diff3 the base's.
+    for side in chain.from_iterable(past.brought):
+        new_lines &= present - Counter(side.lines)
     if (past.moves or past.brought) and not new_lines and not lost_lines:
         return None
     return _Edit(
@@ -295,6 +306,15 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
         _locate_lines(new_lines, lines, start),
         _locate_lines(lost_lines, start, lines),
     )
+
+
+def _applied(lines: Counter[int], changes: Iterable[tuple[Version, Version]]) -> Counter[int]:
+    """Return how often a file has each line, once git has applied these changes to it."""
+    result = lines.copy()
+    for old, new in changes:
+        result.subtract(old.lines)
+        result.update(new.lines)
+    return +result
 
 
 def _locate_lines(

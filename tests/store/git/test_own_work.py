@@ -20,6 +20,8 @@ OTHER = (
 MINE = "echo mine >> a.py"
 COMMIT = "git commit -qam mine"
 ONLY_MINE = {"a.py": ["mine"]}
+CONFLICTING = f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}"
+OLD_STASH = "echo stashed >> b.py; git stash -q"
 
 # What happened before the checkpoint, what happened after it, and the added lines of each changed
 # file.
@@ -69,14 +71,14 @@ STORIES = {
     "a commit and a merge": (OTHER, f"{MINE}; {COMMIT}; git merge -q other -m m", ONLY_MINE),
     "a rebase of earlier commits": (f"{OTHER}; {MINE}; {COMMIT}", "git rebase -q other", {}),
     "a merge in progress": (f"{OTHER}; {MINE}; {COMMIT}", "git merge -q --no-commit other", {}),
-    "a conflict": (f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}", "! git merge -q other", {}),
+    "a conflict": (CONFLICTING, "! git merge -q other", {}),
     "an edit in a merge": (
-        f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}",
+        CONFLICTING,
         f"! git merge -q other; {MINE}",
         ONLY_MINE,
     ),
     "an edit in a merge that is then committed": (
-        f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}",
+        CONFLICTING,
         f"! git merge -q other; sed -i '/^[<=>]/d' a.py; {MINE}; {COMMIT}",
         ONLY_MINE,
     ),
@@ -91,7 +93,7 @@ STORIES = {
         ONLY_MINE,
     ),
     "an aborted merge": (
-        f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}; ! git merge -q other",
+        f"{CONFLICTING}; ! git merge -q other",
         "git merge --abort",
         {},
     ),
@@ -117,6 +119,54 @@ STORIES = {
         ONLY_MINE,
     ),
     "an edit stashed and popped": ("", f"{MINE}; git stash -q; git stash pop -q", ONLY_MINE),
+    "a stash and a pull": (
+        f"{OTHER}; echo earlier >> a.py",
+        "git stash -q; git pull -q . other",
+        {},
+    ),
+    "a stash popped onto an equal line": (
+        f"echo earlier >> a.py; git stash -q; sed -i '1i earlier' a.py; {COMMIT}",
+        "git stash pop -q",
+        {},
+    ),
+    "a deletion of a file that an old stash lacks": (
+        f"{OLD_STASH}; echo n > n.py; git add .; {COMMIT}",
+        "rm n.py",
+        {"n.py": []},
+    ),
+    "a line that an old stash still has": (
+        f"{OLD_STASH}; sed -i 3d a.py; {COMMIT}",
+        "echo 'line 3' >> a.py",
+        {"a.py": ["line 3"]},
+    ),
+    "an aborted rebase": (f"{CONFLICTING}; ! git rebase -q other", "git rebase --abort", {}),
+    "a line that an earlier rebase dropped": (
+        f"{CONFLICTING}; ! git rebase -q other; sed -i '/^[<=>o]/d' a.py; echo kept >> a.py;"
+        " git add .; GIT_EDITOR=true git rebase --continue",
+        "echo ours >> a.py",
+        {"a.py": ["ours"]},
+    ),
+    "a merge of sides that add an equal line": (
+        f"{OTHER}; echo theirs >> a.py; {COMMIT}",
+        f"git merge -q --no-commit other; {COMMIT}",
+        {},
+    ),
+    "a conflict that shows its base": (
+        f"git switch -qc o; echo theirs > b.py; {COMMIT}; git switch -q main; echo ours > b.py;"
+        f" {COMMIT}",
+        "! git -c merge.conflictStyle=diff3 merge -q o",
+        {},
+    ),
+    "a reflog entry without a message": (
+        "git reflog expire --expire=now --all",
+        f"git update-ref HEAD $(git commit-tree -p HEAD -m x HEAD:); {MINE}; {COMMIT}",
+        ONLY_MINE,
+    ),
+    "a checkout of a branch that ignores less": (
+        f"git switch -qc o; echo x.py > .gitignore; git add .; {COMMIT}; echo built > x.py",
+        "git switch -q main",
+        {},
+    ),
     "an ignored file": ("echo .env > .gitignore", "echo secret > .env", {}),
     "a file no longer ignored": (
         "echo .env > .gitignore; echo s > .env",
@@ -193,6 +243,15 @@ def test_a_renamed_file_s_lines_are_both_removed_and_added(repo):
     repo.git("mv", "b.py", "c.py")
     old, new = own_work.since(repo.root, start).change
     assert (old.path, old.removed, new.path, new.added) == ("b.py", {1: "b"}, "c.py", {1: "b"})
+
+
+@pytest.mark.parametrize("stashed", ["a.py", "b.py"])
+def test_an_old_stash_does_not_hide_that_a_line_has_moved(repo, stashed):
+    shell(repo, f"echo stashed >> {stashed}; git stash -q; {MINE}; echo more >> a.py; {COMMIT}")
+    start = checkpoint(repo)
+    shell(repo, "sed -i /mine/d a.py; echo mine > c.py")
+    old, new = own_work.since(repo.root, start).change
+    assert (old.removed, new.added) == ({21: "mine"}, {1: "mine"})
 
 
 def test_files_past_the_limit_are_known_by_name(repo):
