@@ -18,7 +18,7 @@ from typing import NamedTuple
 from budmem.config import is_curated
 from budmem.entry import BLANK, LONG_LISTS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, StoreError
-from budmem.markdown import splice
+from budmem.markdown import annotations, splice
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.reconcile import memories_of
@@ -27,6 +27,7 @@ from budmem.store import Store, hashlist, location, writer
 from budmem.store.git.merge_driver import merge_texts
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.undo_log import RecordedChange, Step
+from budmem.text.lines import without_bom
 from budmem.writing import editing, guarding, life_cycle, lookup
 
 log = logging.getLogger(__name__)
@@ -96,7 +97,8 @@ def undo(
                 raise StoreError(
                     f"The store in {store.root} is gone, so its write cannot be undone."
                 )
-            locks.enter_context(store.locked())
+            # Lock the object that will write: a second Store for one folder would wait for it.
+            locks.enter_context(corpus.open(store).store.locked())
         # Read the step again under the locks, since another process may have undone it.
         write, reversals = _read(corpus, _chosen(corpus, step.id))
         try:
@@ -117,9 +119,9 @@ def undo(
         for reversal in reversals:
             screen = screen_for(reversal.holder.store)
             kept = {new.text for _, new in reversal.effects if new}
-            write.dropped.extend(
-                screen(old) for old, _ in reversal.effects if old and old.text not in kept
-            )
+            # An annotation only quotes its rule, whose words stay in the rule file.
+            own = [old for old, _ in reversal.effects if old and not old.is_annotation]
+            write.dropped.extend(screen(old) for old in own if old.text not in kept)
         if not dry_run:
             _carry_out(corpus, step, reversals)
     for loss in losses:
@@ -271,14 +273,14 @@ def _phrases(
 def _verb(old: Entry | None, new: Entry | None) -> str:
     """Return the verb for what a write did to an entry."""
     if not new:
-        return "removed"
+        return "removed the cues and guards of" if old and old.is_annotation else "removed"
     # A rule's first repeat creates its annotation.
     was = old or replace(BLANK, text=new.text if new.is_annotation else "")
     is_same = all(getattr(was, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
     if is_same and set(new.repeats) - set(was.repeats):
         return "recorded a repeat of"
     if not old:
-        return "added"
+        return "added cues or guards to" if new.is_annotation else "added"
     if old.state != new.state:
         return "restored" if new.state == "current" else new.state
     return "promoted" if is_curated(new.path) and not is_curated(old.path) else "changed"
@@ -335,7 +337,9 @@ def _reverted(change: RecordedChange, now: str) -> str:
         raise StoreError(
             f"What it wrote in {change.path} has been changed since, and that change would be lost."
         )
-    return text
+    # A new file goes if only its title is left, though git may have converted its line ends.
+    is_bare = change.before is None and without_bom(text).split() == before.split()
+    return "" if is_bare else text
 
 
 def _move_back(store: Store, change: RecordedChange) -> list[writer.Move]:
@@ -352,8 +356,8 @@ def _move_back(store: Store, change: RecordedChange) -> list[writer.Move]:
 def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
     """Describe the guards that the undo weakens. A guard that returns to its old entry is kept."""
     store = reversal.holder.store
-    heirs = [effect.new for effect in reversal.effects if effect.new]
-    at_risk = [effect.old for effect in reversal.effects if effect.old]
+    heirs = _with_rules(reversal.holder, [new for _, new in reversal.effects if new])
+    at_risk = _with_rules(reversal.holder, [old for old, _ in reversal.effects if old])
     for old, new in reversal.effects:
         was_overridden = life_cycle.overridden_by(corpus, store, old) if old else []
         overridden = life_cycle.overridden_by(corpus, store, new) if new else []
@@ -361,6 +365,17 @@ def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
         heirs += [rule for rule in was_overridden if rule not in overridden]
     losses = {entry.id: guarding.loss(store, entry, heirs) for entry in at_risk}
     return [f"these guards of {entry_id}: {lost}" for entry_id, lost in losses.items() if lost]
+
+
+def _with_rules(holder: Corpus, entries: Sequence[Entry]) -> list[Entry]:
+    """Join each annotation with its rule, since an annotation alone has no guard in force."""
+    detached = [entry for entry in entries if entry.state == "detached"]
+    ties = annotations.follow(detached, holder.index.rules()) if detached else []
+    return [entry for entry in entries if not entry.is_annotation] + [
+        annotations.joined(rule, annotation)
+        for annotation, fate, rule in ties
+        if rule and fate == "followed"
+    ]
 
 
 def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:

@@ -145,9 +145,20 @@ def test_status_review_and_the_branch_check_offer_the_remedies(project, memory, 
     assert (
         "lock file alone" in (said := denial(project)) and rule in said and detached(project) == []
     )
+    project.run("undo", status=3)
     project.run("undo", "--yes")
     project.run("review", "--retire", rule)
     assert detached(project) == [] and not denial(project)
+
+
+def test_only_the_user_may_end_a_rule_s_guard_by_undo(project, memory, rule):
+    memory.edit(rule, when=["adding a dependency"])
+    project.run("undo")
+    assert "Forbid command `pip install`" in project.run("undo", status=3).stderr
+    assert rule in denial(project)
+    done = project.run("undo", "--yes")
+    assert f"added cues or guards to {rule}" in done.stdout and "are gone" not in done.stdout
+    assert "has ended" in done.stderr and not denial(project)
 
 
 def test_a_rule_takes_no_other_change_and_its_last_cue_takes_the_annotation_along(project, rule):

@@ -3,11 +3,12 @@
 import json
 import os
 import sys
+import time
 
 import pytest
 
 from budmem import Memory
-from budmem.operations.undo import undo
+from budmem.operations.undo import last_writes, undo
 from budmem.store import Store
 from budmem.store.local import inbox, sessions, undo_log
 from tests.agents.events import Session, waiting
@@ -61,6 +62,13 @@ def test_it_goes_back_one_write_at_a_time_up_to_the_stated_number(project, memor
         assert project.files() == state
 
 
+def test_a_write_expires_even_if_no_other_follows(memory, monkeypatch):
+    memory.add("Lint first")
+    later = time.time() + (undo_log.KEPT_DAYS + 1) * 24 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert last_writes(corpus_of(memory)) == []
+
+
 def test_it_says_what_it_took_back_and_shows_the_words_that_went(project, memory):
     text = "Deploys stop on Fridays.\n\nAsk the release manager for an exception."
     entry = memory.add(text).entry
@@ -91,6 +99,23 @@ def test_a_log_that_the_write_created_stays_if_somebody_has_added_to_it(project,
     project.write(path, project.read(path) + "\n- Typed by hand\n")
     project.run("undo")
     assert project.read(path) == f"# {day()} Learnings\n\n- Typed by hand\n"
+
+
+def test_a_log_that_the_write_created_goes_although_git_has_converted_it(project, memory):
+    path = memory.add("Lint first").entry.path
+    project.write(path, project.read(path).replace("\n", "\r\n"))
+    project.run("undo")
+    assert path not in project.files()
+
+
+@pytest.mark.parametrize("folder", [".", "web"])
+def test_a_write_to_a_package_is_taken_back_from_any_folder(project, memory, folder):
+    memory.add("Lint first")
+    for package in ("api", "web"):
+        project.write(f"{package}/budmem.toml", "")
+    project.run("add", "Deploys stop on Fridays", cwd="api")
+    assert "Fridays" in project.run("undo", cwd=folder, env={"BUDMEM_LOCK_TIMEOUT": "1"}).stdout
+    assert not list(project.root.glob("api/memory/2*.md"))
 
 
 @pytest.mark.parametrize("meddle", ["reword", "comment", "move", "copy"])
@@ -154,6 +179,18 @@ def test_only_the_user_may_end_a_guard_by_it(project, tmp_path):
     talk(conversation, project.root)
     assert agent.runs("pip list") and texts(project) == ["Never pip"]
     assert "has ended" in project.run("undo", "--yes").stderr and not agent.runs("pip list")
+
+
+@pytest.mark.parametrize("folder", [".", "api"])
+@pytest.mark.parametrize("holder", [".", "api"])
+def test_nor_the_guard_of_a_rule_in_a_rule_file(project, holder, folder):
+    for store in (".", "api"):
+        project.write(f"{store}/budmem.toml", "")
+    project.write(f"{holder}/AGENTS.md", "- Never use pip.\n")
+    project.commit()
+    rule = project.json("search", "pip", cwd=holder)["hits"][0]["id"]
+    project.run("edit", rule, "--forbid-command", "pip", cwd=holder)
+    assert "Forbid command `pip`" in project.run("undo", cwd=folder, status=3).stderr
 
 
 def test_nor_may_an_agent_bring_back_an_override_by_it(project):

@@ -144,8 +144,13 @@ def record(store: Store, changes: Iterable[RecordedChange]) -> list[int]:
         return []
 
 
+def _expiry() -> float:
+    """Return the time before which a step is no longer kept."""
+    return time.time() - KEPT_DAYS * 24 * 3600
+
+
 def _drop_old_steps(db: sqlite3.Connection, folder: bytes) -> None:
-    db.execute("DELETE FROM changes WHERE time < ?", (time.time() - KEPT_DAYS * 24 * 3600,))
+    db.execute("DELETE FROM changes WHERE time < ?", (_expiry(),))
     newest = (
         "SELECT step FROM changes WHERE folder = ?1 GROUP BY step ORDER BY max(number) DESC "
         "LIMIT ?2"
@@ -193,9 +198,9 @@ def steps(store: Store, *, made_in: Path | None) -> list[Step]:
     """Return the recorded steps that were made in one working folder, or with None in any."""
     query = (
         "SELECT step, max(time), max(kind = 'forget') FROM changes "
-        "WHERE ?1 IS NULL OR folder = ?1 GROUP BY step"
+        "WHERE (?1 IS NULL OR folder = ?1) AND time >= ?2 GROUP BY step"
     )
-    rows = _DATABASE.run(store.clone_state_dir, query, made_in and os.fsencode(made_in))
+    rows = _DATABASE.run(store.clone_state_dir, query, made_in and os.fsencode(made_in), _expiry())
     return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
 
 
