@@ -183,7 +183,8 @@ def _meaning_cosines(
     cosines = meaning.nearest(vector, filters, limit, also=[row for row in rows if row > 0])
     # Embed only the latest pending entries, few enough to fit in the cache of embeddings. Earlier
     # pending entries can still be found by keywords.
-    recent = range(len(pending))[-(RECENT_TEXTS - 64) :]
+    spare = 64  # places in that cache, for the other texts that an add embeds
+    recent = range(len(pending))[-(RECENT_TEXTS - spare) :]
     vectors = [meaning.embed(pending[at].text[:OPENING]).pooled for at in recent]
     unwritten = {~at: float(each.dot(vector)) for at, each in zip(recent, vectors, strict=True)}
     best = sorted(unwritten, key=lambda row: -unwritten[row])[:limit]

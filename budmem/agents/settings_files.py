@@ -171,7 +171,8 @@ def hook_lines(agent: str = "") -> HookLines:
     return HookLines(
         f"{posix} || true",
         powershell,
-        rf"echo \' >/dev/null; {posix}; exit 0 #' | Out-Null; {powershell}",
+        rf"echo \' >/dev/null; {posix}; exit 0 #' | Out-Null; {powershell}"
+        " # sh runs the first half of this line, and PowerShell the second",
         rf"{call} \' 2>/dev/null; exit 0 #'; exit 0; trap {{exit}}",
     )
 

@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.5
 # HTTP statuses that end the sync, since the next call would fail in the same way.
 _ENDS_THE_RUN = (401, 402, 403, 429, 502, 503, 504)
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|password|connection_string")
-_PRIVATE_HOST = re.compile(
+_SAFE_FOR_KEY = re.compile(
     r"(?i)https://.+|http://(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?(?:/.*)?"
 )
 # Dummy LLM settings. Mem0 constructs an LLM client even though budmem never has it called, and the
@@ -314,7 +314,7 @@ def _import_library() -> Any:
 
 
 def _hosted_key(host: str | None) -> str:
-    if host is not None and not _PRIVATE_HOST.fullmatch(host):
+    if host is not None and not _SAFE_FOR_KEY.fullmatch(host):
         raise InvalidInputError(
             "--host must be an https:// address, or http:// on this machine, since it gets the key."
         )

@@ -65,9 +65,9 @@ def add_command(
     """Add a lesson to today's log, unless it is already there.
 
     TEXT may have 100 KB. With - as TEXT, it is read from standard input. The title, category,
-    services and tags are derived unless you give them. If it resembles or contradicts an entry, you
-    are asked; with no terminal, the exit status is 3. Otherwise it is saved, and its cues, its
-    guards and the three nearest entries are shown.
+    services and tags are derived unless you give them. If it is worded much like an entry, you are
+    asked; with no terminal, the exit status is 3. Otherwise it is saved, and its cues, its guards
+    and the three nearest entries are shown. Read those, since one may say the opposite.
 
     An entry takes 20 cues of 200 characters each, and 50 items in any other list. A guard's pattern
     may have 500 characters.

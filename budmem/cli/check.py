@@ -116,9 +116,7 @@ def _check(
 
     fixed, breaches = _fix(store) if fix else [], []
     if staged:
-        from budmem.operations.check import in_staged
-
-        found, breaches = check.check_staged(store), in_staged(store)
+        found, breaches = check.check_staged(store), check.in_staged(store)
     elif text is not None:
         found = check.check_text(store, read_value(text, MAX_FILE_BYTES))
     else:

@@ -229,7 +229,7 @@ def _save(source: Corpus, target: Corpus, item: Item) -> list[AddResult]:
 def _show(item: Item) -> None:
     why = f"said {output.count(len(item.evidence), 'time')}" if item.evidence else item.reason
     if inbox.is_repeat(item):
-        why = "a repeat, which --accept records"
+        why += "; a repeat, which --accept records"
     elif item.evidence and item.reason != SAID:
         why += f"; {item.reason}"
     say(output.an_id(item.id), "  ", output.dim(why))

@@ -152,7 +152,9 @@ def _counts(standing: Standing) -> str:
     if standing.denials or guard.forbid_commands or guard.forbid_edits or guard.forbid_texts:
         counts.append(count(standing.denials, "denial"))
     if standing.raised or watches(guard):
-        counts.append(f"raised {count(standing.raised, 'time')}, then changed {standing.changed:,}")
+        counts.append(
+            f"raised {count(standing.raised, 'time')}, {standing.changed:,} led to a change"
+        )
     return ", ".join(counts)
 
 

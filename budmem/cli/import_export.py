@@ -27,6 +27,9 @@ from budmem.store import hashlist
 
 if TYPE_CHECKING:
     from budmem.bridges.importing import Decide, Imported
+    from budmem.operations.sharing import Offer, Shared
+
+_MOST_NAMED = 10
 
 
 @click.command("import")
@@ -82,7 +85,9 @@ def import_(
     is_named = named_store() is not None
     with opened(store_root(create=is_named, personal=personal), screens=True) as corpus:
         if rules:
-            run(corpus, paths, include_private=include_private, dry_run=dry_run, as_json=as_json)
+            _share_rule_files(
+                corpus, paths, include_private=include_private, dry_run=dry_run, as_json=as_json
+            )
             return
         results = _copy_in(corpus, paths[0].expanduser(), decide, include_private, dry_run)
     refused = [result for result in results if result.error]
@@ -180,13 +185,7 @@ def export(corpus: Corpus, file: Path | None, include_private: bool, as_json: bo
         output.say(f"Exported {output.count(len(exported), 'entry')} to {file}.")
 
 
-if TYPE_CHECKING:
-    from budmem.operations.sharing import Offer, Shared
-
-_MOST_NAMED = 10
-
-
-def run(
+def _share_rule_files(
     corpus: Corpus, paths: Sequence[Path], *, include_private: bool, dry_run: bool, as_json: bool
 ) -> None:
     from budmem.operations.sharing import share
@@ -292,7 +291,4 @@ def _share_of_rules(offer: "Offer") -> str:
 
 
 def _list(lines: Sequence[str]) -> None:
-    for line in lines[:_MOST_NAMED]:
-        output.say(f"  {line}")
-    if len(lines) > _MOST_NAMED:
-        output.say(f"  and {len(lines) - _MOST_NAMED:,} more, which --json lists")
+    output.say_some(lines, _MOST_NAMED, "more, which --json lists")

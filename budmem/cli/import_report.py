@@ -82,7 +82,7 @@ def _show_question(result: "Imported") -> None:
     from budmem.cli import add
 
     row = result.row
-    output.say(output.styled(row.place, bold=True), "  ", output.styled(row.id, fg="yellow"))
+    output.say(output.bold(row.place), "  ", output.an_id(row.id))
     for old in result.superseded:
         output.say("Says that it supersedes ", output.place(old))
         output.quote(old.wording, 400)

@@ -28,6 +28,7 @@ from budmem.operations.index import complete, fetch_model
 from budmem.operations.sharing import share
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.store import Store
 from budmem.store.git import pre_commit_hook, team_logs
 
@@ -87,7 +88,8 @@ def command(
     if is_guided and has_model:
         with output.progress(lambda total: "Indexing", quiet=True) as advance:
             complete(corpus, progress=advance)
-    _advise_on_logs(store, team=team)
+    if is_new or team:
+        _advise_on_logs(store, team=team)
     if as_json:
         report = {"store": str(store.root), "created": is_new, "changed": changed}
         lists = {"found": [each._asdict() for each in found], "done": done}
@@ -113,8 +115,8 @@ def _offers(corpus: Corpus, found: Sequence[init.Discovery]) -> Iterator[_Offer]
     by_kind = {each.kind: each.found for each in found}
     if "rule files" in by_kind:
         yield _Offer(
-            "Share the rule files?",
-            "give their rules to the agents that do not load them; nothing is copied",
+            "Share the rule files with every agent?",
+            "give their rules to the agents that do not load them; nothing is copied or uploaded",
             partial(_share, corpus),
         )
     titles = by_kind.get("clients", [])
@@ -122,15 +124,19 @@ def _offers(corpus: Corpus, found: Sequence[init.Discovery]) -> Iterator[_Offer]
     if not (names or install.installed_agents(store.base)):
         names = [clients.DEFAULT]
     for name in names:
-        yield _Offer(
-            f"Install budmem for {clients.named(name).TITLE}?",
-            "add the /budmem skill and the hooks to its settings in this repository",
-            partial(_install, InstallScope(store.base), name),
-        )
+        title = clients.named(name).TITLE
+        question = f"Install budmem for {title}?"
+        effect = "add the /budmem skill and the hooks to its settings in this repository"
+        if name == clients.DEFAULT:
+            effect += ", and pre-approve the budmem commands that remove nothing"
+        if install.is_installed(store.base, name):
+            question = f"Complete the set-up of {title} in this clone?"
+            effect = "add what did not come with the clone, such as its local settings"
+        yield _Offer(question, effect, partial(_install, InstallScope(store.base), name))
     if init.lacks_git_hook(store):
         yield _Offer(
             "Add the git hook?",
-            "check each commit in this clone for damaged memory, secrets and broken guards",
+            "check each commit in this clone for damaged memory, secrets and forbidden changes",
             partial(pre_commit_hook.install, store),
         )
 
@@ -175,8 +181,8 @@ def _advise_on_logs(store: Store, *, team: bool) -> None:
         output.notice("Logs are named by author and branch only in a project's git repository.")
     elif not team and team_logs.is_advisable(store):
         output.notice(
-            "This repository has a remote. `budmem init --team` keeps logs from colliding in"
-            " hosted merges."
+            "If your team merges on a site such as GitHub, run `budmem init --team`. It gives each"
+            " author and branch a log of its own, so that pull requests do not conflict."
         )
 
 
@@ -195,6 +201,8 @@ def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
     if (unread := history.unread(store)).turns:
         facts.append(f"{unread.number} of your earlier turns with agents wait to be read.")
     step = "type `/budmem init` in your agent, which proposes the first lessons and guards."
+    if not unread.turns and queries.has_own(corpus.index):
+        step = "work with your agent as usual. After you correct it, type `/budmem flush`."
     if has_offers and not is_guided:
         step = f"run `budmem init --yes` to finish the set-up. Then {step}"
     elif not installed:

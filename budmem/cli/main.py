@@ -84,9 +84,12 @@ class _Commands(click.Group):
         if cmd_name not in _MODULE_OF:
             return None
         defined = vars(import_module(f"budmem.cli.{_MODULE_OF[cmd_name]}")).values()
-        return next(
+        command = next(
             each for each in defined if isinstance(each, click.Command) and each.name == cmd_name
         )
+        # Shell completion shows this beside the command. click would cut it at 45 characters.
+        command.short_help = command.get_short_help_str(limit=100)
+        return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _MODULE_OF and not ctx.resilient_parsing:

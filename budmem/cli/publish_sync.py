@@ -14,6 +14,14 @@ from budmem.recall.corpus import Corpus
 from budmem.store import Store, hashlist
 from budmem.store.git import driver_setup, team_logs
 
+if TYPE_CHECKING:
+    from budmem.bridges.exchange import Exchange, SyncReport
+
+_MOST_NAMED = 5
+_RESTORE_HELP = (
+    "Bring back entries that were deleted here by hand, and send again those that are gone there."
+)
+
 _LINES_SHOWN = 20
 
 
@@ -101,15 +109,6 @@ def _show_behind(updates: list[Update], source: str) -> None:
         )
     else:
         output.say("Run this without --check to bring them up to date.")
-
-
-if TYPE_CHECKING:
-    from budmem.bridges.exchange import Exchange, SyncReport
-
-_MOST_NAMED = 5
-_RESTORE_HELP = (
-    "Bring back entries that were deleted here by hand, and send again those that are gone there."
-)
 
 
 @click.group("sync")

@@ -185,7 +185,7 @@ def _list(findings: Sequence[Finding], most: int) -> None:
 
 def _walk(corpus: Corpus, findings: Sequence[Finding]) -> None:
     totals = Counter(_PLAIN_KINDS.get(each.kind, each.kind) for each in findings)
-    say(count(len(findings), "finding"), ": ", ", ".join(f"{n:,} {k}" for k, n in totals.items()))
+    say(count(len(findings), "finding"), ": ", ", ".join(f"{k} {n:,}" for k, n in totals.items()))
     skipped_kind = None
 
     def visit(finding: Finding) -> None:
@@ -218,7 +218,8 @@ def _show(finding: Finding) -> None:
     show_evidence(finding)
     # These kinds are fixed by another command and not from the menu, so print that command.
     if finding.kind in ("repeated", "rule-copies"):
-        say(_HINTS[finding.kind].partition(", and --dismiss")[0], ".")
+        hint = _HINTS[finding.kind].partition(", and --dismiss")[0]
+        say(hint.replace(" ID`", f" {finding.entry.id}`"), ".")
 
 
 def _settle(corpus: Corpus, finding: Finding) -> str:
@@ -339,16 +340,19 @@ def verify_command(corpus: Corpus, base: str | None, ids: list[str], as_json: bo
     if as_json:
         counts = {"checked": result.checked, "complete": not result.unchecked}
         say_json({"findings": result.outdated, **counts, "unchecked": result.unchecked})
-    _sum_up(len(result.outdated), count(result.checked, "entry"), bool(result.unchecked), base)
+    _sum_up(result.outdated, count(result.checked, "entry"), bool(result.unchecked), base)
 
 
-def _sum_up(outdated: int, checked: str, has_gaps: bool, base: str | None) -> None:
+def _sum_up(outdated: Sequence[Finding], checked: str, has_gaps: bool, base: str | None) -> None:
     if outdated:
-        say(
-            f"{outdated:,} of {checked} may be outdated.\n`budmem verify --confirm ID` records"
-            " that one still holds. `edit` and `forget` mend the others.",
-            "\nThe check was incomplete, so there may be more." if has_gaps else "",
-        )
+        say(f"{len(outdated):,} of {checked} may be outdated.")
+        say("`budmem verify --confirm ID` records that one still holds.")
+        if not all(each.entry.is_rule for each in outdated):
+            say("`budmem edit ID` mends an entry, and `budmem review --retire ID` retires it.")
+        if any(each.entry.is_rule for each in outdated):
+            say("budmem never writes to a rule file, so mend its rules by hand.")
+        if has_gaps:
+            say("The check was incomplete, so there may be more.")
     elif has_gaps:
         say(f"The check of {checked} was incomplete, so it cannot tell whether any is outdated.")
     else:

@@ -24,6 +24,11 @@ from budmem.operations.search import ALL_WEAK, MODES, list_entries, search_all
 from budmem.recall.context import TOO_SMALL, tokens
 from budmem.recall.corpus import Corpus
 
+if TYPE_CHECKING:
+    from budmem.recall.prompts.choice import Choice
+
+MAX_PROMPT = 20 * 1024 * 1024
+
 
 @click.command
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
@@ -136,12 +141,6 @@ def show_command(corpus: Corpus, entry_id: str, detail: str, as_json: bool) -> N
         say("\nIts log words it otherwise, at ", place(logged), "\n", indented(logged.text))
     for found in files:
         say("\n", styled(f"{found.path}:{found.line}", fg="cyan"), "\n", indented(found.text))
-
-
-if TYPE_CHECKING:
-    from budmem.recall.prompts.choice import Choice
-
-MAX_PROMPT = 20 * 1024 * 1024
 
 
 @click.command

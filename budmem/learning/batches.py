@@ -179,7 +179,7 @@ def parts(text: str) -> Iterator[str]:
     """Split a user's turn into parts that each fit a batch, at a newline or space if possible."""
     while text:
         end = _PART_BYTES
-        while _printed_size(text[:end]) > _PART_BYTES:
+        while _size_as_quoted(text[:end]) > _PART_BYTES:
             end = end * 3 // 4
         if end < len(text):
             breaks = (text.rfind(space, end // 2, end) + 1 for space in "\n ")
@@ -188,7 +188,7 @@ def parts(text: str) -> Iterator[str]:
         text = text[end:]
 
 
-def _printed_size(text: str) -> int:
+def _size_as_quoted(text: str) -> int:
     # Add a byte per newline, since as text each line is printed with a "> " prefix.
     return printed_size(text) + text.count("\n")
 

@@ -83,8 +83,6 @@ def check_text(store: Store, text: str) -> list[Finding]:
     return [finding for _, finding in Scanned("-", text, SecretFilter(store)).secrets()]
 
 
-log = logging.getLogger(__name__)
-
 _RULE_WIDTH = 240
 
 

@@ -75,37 +75,56 @@ def preview(
 def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
     """Return the entries to send at the start of a conversation, within a token budget.
 
-    MEMORY.md comes first, then the last week's logs, then older entries if there is room.
+    MEMORY.md and the repeated rules come first, then the last week's logs, then older entries if
+    there is room.
+    """
+    foremost, beyond = _foremost(corpus, budget)
+    wanted = unknown(foremost)
+    is_full = beyond or context.tokens_for(wanted) > budget
+    if is_full:
+        wanted = _by_priority(corpus, wanted)
+    older, further = context.older(corpus, 0 if is_full else budget)
+    older = [entry for entry in older if not entry.repeats or entry not in foremost]
+    return whole(corpus, wanted + unknown(older), budget, beyond + further)
+
+
+def _foremost(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
+    """Return the entries that every conversation should start with, and how many were not loaded.
+
+    These are MEMORY.md, the last week's logs, and what somebody has had to say again, whether it is
+    an entry of any age or a rule of a rule file. A repeated rule with links waits for its files.
     """
     standing, beyond = context.standing(corpus, budget)
-    standing = unknown(standing)
-    is_full = beyond or context.tokens_for(standing) > budget
-    if is_full:
-        standing = _by_priority(corpus, standing)
-    older, further = context.older(corpus, 0 if is_full else budget)
-    return whole(corpus, standing + unknown(older), budget, beyond + further)
+    repeated = [
+        entry
+        for entry in queries.repeated(corpus.index)
+        if entry.state == "current" and not entry.links and entry not in standing
+    ]
+    return standing + repeated, beyond
 
 
-def tokens_for_curated(corpus: Corpus) -> int:
-    """Return the token budget needed to send the entries of every store's MEMORY.md.
+def tokens_for_start(corpus: Corpus) -> int:
+    """Return the token budget needed for MEMORY.md, the last week's logs and the repeated rules.
 
     Even with no entries, the result leaves room for the line that says how many were left out.
     """
-    standing, _ = context.standing(corpus, corpus.store.config.context_budget)
-    return context.tokens_for([entry for entry in standing if is_curated(entry.path)])
+    foremost, _ = _foremost(corpus, corpus.store.config.context_budget)
+    return context.tokens_for(foremost)
 
 
 def _by_priority(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
     """Sort entries so that the most valuable come first, for a budget that cannot hold them all.
 
-    The order is by store, then MEMORY.md before the logs, then by importance. Among log entries of
-    equal importance the shorter come first, since a long entry would take the room of several.
+    The order is by store, then the most repeated, then MEMORY.md before the logs, then by
+    importance. Among log entries of equal importance the shorter come first, since a long entry
+    would take the room of several.
     """
 
-    def priority(entry: Entry) -> tuple[int, bool, int, int]:
+    def priority(entry: Entry) -> tuple[int, int, bool, int, int]:
         is_logged = not is_curated(entry.path)
         store = corpus.stores.index(corpus.holder_of(entry))
-        return store, is_logged, -entry.importance, len(entry.wording) if is_logged else 0
+        length = len(entry.wording) if is_logged else 0
+        return store, -len(entry.repeats), is_logged, -entry.importance, length
 
     return sorted(entries, key=priority)
 
@@ -252,7 +271,7 @@ def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
     return linked + (named + of_service[:_FOR_SERVICE])[:_BY_NAME]
 
 
-def is_set_of_rules(entries: Sequence[Entry]) -> bool:
+def _is_set_of_rules(entries: Sequence[Entry]) -> bool:
     return len(entries) > _BY_NAME or any(entry.is_of_package for entry in entries)
 
 
@@ -262,7 +281,7 @@ def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
     If there are many entries, or any is from a package's store, the budget is as large as at the
     start of a conversation. Otherwise it is the same as for a prompt.
     """
-    if is_set_of_rules(entries):
+    if _is_set_of_rules(entries):
         return max(PASSING_BUDGET, corpus.store.config.context_budget)
     return budget_for_prompt(corpus, entries)
 

@@ -53,7 +53,7 @@ def count_quickly(corpus: Corpus) -> tuple[int, int]:
     was outdated when last checked is counted without checking it again, since that means reading
     its whole history. `verify` or a hook updates that result.
     """
-    from budmem.operations.verify import unanswered
+    from budmem.operations.verify import open_findings
 
     store = corpus.store
     if store.personal or not store.repo:
@@ -64,7 +64,7 @@ def count_quickly(corpus: Corpus) -> tuple[int, int]:
     left = len(new) if len(new) > _MOST_NEW_IN_STATUS else 0
     held = [entry for entry, verdict in known.items() if not verdict.evidence]
     fresh = _in_store(store, held if left else held + new, _SECONDS_IN_STATUS)
-    return len(unanswered(store, known.items())) + len(fresh), left
+    return len(open_findings(store, known.items())) + len(fresh), left
 
 
 def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[Entry, str]:
@@ -93,11 +93,11 @@ def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[En
         found |= fresh
     if not any(verdict.evidence for verdict in found.values()):
         return {}
-    from budmem.operations.verify import unanswered
+    from budmem.operations.verify import open_findings
 
     return {
         each.entry: f"May be outdated: {shorten(summary_of(each.evidence), _WIDTH)}"
-        for each in unanswered(store, found.items())
+        for each in open_findings(store, found.items())
     }
 
 

@@ -173,9 +173,6 @@ def _lines_by_id(document: Document) -> dict[str, list[str]]:
     return dict(lines)
 
 
-log = logging.getLogger(__name__)
-
-
 @reconciled
 def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
     """Delete entries permanently from their logs and from MEMORY.md, and return them.

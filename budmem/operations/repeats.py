@@ -35,7 +35,8 @@ class Recorded(NamedTuple):
             return f"That repeat of {name} is counted already."
         verb = "Would record" if dry_run else "Recorded"
         total = len(read_marks(self.entry.repeats))
-        told = f"{verb} {count(len(self.days), 'repeat')} of {name}, which makes {total:,}."
+        told = f"{verb} {count(len(self.days), 'repeat')} of {name}"
+        told += "." if total == len(self.days) else f", which makes {total:,}."
         if unanswered(self.entry):
             told += " It needs a better guard." if is_guarding(self.entry) else " It needs a guard."
         return told
@@ -173,8 +174,8 @@ class RepeatTally(NamedTuple):
         if not self.guarded:
             return "No repeated rule has a guard yet."
         return (
-            f"{count(self.guarded, 'rule')} with a guard: {count(self.before_guard, 'repeat')}"
-            f" before it, {self.after_guard:,} after."
+            f"{count(self.guarded, 'repeated rule')} with a guard:"
+            f" {count(self.before_guard, 'repeat')} before it, {self.after_guard:,} after."
         )
 
     def as_json(self) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from budmem.writing import lookup
 
 Progress = Callable[[int, int], None]
 
+_MOST_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Verification:
@@ -47,7 +49,7 @@ def verify(
             entry: Verdict(tuple(e for e in each.evidence if e.commit in own))
             for entry, each in found.items()
         }
-    return Verification(len(entries), unanswered(store, found.items()), unchecked)
+    return Verification(len(entries), open_findings(store, found.items()), unchecked)
 
 
 def verify_one(corpus: Corpus, entry: Entry) -> Finding | None:
@@ -58,7 +60,7 @@ def verify_one(corpus: Corpus, entry: Entry) -> Finding | None:
     if entry.is_from_outside or entry.superseded or entry.stale:
         return None
     store = corpus.holder_of(entry).store
-    return next(iter(unanswered(store, _verdicts(store, [entry], None)[0].items())), None)
+    return next(iter(open_findings(store, _verdicts(store, [entry], None)[0].items())), None)
 
 
 def state_of_code(store: Store) -> CodeState | None:
@@ -69,7 +71,7 @@ def state_of_code(store: Store) -> CodeState | None:
     return None
 
 
-def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Finding]:
+def open_findings(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Finding]:
     """Return the findings on outdated entries that nobody has confirmed or dismissed."""
     unseen = (
         (entry, tuple(each for each in own.evidence if each.digest not in entry.confirmed))
@@ -115,7 +117,7 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
     found, _ = _verdicts(corpus.store, entries, None)
     # A confirmation cannot be stored on a rule, since budmem never writes to rule files. So dismiss
     # the rule's finding instead.
-    if findings := unanswered(corpus.store, (pair for pair in found.items() if pair[0].is_rule)):
+    if findings := open_findings(corpus.store, (pair for pair in found.items() if pair[0].is_rule)):
         dismiss(corpus.store, findings)
     own, today = [entry for entry in entries if not entry.is_rule], date.today().isoformat()
     seen = [(today, *dict.fromkeys(each.digest for each in found[entry].evidence)) for entry in own]
@@ -153,8 +155,10 @@ def _verdicts(
         unchecked.append(
             f"Entries with no date and no commit were compared with HEAD only: {undated:,}."
         )
-    if long := sum(not each.is_whole for each in found.values()):
-        unchecked.append(f"Entries that are so long that only a part was read: {long:,}.")
+    if long := [entry.id for entry, each in found.items() if not each.is_whole]:
+        more = f" and {len(long) - _MOST_NAMED:,} more" if len(long) > _MOST_NAMED else ""
+        named = ", ".join(long[:_MOST_NAMED])
+        unchecked.append(f"Entries that are so long that only a part was read: {named}{more}.")
     if any(each.lacks_files for each in found.values()):
         unchecked.append(
             "This clone lacks some versions of its files, as a partial clone does, so changes to"

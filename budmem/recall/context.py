@@ -78,7 +78,7 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     entries: list[Entry] = []
     before, total = dates.days_ago(RECENT_DAYS).isoformat(), 0
     for each in corpus.stores:
-        if each is corpus or each.store.place:
+        if each is corpus or (each.store.place and not each.store.included_by):
             most = budget // _SMALLEST_NOTE_TOKENS - len(entries)
             found, count = queries.older(each.index, before, most)
             entries += found
@@ -186,7 +186,8 @@ def _group(entry: Entry) -> str:
     if entry.is_personal:
         return "## The user's personal notes"
     whose = _WHOSE.get(entry.origin, "")
-    if not (is_curated(entry.path) or _needs_heading(entry) or entry.path.startswith(IMPORTED)):
+    is_document = is_curated(entry.path) or entry.is_rule or entry.path.startswith(IMPORTED)
+    if not (is_document or _needs_heading(entry)):
         where = f" in {inert(entry.store)}" if entry.store else ""
         return f"## Daily logs{where}{whose}"
     return f"## {inert(' > '.join(filter(None, (file_of(entry), entry.section))))}{whose}"

@@ -203,7 +203,6 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     editing.change(corpus, entry, changes, by_user=True)
 
 
-_WIDTH = 120
 _NAMED = 3
 
 
@@ -232,7 +231,7 @@ def detached(tie: Tie) -> Finding:
 
 
 def _quoted(rule: Entry) -> str:
-    return f'{rule.path}:{rule.line} ("{shorten(rule.wording, _WIDTH)}")'
+    return f'{rule.path}:{rule.line} ("{shorten(rule.wording, _QUOTED_WIDTH)}")'
 
 
 def drifted_copies(corpus: Corpus) -> list[Finding]:

@@ -208,7 +208,7 @@ def _is_password(word: str, keyword: re.Match[str], link: str, value: re.Match[s
         return False
     if link == "space":
         mixed = any(map(str.isdigit, word)) and any(map(str.isalpha, word))
-        return mixed and _could_be_token(word.ljust(8, "0")) and not _describes(word)
+        return mixed and _could_be_token(word.ljust(_MIN_TOKEN, "0")) and not _describes(word)
     if value["quoted"] and value["quote"] not in ("`", "**"):
         return link == "equals" or "password" not in word.lower().split()
     if link == "equals" and keyword[0].isupper():

@@ -40,8 +40,12 @@ def get(corpus: Corpus, entry_id: str) -> Entry:
 
 @reconciled
 def completions(corpus: Corpus, begun: str) -> list[Entry]:
-    """Return the entries of every store whose ids start with `begun`, which may be empty."""
-    return [entry for each in corpus.stores for entry in queries.with_id_prefix(each.index, begun)]
+    """Return the entries of every store whose ids start with `begun`, which may be empty.
+
+    Rule files can hold hundreds of rules, so those are offered only once an id has been begun.
+    """
+    found = [entry for each in corpus.stores for entry in queries.with_id_prefix(each.index, begun)]
+    return found if begun else [entry for entry in found if not entry.is_rule]
 
 
 def name_of(entry: Entry) -> str:
@@ -136,7 +140,11 @@ def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
 
 @reconciled
 def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
-    """Return the entries that `terms` name, either as ids or as words that must all occur."""
+    """Return the entries that `terms` name, either as ids or as words that must all occur.
+
+    The id of something that budmem cannot change, such as a rule in a rule file, is refused, so
+    that the user is not first asked to confirm.
+    """
     by_id = [with_prefix(corpus, term) for term in terms]
     whole = all(
         found and found[0].id == term.strip().lower()
@@ -159,6 +167,7 @@ def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
             raise UnknownEntryError(
                 f"No entry has the word {term!r}. For {name_of(entry)}, give more of its id."
             )
+        owner(corpus, entry)
     return list(dict.fromkeys(picked))
 
 

@@ -59,3 +59,11 @@ def test_the_line_that_is_advised_sets_bash_up(project):
     if "older than 4.4" in done.stderr:
         pytest.skip("needs bash 4.4")
     assert done.stdout == "aaaa2222\n"
+
+
+def test_the_rules_of_rule_files_are_offered_only_once_an_id_is_begun(project):
+    project.write_log(log_entry("One", id="aaaa2222"))
+    project.write("CLAUDE.md", "- Prices are whole cents.\n")
+    rule = project.json("search", "--mode", "keyword", "cents")["hits"][0]["id"]
+    assert offered(project, "show ") == ["aaaa2222"]
+    assert offered(project, f"show {rule[:5]}") == [rule]

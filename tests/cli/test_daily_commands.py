@@ -244,3 +244,10 @@ def test_quick_commands_import_nothing_heavy(stocked, command):
         "filelock",
         "yaml",
     }
+
+
+def test_forget_refuses_a_rule_of_a_rule_file_before_it_asks(project):
+    project.write("MEMORY.md", "# Memory\n")
+    project.write("CLAUDE.md", "- Prices are whole cents.\n")
+    rule = project.json("search", "--mode", "keyword", "cents")["hits"][0]["id"]
+    assert "Edit that file by hand" in project.run("forget", rule, status=1).stderr

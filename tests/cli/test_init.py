@@ -96,3 +96,13 @@ def test_the_store_that_a_first_add_creates_passes_doctor_even_after_an_undo(pro
     project.run("add", "Pin the Go toolchain")
     project.run("undo")
     assert project.json("doctor")["ok"]
+
+
+def test_a_teammate_is_not_told_to_start_again(shop, tmp_path):
+    shop.run("init", "--yes")
+    shop.run("add", "Amounts are whole cents.")
+    shop.commit()
+    shop.git("clone", "-q", ".", tmp_path / "clone")
+    shown = Project(tmp_path / "clone").run("init", "--yes")
+    assert "/budmem flush" in shown.stdout and "/budmem init" not in shown.stdout
+    assert "--team" not in shown.stderr

@@ -118,4 +118,4 @@ def test_guards_shows_how_often_a_rule_was_raised_and_led_to_a_change(project):
         guard_state.count(Store(project.root), [ID], event)
     (listed,) = project.json("guards")["guards"]
     assert (listed["raised"], listed["changed"], listed["denials"]) == (2, 1, 0)
-    assert "raised 2 times, then changed 1" in project.run("guards").stdout
+    assert "raised 2 times, 1 led to a change" in project.run("guards").stdout

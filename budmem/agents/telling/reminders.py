@@ -42,10 +42,10 @@ def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
     budget = _budget(event, corpus.store.config.context_budget, beside)
     rule_files, documents = shared_files.due(agent)
     if rule_files:
-        # Shared rule files take priority over the daily logs, but up to half of the budget is
-        # reserved for MEMORY.md.
-        for_curated = min(context.tokens_for_curated(corpus), budget // 2)
-        shared_files.give(agent, excerpt, rule_files, budget - for_curated)
+        # Long rule files must not crowd out the team's latest lessons, so reserve up to half of
+        # the budget for those.
+        for_entries = min(context.tokens_for_start(corpus), budget // 2)
+        shared_files.give(agent, excerpt, rule_files, budget - for_entries)
     room = max(budget - excerpt.tokens(may_grow=bool(documents)), 0)
     source = event.source or "startup"
 

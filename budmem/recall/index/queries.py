@@ -195,7 +195,7 @@ def categories(index: Index) -> list[str]:
 def tag_uses(index: Index) -> Counter[str]:
     """Count the entries that have each tag (in lower case), skipping superseded entries."""
     found = index.column("SELECT tags FROM entries WHERE length(tags) > 1 AND NOT superseded")
-    return Counter("".join(found).split("\n"))
+    return Counter(filter(None, "".join(found).split("\n")))
 
 
 def rows_by_labels(index: Index) -> dict[str, dict[str, list[int]]]:

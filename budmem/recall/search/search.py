@@ -100,7 +100,9 @@ def _by_keywords(selection: Selection, query: Query, wanted: int) -> dict[int, H
 def _near_best(scored: "list[Scored]") -> Iterable[Hit]:
     floor = max(each.hit.score - each.hit.parts.get("exact", 0) for each in scored) - _TRAILING
     return (
-        hit for hit, _, coverage in scored if hit.score >= floor or coverage >= _TRAILING_COVERAGE
+        each.hit
+        for each in scored
+        if each.hit.score >= floor or each.coverage >= _TRAILING_COVERAGE
     )
 
 

@@ -62,7 +62,8 @@ def keep_page(
     with _DATABASE.open(store.state_dir) as db:
         db.executemany(
             "INSERT INTO comments VALUES (?, ?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET data = excluded.data WHERE data IS NOT NULL",
+            " ON CONFLICT (repository, id)"
+            " DO UPDATE SET data = excluded.data WHERE data IS NOT NULL",
             rows,
         )
         db.execute("REPLACE INTO fetched VALUES (?, ?, ?)", (repository, *span))

@@ -290,6 +290,28 @@ def test_a_file_larger_than_the_room_gives_whole_rules_and_the_line_to_read_on_f
     assert session.run("cat app/x.py") == ""
 
 
+def test_long_rule_files_leave_room_for_new_lessons_and_for_a_repeated_rule(project):
+    rules = "".join(f"- Rule {n} {'goes on and on ' * 10}to its end.\n" for n in range(1, 201))
+    share(project, {"CLAUDE.md": f"{rules}- mark_repeated\n- mark_last\n"})
+    project.run("add", "mark_lesson was saved today")
+    with Memory(project.root) as memory:
+        rule = memory.search("mark_repeated")[0].entry
+    project.run("flush", "--repeat", rule.id)
+    told = InCodex(project).start()
+    assert marks(told) == ["lesson", "repeated"]
+    assert f"## CLAUDE.md\n- [{rule.id}] mark_repeated" in told
+    # Claude Code loads the file itself.
+    assert marks(Session(project, "two").start()) == ["lesson"]
+
+
+def test_an_old_entry_that_was_repeated_comes_at_the_start_of_a_full_store(project):
+    project.write("memory/2020-01-01.md", log_entry("mark_old", id="aaaa2222"))
+    project.write("MEMORY.md", "".join(f"- Rule {n} {'goes on ' * 20}\n" for n in range(200)))
+    assert marks(Session(project).start()) == []
+    project.run("flush", "--repeat", "aaaa2222")
+    assert marks(Session(project, "two").start()) == ["old"]
+
+
 def test_many_files_stay_within_the_clients_limit_and_those_left_out_come_with_the_next_file(
     project,
 ):
