@@ -67,7 +67,9 @@ _SYNTAXES = {
     "git checkout": Syntax("-f|--force -b= -B= --orphan= -d|--detach -t|--track -p|--patch"),
     "git clean": Syntax("-f|--force -n|--dry-run -e|--exclude="),
     "git commit": Syntax(
-        "-n|--no-verify -a|--all -m|--message= -F|--file= -c= -C= -t= -u? -S? --author= --trailer="
+        "-n|--no-verify -a|--all -i|--include -m|--message= -F|--file= -c|--reedit-message="
+        " -C|--reuse-message= -t|--template= -u? -S? --author= --trailer= --date= --fixup="
+        " --squash= --cleanup= --pathspec-from-file="
     ),
     # A refspec that starts with `+` is forced too.
     "git push": Syntax("-f|+|--force -d|--delete -n|--dry-run -u|--set-upstream -o|--push-option="),

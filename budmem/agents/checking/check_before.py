@@ -4,6 +4,7 @@ A commit is checked by its content, and any other command by the whole branch.
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -151,7 +152,8 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
     """Return what is staged or the line will stage, or else everything that is uncommitted."""
     change = diffs.staged(repo)
     # The paths that the line stages. Only `git add` without `--update` takes untracked files.
-    of_tracked, of_untracked = list(_named_paths(repo, commit)), []
+    own_paths = list(_named_paths(repo, commit))
+    of_tracked, of_untracked = [*own_paths], []
     if commands.matches("git commit --all", commit.words, commit.dialect):
         of_tracked.append("*")
     for command in earlier:
@@ -172,6 +174,9 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
         change = list({file.path: file for file in (*change, *added)}.values())
         if not (change or is_amending):
             change = uncommitted
+    # A commit that names paths leaves whatever else is staged for a later commit.
+    if own_paths and not commands.matches("git commit --include", commit.words, commit.dialect):
+        change = [file for file in change if _is_named(file.path, own_paths)]
     if is_amending:
         with suppress(GitError):  # the first commit has no parent
             change = [*diffs.between(repo, "HEAD^", "HEAD"), *change]
@@ -188,7 +193,7 @@ def _named_paths(repo: Path, command: Command) -> Iterator[str]:
     """The paths that `git add` or `git commit` is given, as patterns from the git root."""
     for operand in Reading(command.words, command.dialect).arguments()[1:]:
         word = operand.word
-        if command.folder is None or word.startswith(("$", "`", ":")):
+        if command.folder is None or re.search(r"^[:~]|[$`{]", word):
             yield "*"  # only the shell or git can resolve this path
         else:
             path = os.path.relpath(os.path.join(os.path.realpath(command.folder), word), repo)

@@ -81,9 +81,12 @@ def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
         location.git_dir(repo) / "logs/HEAD", paused
     ):
         return now
-    later = {
-        path: version for path, version in now.files.items() if not is_older(repo / path, paused)
-    }
+    later = {}
+    for path, version in now.files.items():
+        # A deleted file has no time of its own, but deleting it changed its folder.
+        nearest = next(filter(os.path.lexists, (repo / path, *(repo / path).parents)))
+        if not is_older(nearest, paused):
+            later[path] = version
     return start._replace(files=start.files | later)
 
 

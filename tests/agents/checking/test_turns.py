@@ -141,6 +141,15 @@ def test_a_prompt_before_the_stop_keeps_the_agent_s_edits_and_not_the_user_s(pro
     assert ("src/app.py" in told) != commits and "typed_by_the_user" not in told
 
 
+def test_a_prompt_before_the_stop_does_not_make_a_renamed_file_s_lines_new(project):
+    project.write("src/old.py", BREACH)
+    agent = guarded(project, WATCH)
+    (project.root / "src/old.py").rename(project.root / "src/new.py")
+    agent.ran("mv src/old.py src/new.py")
+    agent.prompt("And the docs too")
+    assert not agent.stop()
+
+
 def test_a_ban_on_one_branch_is_raised_there(project):
     agent = guarded(project, {"Forbid text": "`hasattr`", "Forbid in": "`branch:main`"})
     project.write("src/app.py", BREACH)
@@ -421,6 +430,12 @@ def test_a_watch_denies_once_for_each_commit(project):
         ("README.md", "git add -u && git commit -m x", True),
         ("README.md", "git commit -m x .", True),
         ("src", "git add -A && git commit -m x src docs", False),
+        ("src", "git commit -m x README.md", False),
+        ("src", "git commit -i -m x README.md", True),
+        ("src docs", "git commit -m x -- src", True),
+        ("src", "git commit --fixup HEAD", True),
+        ("src", "git commit --date now --cleanup strip -m x", True),
+        ("src docs", "git commit -m x src docs/{new,old}.md", False),
     ],
 )
 def test_a_commit_covers_what_it_will_hold(project, staged, command, is_denied):
