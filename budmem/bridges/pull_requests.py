@@ -342,9 +342,10 @@ def find_repository(clone: Path | None) -> Repository:
             raise GitHubError("GH_REPO must be OWNER/REPO or HOST/OWNER/REPO.")
         return Repository(found["host"] or os.environ.get("GH_HOST") or _GITHUB, found["name"])
     remotes = _remotes(clone) if clone else []
-    known_hosts = (_GITHUB, os.environ.get("GH_HOST", "").lower())
-    for remote in remotes:
-        if remote.host in known_hosts or _is_logged_in_to(remote.host):
+    chosen_host = os.environ.get("GH_HOST", "").lower()
+    # With GH_HOST set, gh passes over the remotes on other hosts, whatever their names.
+    for remote in sorted(remotes, key=lambda remote: remote.host != chosen_host):
+        if remote.host in (_GITHUB, chosen_host) or _is_logged_in_to(remote.host):
             return remote
     advice = (
         "Add one with `git remote add origin URL`, or name the repository in GH_REPO=OWNER/REPO."

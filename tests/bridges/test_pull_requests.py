@@ -208,6 +208,9 @@ def test_the_repository_is_found_in_each_spelling_of_a_remote(project, monkeypat
     assert find_repository(project.root).name == "shop/api.js"
     project.git("config", "remote.origin.gh-resolved", "first/api")
     assert find_repository(project.root) == ("github.com", "first/api")
+    project.git("remote", "add", "work", "https://code.example.test/shop/api")
+    monkeypatch.setenv("GH_HOST", "code.example.test")
+    assert find_repository(project.root) == ("code.example.test", "shop/api")
 
 
 @pytest.mark.skipif(not shutil.which("ssh") or os.name == "nt", reason="needs ssh and sh")
