@@ -21,7 +21,7 @@ from budmem.agents.conversations import (
 from budmem.agents.events import Reader
 from budmem.agents.settings_files import present
 from budmem.entry import Candidate, derived_id
-from budmem.errors import InvalidInputError
+from budmem.errors import InvalidInputError, warn
 from budmem.recall.corpus import Corpus
 from budmem.store import location
 from budmem.store.local import sessions
@@ -240,7 +240,12 @@ def candidates(reader: Reader, path: Path) -> list[Candidate]:
         raise InvalidInputError(f"The transcript {path} does not exist.")
     if path.is_file() and is_subagents(next(opening(path), {})):
         return []
-    return _learnings(turn.text for turn in read_turns(reader, path))
+    skipped = Counter[str]()
+    found = _learnings(turn.text for turn in read_turns(reader, path, skipped=skipped))
+    if skipped:
+        message = "Lines of %s that are no JSON record, or are over 4 MB, were skipped: %d."
+        warn(__name__, message, path, skipped.total())
+    return found
 
 
 def _learnings(turns: Iterable[str]) -> list[Candidate]:

@@ -18,6 +18,7 @@ from budmem.store import listing
 _ENDS_AN_ITEM = re.compile(r"(?:^|\s)(?:--)?\w[\w.-]*,\s")
 _QUOTED_OR_BRACED = re.compile(r"'[^']*'|\"[^\"]*\"|\{[^{}]*\}")
 _FILES_BY_EXTENSION = re.compile(r"\*[^/]*\.[^/]+$")
+_NO_BRANCH_NAME = re.compile(r"^refs/|[\s,|`]")  # a full ref, or a list of names
 _OF_COMMANDS = ("forbid_commands", "require_commands", "check_before")
 _OF_FILES = ("forbid_edits", "require_changes")
 _SCOPES = ("forbid_in", "watch_in")  # these may have only exceptions
@@ -120,8 +121,13 @@ def _idle_branches(branches: Sequence[str]) -> Iterator[tuple[str, str]]:
     own, exceptions = places.split(branches)
     listed = [f"!branch:{glob}" for glob in exceptions]
     for glob in own:
-        if not any(places.is_on(listed, name, clock_for(SECONDS)) for name in places.samples(glob)):
-            yield "forbid_in", wording.unfit("forbid_in", f"branch:{glob}", _EXCEPTED)
+        if _NO_BRANCH_NAME.search(_QUOTED_OR_BRACED.sub("", glob)):
+            why = "names no branch. Give each as `branch:main`, with its short name"
+        elif any(places.is_on(listed, name, clock_for(SECONDS)) for name in places.samples(glob)):
+            continue
+        else:
+            why = _EXCEPTED
+        yield "forbid_in", wording.unfit("forbid_in", f"branch:{glob}", why)
 
 
 def _idle_command(pattern: str, exceptions: Sequence[str]) -> str | None:

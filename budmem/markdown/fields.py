@@ -39,7 +39,8 @@ _FIELD = lazy_regex(
     r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)"
 )
 _MISSPELT_WATCH = lazy_regex(
-    r"(?:watch|watches|requires?) (?:in|file|path|edit|change|command|text|pattern|test)s?"
+    r"(?:watch|watche[sd]|require[sd]?) (?:in|file|path|edit|change|command|text|pattern|test)s?"
+    r"|check(?:s|ed)? before"
 )
 _NEXT_FIELD = lazy_regex(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
@@ -81,7 +82,7 @@ def looks_like_guard(line: str) -> bool:
     found = _FIELD.match(line)
     if not found or not found[1]:
         return False
-    label, value = found[2].lower(), found[3].strip()
+    label, value = found[2].lower().replace("_", " "), found[3].strip()
     return label.startswith("forbid ") or bool(
         _MISSPELT_WATCH.fullmatch(label) and value.startswith("`")
     )
@@ -188,9 +189,12 @@ def split_phrases(text: str) -> tuple[str, ...]:
 
 
 def split_patterns(text: str) -> tuple[str, ...]:
-    """Split a field of commands or globs: code spans, or plain text, joined by commas."""
+    """Split a field of commands or globs: code spans or plain text with commas, or `["a", "b"]`."""
+    items = _pattern_items(text)
+    if (listed := _bracketed_strings(text)) is not None:
+        return tuple(dict.fromkeys(filter(str.strip, listed)))
     patterns = []
-    for item in _pattern_items(text):
+    for item in items:
         patterns += _spans(item) or [_bare(item)]
     return tuple(dict.fromkeys(filter(str.strip, patterns)))
 
@@ -246,12 +250,20 @@ def _given_items(given: Any, shape: Shape) -> Iterable[Any]:
     text = given.strip() if isinstance(given, str) else ""
     if not (text.startswith("[") and text.endswith("]")):
         return [given]
-    for read in (json.loads, ast.literal_eval):  # the second takes single quotes
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            items = read(text)
-            if all(isinstance(item, str) for item in items):
-                return list(items)
+    if (listed := _bracketed_strings(text)) is not None:
+        return listed
     return split_items(text) if shape in ("names", "ids") else [given]
+
+
+def _bracketed_strings(text: str) -> list[str] | None:
+    """Return the items of `["a", "b"]`, or None if the text is no such list."""
+    if text.startswith("["):
+        for read in (json.loads, ast.literal_eval):  # the second takes single quotes
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                items = read(text)
+                if all(isinstance(item, str) for item in items):
+                    return list(items)
+    return None
 
 
 _READERS: Mapping[Shape, Callable[[str], Any]] = {

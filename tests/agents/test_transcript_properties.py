@@ -177,3 +177,9 @@ def test_an_export_past_the_limit_is_refused_and_not_taken_for_empty(tmp_path, m
 def test_a_message_may_end_in_the_name_of_a_key(path):
     path.write_text(json.dumps(RECORDS["gemini"]('Say "functionResponse')[0]))
     assert read("gemini", path)[0] == ['Say "functionResponse']
+
+
+def test_a_file_that_is_no_transcript_is_not_passed_over_in_silence(project, no_model):
+    project.write("chat.txt", "> No, always use structlog.\n\nI have changed that.\n")
+    said = project.run("flush", "--transcript", "chat.txt").stderr
+    assert "no JSON record" in said and "skipped: 2." in said

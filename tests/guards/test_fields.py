@@ -74,6 +74,7 @@ def test_any_patterns_read_back_whole_and_set_no_other_field(patterns, name):
         "**Forbid command**: pip install, git push * --force",
         "**Forbid commands:** `pip install` and `git push * --force`.",
         "Forbid command: \"pip install\"; 'git push * --force'",
+        '**Forbid command**: ["pip install", "git push * --force"]',
         "- **forbid-command**: `pip install`,git push \\* --force",
         "**Forbid command**: `pip install`,\n  `git push * --force`",
         "**Forbid command**: `pip install`\n**Forbid command**: git push * --force",
@@ -95,6 +96,7 @@ def test_patterns_are_read_as_people_type_them(typed):
     [
         ("text", r"\d{1,3}\*; f\(a, b\)", (r"\d{1,3}\*; f\(a, b\)",)),
         ("edit", "**/gen/**, src/*.{ts,js}", ("**/gen/**", "src/*.{ts,js}")),
+        ("edit", "[ab].py, ['c'].py", ("[ab].py", "['c'].py")),
         ("text", "Hello, world", None),
         ("command", "`pip install` (use `uv add`)", None),
         ("command", "`pip install", None),
@@ -110,6 +112,14 @@ def test_a_line_without_backticks_is_read_unless_it_is_ambiguous(label, typed, r
         assert ["backticks" in problem.message for problem in document.problems] == [True] * (
             not read
         )
+
+
+@pytest.mark.parametrize(
+    "label", ["Required command", "Watched files", "Checked before", "watch_in", "forbid_commands"]
+)
+def test_a_label_that_is_nearly_a_guard_s_is_reported(label):
+    document = parse(log_entry(RULE, Tags=f"a\n**{label}**: `make`"), "x.md")
+    assert ["This field is ignored" in each.message for each in document.problems] == [True]
 
 
 def test_the_command_line_sets_counts_lists_tries_and_clears_them(project):

@@ -24,6 +24,8 @@ IDLE = [
     ({"forbid_edits": r".*\.lock$"}, "regular expression"),
     ({"forbid_texts": "print", "forbid_in": ["api", "!api/**"]}, "an exception covers all"),
     ({"forbid_texts": "print", "forbid_in": "AGENTS.md"}, "never applies to memory and rule files"),
+    ({"forbid_commands": "git commit", "forbid_in": "branch:main,master"}, "names no branch"),
+    ({"forbid_commands": "git commit", "forbid_in": "branch:refs/heads/main"}, "names no branch"),
     ({"watch_in": "a.py, b.py"}, "several patterns"),
     ({"watch_texts": "."}, "matches everything"),
     ({"watch_in": "src/**/*.py", "require_changes": "src"}, "always meets it"),
@@ -62,6 +64,7 @@ def test_an_absolute_path_is_refused(project, memory):
         {"forbid_commands": ["cut -d, -f1", "psql * 'a, b'", "!pip"]},
         {"forbid_commands": ["pip *", "!pip list"]},
         {"forbid_edits": ["gen/**", "!gen/*", "{a, b}.lock"]},
+        {"forbid_commands": "git commit", "forbid_in": "branch:{main,master}"},
         {"forbid_texts": "TODO", "forbid_in": "**/*.md"},
         {"watch_in": "src", "require_changes": "src/**/*_test.go"},
         {
