@@ -180,6 +180,7 @@ def test_a_message_may_end_in_the_name_of_a_key(path):
 
 
 def test_a_file_that_is_no_transcript_is_not_passed_over_in_silence(project, no_model):
+    project.write("budmem.toml", "")
     project.write("chat.txt", "> No, always use structlog.\n\nI have changed that.\n")
     said = project.run("flush", "--transcript", "chat.txt").stderr
     assert "no JSON record" in said and "skipped: 2." in said
