@@ -57,11 +57,11 @@ STATES: dict[str, Callable[[Entry, Usage], int]] = {
     "loaded": _times("loaded"),
     "never recalled": lambda entry, usage: not usage["recalled"] and _is_current(entry),
     "never given": lambda entry, usage: not _is_given(usage) and _is_current(entry),
-    # What a guard has stopped still counts after the guard has ended.
+    # Denials, raised rules and repeats still count after their entry has ended.
     "denials": lambda _, usage: usage["denials"],
     "raised": lambda _, usage: usage["raised"],
     "changed": lambda _, usage: usage["changed"],
-    "repeated": lambda entry, _: len(read_marks(entry.repeats)) if _is_current(entry) else 0,
+    "repeated": lambda _, usage: usage["repeated"],
 }
 # The rules of rule files can have guards and repeats, so these states take them in too.
 STATES_WITH_RULES = ("guarded", "denials", "raised", "changed", "repeated")
@@ -168,7 +168,19 @@ def count_labels(
 
 def tally(corpus: Corpus) -> Tally:
     """Call this inside a `reconciled` operation."""
-    return Tally(*corpus.derived(_entries_and_services), usage_in(corpus.store))
+    entries, services = corpus.derived(_entries_and_services)
+    usage = usage_in(corpus.store)
+    # A successor may hold the repeats of the entry that it replaced. Count each repeat once, and
+    # sort the current entries last so that it counts for the successor.
+    repeated = sorted((entry for entry in entries if entry.repeats), key=_is_current)
+    holders = {
+        (repeat.day, repeat.tag or entry.id): entry.id
+        for entry in repeated
+        for repeat in read_marks(entry.repeats)
+    }
+    for entry_id in holders.values():
+        usage[entry_id]["repeated"] += 1
+    return Tally(entries, services, usage)
 
 
 def _entries_and_services(corpus: Corpus) -> tuple[list[Entry], Sequence[str]]:

@@ -45,7 +45,7 @@ def test_the_overview_agrees_with_stats_and_keeps_tasks_apart_from_starts(projec
     assert 1 < shown["at start"] == stats["use"]["at_start"]["entries"] < 160
     assert shown["never given"] == stats["never_given"] > 0
     assert shown["without cues"] == stats["without_cues"] == project.json("status")["without_cues"]
-    assert f"{stats['never_recalled']} never recalled" in words(server.get("/overview"))
+    assert shown["never recalled"] == stats["never_recalled"] == 159
     for state in ("current", "at start", "never given", "without cues"):
         assert f"{shown[state]} entries" in words(server.get(state=state, store="project"))
 
@@ -92,6 +92,22 @@ def test_the_overview_leads_with_the_repeats_of_a_rule(project, corpus, serve):
     shown = words(server.get("/overview"))
     assert "2 times so far" in shown and "2026-03" in shown and "Never push to main." in shown
     assert counts(server, "repeated") == [2]
+
+
+def test_the_list_of_repeats_adds_up_to_its_figure_after_entries_have_ended(project, serve):
+    project.write("MEMORY.md", "")
+    project.write("CLAUDE.md", "- Never push to main.\n")
+    project.write_log(log_entry("Use npm", id="old1"), log_entry("Pin Chromium", id="retired1"))
+    server = serve()
+    (rule,) = server.ids(store="rule files")
+    for entry_id in ("old1", "old1", "old1", "retired1", "retired1", rule):
+        project.run("flush", "--repeat", entry_id)
+    project.run("review", "--retire", "retired1")
+    project.run("add", "Use pnpm", "--supersedes", "old1", "--keep-guards")
+    project.write("CLAUDE.md", "")
+    assert figures(server)["repeated"] == project.json("stats")["repeats"]["total"] == 6
+    assert counts(server, "repeated") == [3, 2, 1]
+    assert "old1" not in server.ids(state="repeated")
 
 
 def test_a_personal_guard_counts_only_in_the_clone_where_it_fired(project, serve, tmp_path):

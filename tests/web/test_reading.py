@@ -178,7 +178,7 @@ def test_the_overview_answers_its_questions_and_leads_to_the_entries(stocked, no
         [re.compile(r"Never run pip install\s*1")]
     )
     expect(page.locator("#growth li a").last).to_have_accessible_name(re.compile("2 new, 4 in all"))
-    page.get_by_role("link", name="never given").click()
+    page.get_by_role("link", name="never given in any way").click()
     expect(page.locator(".row")).to_have_text([re.compile("Cache the price list")])
 
 
