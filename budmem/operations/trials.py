@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _MAIN_BRANCHES = ("main", "master", "origin/HEAD", "HEAD")  # the first that exists is taken
 # The two lines that open a file in the output of `diff -u`, with the file's old and new name.
 _PLAIN_HEADER = r"(?m)^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+).*$"
+# A header with one path under two prefixes, such as the i/ and w/ of git's `diff.mnemonicPrefix`.
+_PREFIXED_HEADER = r"(?m)^diff --git (?P<old>[^/\s]+)/(?P<path>.+) (?!(?P=old)/)[^/\s]+/(?P=path)$"
 
 
 class TriedPick(NamedTuple):
@@ -44,7 +46,7 @@ class TriedCall(NamedTuple):
 
 @reconciled
 def try_start(corpus: Corpus) -> Notes:
-    """Return the opening notes for an agent that has read no rule file of its own."""
+    """Return the opening notes for an agent that loads the shared rule files by itself."""
     return context.for_start(corpus, corpus.store.config.context_budget)
 
 
@@ -148,6 +150,7 @@ def try_diff(corpus: Corpus, diff: str) -> audit.Audit:
     text = re.sub(r"(?m)^$", " ", diff.replace("\r\n", "\n"))
     if "diff --git " not in text:
         text = re.sub(_PLAIN_HEADER, _git_header, text)
+    text = re.sub(_PREFIXED_HEADER, r"diff --git a/\g<path> b/\g<path>", text)
     with suppress(ValueError):
         if change := diffs.parse(text.encode(errors="replace")):
             return audit.of_change(corpus, change, branches.current(corpus.store.base))
@@ -155,7 +158,12 @@ def try_diff(corpus: Corpus, diff: str) -> audit.Audit:
 
 
 def _git_header(plain: re.Match[str]) -> str:
-    path = plain[1] if plain[2] == os.devnull else plain[2]
+    old, new = plain.groups()
+    path = old if new == "/dev/null" else new
+    # `diff -ru before after` puts each copy's folder in front of the path.
+    below_folder = new.partition("/")[2]
+    if old != new and below_folder and below_folder == old.partition("/")[2]:
+        path = below_folder
     return f"diff --git a/{path} b/{path}"
 
 

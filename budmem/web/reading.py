@@ -86,6 +86,7 @@ def trial(visit: Visit) -> Response:
         is_hook_off=bool(settings) or not store.config.hooks,
         branches=trials.branches_of(store) if mode == "change" else [],
         wording=wording,
+        most_bytes=form.MAX_FORM_BYTES,
         **shown,
     )
 

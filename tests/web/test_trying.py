@@ -151,9 +151,13 @@ def test_a_branch_or_a_diff_shows_the_rules_that_it_raises(ruled, no_model, serv
     server = serve()
     plain = "--- api/app.py\t2026-01-01\r\n+++ api/app.py\r\n@@ -1,2 +1,3 @@\r\n x\r\n\r\n+print(x)"
     by_git = f"diff --git a/api/app.py b/api/app.py\n{plain}"
-    for tried in ({"branch": "noisy"}, {"diff": plain}, {"diff": by_git}):
+    mnemonic = f"diff --git i/api/app.py w/api/app.py\n{plain}"
+    no_prefix = f"diff --git api/app.py api/app.py\n{plain}"
+    of_folders = plain.replace("--- ", "--- before/").replace("+++ ", "+++ after/")
+    diffs = ({"diff": each} for each in (plain, by_git, mnemonic, no_prefix, of_folders))
+    for tried in ({"branch": "noisy"}, *diffs):
         page = words(server.get("/try", **tried))
-        assert "raises 1 rule" in page and "Log with structlog" in page and "api/app.py:3" in page
+        assert "raises 1 rule" in page and "Log with structlog" in page and " api/app.py:3" in page
     assert "Nothing has changed" in server.get("/try", mode="change")
     ruled.write("gen/a.py", "x = 1\n")
     assert "Do not touch generated code" in server.get("/try", mode="change")
@@ -163,13 +167,34 @@ def test_a_branch_or_a_diff_shows_the_rules_that_it_raises(ruled, no_model, serv
         assert "no commit" in server.get("/try", branch=bad, status=400)
 
 
+def test_a_change_says_that_no_agent_hears_of_it_while_the_hook_is_off(ruled, no_model, serve):
+    ruled.write("budmem.toml", "hook_check_turn = false\n")
+    page = serve().get("/try", diff="--- a.py\n+++ a.py\n@@ -0,0 +1 @@\n+print(1)")
+    assert "No agent is told so" in page and "an agent is asked" not in page
+
+
+def test_a_diff_that_is_too_large_is_refused_as_such(ruled, no_model, visit):
+    page = visit("/try?mode=change")
+    page.get_by_label("Or paste a diff").fill("+" * 400_000)  # each takes 3 bytes in an address
+    expect(page.locator("#notices")).to_contain_text("too large to try")
+
+
+def test_a_path_without_text_does_not_pass_for_a_trial_of_the_guards_on_text(
+    ruled, no_model, serve
+):
+    page = words(serve().get("/try", path="api/app.py"))
+    assert "for its path alone" in page and "Type what the agent writes" in page
+
+
 def test_a_guard_s_form_shows_its_replay_as_it_is_typed(ruled, no_model, visit):
     ruled.commit()
     ruled.write("api/app.py", "print('<b>')\n")
     ruled.commit()
-    page = visit("/entries/log1/edit")
+    page = visit("/entries/log1")
+    page.get_by_role("link", name="Replay them").click()
     before = ruled.files()
     replay = page.locator("#replay")
+    expect(replay).to_be_in_viewport()
     expect(replay).to_contain_text("would have fired on 1 of the last 2 commits")
     expect(replay).to_contain_text("api/app.py:1 print('<b>')")
     page.get_by_label("Forbid text").fill("breakpoint")

@@ -55,6 +55,10 @@ for (const form of all("form[data-live]")) {
   };
   const ask = (control) => {
     clearTimeout(timer);
+    // The server drops the connection of a longer address, which would look as if it had stopped.
+    if (addressOf(form).length > form.dataset.mostBytes - 10_000) {
+      return tell(new RangeError("This is too large to try. Paste a part of it, or name its branch."));
+    }
     timer = setTimeout(() => (remember(addressOf(form), control), refresh().catch(tell)), 100);
   };
   form.addEventListener("input", ({ target }) => ask(target));
