@@ -35,6 +35,7 @@ from budmem.writing.succession import superseding
 
 PAGE = 50
 STATES = (*tally.STATES, "outdated")
+_STATES_WITH_RULES = (*tally.STATES_WITH_RULES, "outdated")
 _MOST_WORDS = 8  # of a query that is still being typed
 
 Row = tuple[Entry, int]  # an entry, with its count in the chosen state
@@ -161,7 +162,7 @@ def _with_labels(view: View, rows: list[Row]) -> list[Row]:
 
     As with `search` and `list`, rule files are left out unless the view asks for them somehow.
     """
-    if not (view.q.strip() or view.store == RULE_FILES or view.state in tally.STATES_WITH_RULES):
+    if not (view.q.strip() or view.store == RULE_FILES or view.state in _STATES_WITH_RULES):
         rows = [row for row in rows if not row[0].is_rule]
     for label, names_of in LABELS.items():
         if given := getattr(view, label).strip().lower():

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from importlib.resources import files
@@ -103,20 +103,24 @@ def markdown(text: str) -> Markup:
     return Markup(printable(_BLOCKS.render(text)))
 
 
+def _without_markup(text: str) -> Iterator[tuple[str, bool]]:
+    """Yield the pieces of a markdown text as one line, each with whether it is code."""
+    for block in _BLOCKS.parse(text):
+        if block.content:
+            for token in block.children or [Token("code_inline", "", 0, content=block.content)]:
+                words = " " if token.type.endswith("break") else token.content.replace("\n", " ")
+                yield words, token.type == "code_inline"
+            yield " ", False
+
+
 def inline(text: str, width: int = _WIDTH) -> Markup:
     """The start of a text on one line, with its code and no other markup."""
-    tokens: list[Token] = []
-    for block in _BLOCKS.parse(text[: 3 * width]):
-        if block.content:
-            tokens += block.children or [Token("code_inline", "", 0, content=block.content)]
-            tokens.append(Token("softbreak", "", 0))
     line, room = Markup(), width
-    for token in tokens:
-        words = " " if token.type.endswith("break") else token.content.replace("\n", " ")
+    for words, is_code in _without_markup(text[: 3 * width]):
         fitting = (
             words if len(words) <= room else words[: room + 1].rpartition(" ")[0] or words[:room]
         )
-        line += _marked(fitting, "code" if token.type == "code_inline" else "")
+        line += _marked(fitting, "code" if is_code else "")
         room -= len(words)
         if room < 0 and words != " ":
             return line + "…"
@@ -132,6 +136,8 @@ def sentence(text: str) -> Markup:
 
 def lit(text: str, query: str) -> Markup:
     """Render the part of a text that a query found, with its words marked."""
+    if len(text) <= _MOST_RENDERED:
+        text = "".join(words for words, _ in _without_markup(text)) or text
     return Markup().join(
         _marked(words, "mark" if on else "")
         for words, on in excerpt(text, query, _WIDTH, begun=True)
@@ -165,6 +171,8 @@ def revised(name: str, old: object, new: object) -> Markup:
 def _spelt(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if name in ("repeats", "confirmed"):  # beside their days, these hold digests that nobody reads
+        return ", ".join(re.findall(r"\d{4}-\d\d-\d\d", str(value)))
     return FIELDS[name].joint.join(value) if isinstance(value, tuple) else str(value or "")
 
 

@@ -36,12 +36,12 @@ def write_site(corpus: Corpus, folder: Path) -> int:
     shown = public(corpus)
     pages = {file.relative_to(folder).as_posix() for file in folder.glob("entries/*.html")}
     listed = (folder / _MARK).read_text("utf-8", "replace").splitlines() if pages else []
-    stale = pages.intersection(listed)
+    earlier = pages.intersection(listed)
     files = dict(_files(shown, project_name(corpus.store)))
-    _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted({*files, *stale})]))
+    _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted({*files, *earlier})]))
     for name, content in files.items():
         _write(folder / name, content)
-    for name in stale - files.keys():
+    for name in earlier - files.keys():
         (folder / name).unlink()
     _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted(files)]))
     return len(shown.entries)

@@ -128,6 +128,21 @@ def test_names_outside_backticks_keep_their_characters(text):
     assert Read(str(rendering.markdown(text))).text.strip() == rendering.inline(text) == text
 
 
+def test_a_search_result_has_the_words_without_their_markup():
+    text = "**Timeout:** see [`step_timeout`](#timeout)\n\n|a|b|\n|-|-|\n|__init__.py|2|"
+    assert rendering.lit(text, "timeout") == (
+        "<mark>Timeout</mark>: see step_<mark>timeout</mark> a b __init__.py 2"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "items"),
+    [("repeats", ("2026-03-04 k3f6a2 (guard 7hq2m4)",)), ("confirmed", ("2026-03-04", "m2c7de4a"))],
+)
+def test_history_shows_days_without_their_digests(name, items):
+    assert rendering.revised(name, (), items) == "<ins>2026-03-04</ins>"
+
+
 def test_a_web_link_is_live_and_an_image_is_only_a_link():
     read = Read(
         str(rendering.markdown("![chart](https://example.com/a.png) [notes](docs/notes.md)"))

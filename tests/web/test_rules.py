@@ -28,3 +28,17 @@ def test_a_rule_gets_a_guard_and_keeps_it_through_a_review(project, memory, visi
     with page.expect_navigation():
         page.get_by_role("button", name="Give them to that rule").click()
     assert rule.id in Agent(project).writes("a.py", "print(1)")
+
+
+def test_a_rule_is_listed_with_its_file_and_as_outdated(project, no_model, visit):
+    project.write("MEMORY.md", "")
+    project.write("CLAUDE.md", "# Payments\n\n- Call `charge_card` to take money.\n")
+    project.write("pay.py", "def charge_card(): ...\n")
+    project.commit()
+    project.write("pay.py", "")
+    project.commit()
+    page = visit("/")
+    page.get_by_role("link", name="1 rule").click()
+    expect(page.locator(".row .meta")).to_contain_text("CLAUDE.md Payments")
+    expect(visit("/?state=outdated").locator(".row")).to_contain_text("charge_card")
+    expect(visit("/tend/outdated").locator(".item")).to_contain_text("edit CLAUDE.md")

@@ -1,6 +1,7 @@
 """Every screen, with text that must stay text, in both colour schemes and a narrow window."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,12 @@ def test_text_stays_text_and_fits_a_narrow_window(odd, visit, page):
         ), path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
     expect(visit("/entries/odd1").locator(".prose")).to_contain_text(MARKUP)
+
+
+def test_each_thing_has_one_word(odd, visit):
+    other_words = r"(?i)\b(?:stale|instruction|global|related|client|recalled)"
+    for path, page in screens(visit):
+        assert re.findall(other_words, page.locator("body").text_content()) == [], path
 
 
 @pytest.mark.skipif(not AXE, reason="needs axe-core's axe.min.js in BUDMEM_TEST_AXE")

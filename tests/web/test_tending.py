@@ -223,3 +223,10 @@ def test_a_held_repeat_is_recorded_and_adds_no_entry(project, visit):
     expect(page.get_by_text("The inbox is empty")).to_be_visible()
     assert texts(project) == ["Always use npm for installs"]
     assert project.json("status")["repeats"]["months"] == {"2025-03": 1}
+
+
+def test_write_its_guard_leads_to_the_open_fields_for_guards(project, no_model, visit):
+    project.write_log(log_entry("Use uv, never pip", repeated="2026-03-04"))
+    page = visit("/tend/review")
+    page.get_by_role("link", name="Write its guard").click()
+    expect(page.get_by_label("Forbid command")).to_be_in_viewport()
