@@ -61,6 +61,7 @@ _KNOWN_ELSEWHERE = {
     "delete": "forget",
     "remove": "forget",
     "rm": "forget",
+    "retire": "review --retire",
     "find": "search",
     "inbox": "flush",
     "help": "--help",

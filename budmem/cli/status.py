@@ -200,11 +200,11 @@ def stats_command(corpus: Corpus, as_json: bool) -> None:
     _bars("Months", sorted(months, key=lambda row: (row[0][0].isdigit(), row[0]), reverse=True))
     most = counted.having("recalled")[:_LISTED]
     _section(
-        "Most recalled for a task or a search",
+        "Most often given for a task or a search",
         (output.join(f"{times:5,}  ", output.line(entry)) for entry, times in most),
     )
     _section(
-        f"Never recalled for a task or a search: {figures['never_recalled']:,}, the oldest first",
+        f"Never given for a task or a search: {figures['never_recalled']:,}, the oldest first",
         map(output.line, figures["oldest_never_recalled"]),
     )
     say(
