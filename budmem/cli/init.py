@@ -26,9 +26,9 @@ from budmem.entry import file_of
 from budmem.errors import BudmemError
 from budmem.operations.index import complete, fetch_model
 from budmem.operations.sharing import share
+from budmem.operations.status import overview
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus
-from budmem.recall.index import queries
 from budmem.store import Store
 from budmem.store.git import pre_commit_hook, team_logs
 
@@ -201,7 +201,7 @@ def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
     if (unread := history.unread(store)).turns:
         facts.append(f"{unread.number} of your earlier turns with agents wait to be read.")
     step = "type `/budmem init` in your agent, which proposes the first lessons and guards."
-    if not unread.turns and queries.has_own(corpus.index):
+    if not unread.turns and overview(corpus).recent:
         step = "work with your agent as usual. After you correct it, type `/budmem flush`."
     if has_offers and not is_guided:
         step = f"run `budmem init --yes` to finish the set-up. Then {step}"

@@ -33,7 +33,7 @@ def test_an_ignore_file_that_a_full_disk_left_empty_is_written_again(project, me
         (b'"section"', b'"sectmon"'),
         (b'"section"', b'"section '),
         (b'"section"', b'"sect\xffon"'),
-        (b'"headings"', b'"headimgs"'),
+        (b'[2,"Tools",1]', b'[2,"Tools"}1]'),
         (b"CREATE TABLE files", b"CREATE T\xffBLE files"),
         (b"porter ascii", b"p\xffrter ascii"),
     ],

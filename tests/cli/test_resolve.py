@@ -60,6 +60,13 @@ def test_resolve_merges_by_entry_and_stages_the_result(collided):
     assert collided.run("resolve").stdout == "No memory file is in conflict.\n"
 
 
+def test_undo_puts_no_markers_back_after_a_resolved_merge(collided):
+    collided.run("resolve")
+    collided.git("commit", "--no-edit")
+    collided.run("undo", status=1)
+    assert not collided.git("status", "--porcelain")
+
+
 def test_a_file_with_markers_is_searched_on_both_sides_and_not_written_to(collided):
     before = collided.read(OLD)
     done = collided.run("search", "beta gamma")

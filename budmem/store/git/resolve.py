@@ -188,7 +188,8 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Find
     result = _by_markers(text or "", path)
     # Delete the other paths last, so that a crash leaves an extra copy and loses nothing.
     if text is not None:
-        undo_log.rewrite(merge.store, path, lambda _: text)
+        # This is not recorded for `undo`, which could put the markers back but not git's conflict.
+        merge.store.rewrite(path, lambda _: text)
     if result.message and others:
         merge.mark_unmerged(path, three)
     for name in files if text is None else others:
