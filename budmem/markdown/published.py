@@ -1,7 +1,8 @@
-"""What `publish` writes into rule files: its marks, its list of rules, and how two lists merge.
+"""Write, check and merge the lists of rules that `publish` puts into rule files.
 
-A seal is a comment with a digest, which shows a hand edit. Each rule and heading has its own: one
-seal for the whole list would change on every branch that publishes, and conflict in every merge.
+A seal is an HTML comment that holds a checksum, so that a hand edit can be detected. Each rule and
+heading has its own seal. One seal for the whole list would change on every branch that publishes,
+and conflict in every merge.
 """
 
 import hashlib
@@ -20,8 +21,9 @@ MARK = "<!-- budmem:"
 OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
-# Matches a code span that every agent's parser agrees on, or a character that is live outside
-# code: `@path` would import a file.
+# Matches either inline code that every agent's parser agrees on, which is left as it is, or a
+# character that must be escaped outside code. For example, `@path` would make the agent load that
+# file.
 _CODE_OR_LIVE = (
     r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]"
     r"|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
@@ -36,20 +38,20 @@ _LIST = re.compile(
     rf"^{_UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+)"
     rf"{_UNFORMATTED[1]}"
 )
-# The seal of what stands around the list, such as front matter.
+# Matches the comment with the checksum of the text around the list of rules, such as front matter.
 _FRAME_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"
 APPLIES_TO = "Applies to"
 
 
 def markers(name: str) -> tuple[str, str]:
-    """Return the comments that open and close a block of budmem's."""
+    """Return the HTML comments that open and close the block `name` that budmem generates."""
     return f"{MARK}{name}:start -->", f"{MARK}{name}:end -->"
 
 
 def blocks(lines: Sequence[str]) -> Iterator[tuple[str, int, int | None]]:
-    """Yield each block's start marker, its line, and the line of its end marker, if any.
+    """Yield (opening comment, start line, end line) for each block that budmem generated.
 
-    A marker in a code block is text.
+    The end line is None if the block is not closed. A comment inside a code block is ignored.
     """
     plain = [without_bom(line).rstrip() for line in lines]
     marked = [number for number, line in enumerate(plain) if line.startswith(MARK)]
@@ -64,7 +66,7 @@ def blocks(lines: Sequence[str]) -> Iterator[tuple[str, int, int | None]]:
 
 
 def without_own(text: str) -> str:
-    """Blank out what budmem wrote in a rule file. Every other line keeps its number."""
+    """Blank out what budmem generated in a rule file, keeping the other lines' numbers."""
     if MARK not in text:
         return text
     lines = split_lines(text)
@@ -77,7 +79,10 @@ def without_own(text: str) -> str:
 
 
 def bullet(text: str) -> str:
-    """A list item that can hold no marker, import, comment or tag, and leaves no code open."""
+    """Format a text as a markdown list item that cannot affect the rest of the rule file.
+
+    HTML comments, tags and `@path` file imports are escaped, and any open code fence is closed.
+    """
     lines = _inert_lines(
         re.sub(r"<(?=!-- (?:budmem:|prettier-))", "&lt;", printable(text)).strip().split("\n")
     )
@@ -89,7 +94,10 @@ def _inert(text: str) -> str:
 
 
 def _inert_lines(lines: list[str]) -> Iterator[str]:
-    """Escape the prose, and rewrite each fence in the one form on which the agents agree."""
+    """Escape the prose, and rewrite each code block as a closed backtick fence.
+
+    That is the one form of code block that all agents parse alike.
+    """
     rest = iter(lines)
     for line in rest:
         if not (opening := re.match(_FENCE, line)):
@@ -105,11 +113,14 @@ def _inert_lines(lines: list[str]) -> Iterator[str]:
 
 
 class ListItem(NamedTuple):
-    """A rule with its seal, or the seal of a heading, which has no `heading` above it."""
+    """An item of a published list: a rule with its checksum comment, or a heading's checksum.
+
+    `heading` is the heading above the rule. It is empty if the item is a heading's checksum.
+    """
 
     heading: str
     text: str
-    is_spaced: bool = False  # a blank line sets it apart from the rule above
+    is_spaced: bool = False  # whether a blank line separates it from the rule above
 
 
 def rule(heading: str, text: str, *, is_spaced: bool) -> ListItem:
@@ -117,7 +128,10 @@ def rule(heading: str, text: str, *, is_spaced: bool) -> ListItem:
 
 
 def anchor(heading: str) -> ListItem:
-    """Return a heading's seal, by which git can place the first rule of an empty section."""
+    """Return the list item that holds a heading's checksum comment.
+
+    That line also gives git the context to place the first rule of an empty section in a merge.
+    """
     return ListItem("", _seal(heading))
 
 
@@ -141,7 +155,10 @@ def _lay_out(title: str, items: Iterable[ListItem]) -> str:
 
 
 def _read(rules: str) -> tuple[str, list[ListItem]]:
-    """The first heading and the items under it. A line that somebody typed there is an item too."""
+    """Parse a published list into its first heading and the items below that heading.
+
+    A line that somebody added by hand counts as an item too.
+    """
     chunks = [
         chunk for chunk in re.split(r"(?m)^(?=\S)", rules.replace("\r\n", "\n")) if chunk.strip()
     ]
@@ -160,7 +177,7 @@ def _read(rules: str) -> tuple[str, list[ListItem]]:
 
 
 def _lists_in(text: str) -> dict[str, str]:
-    """Each list of rules in a file, by the notice above it, which names the store."""
+    """Return each published list of rules in a file, keyed by the notice that names its store."""
     return {found["notice"]: found["rules"] for found in _LIST.finditer(text)}
 
 
@@ -169,16 +186,20 @@ def holds_rules(text: str) -> bool:
 
 
 def sealed(head: str, notice: str, title: str, items: Iterable[ListItem]) -> str:
-    """Return a published text: front matter, a notice that ends in a seal, and the list."""
+    """Return the text to publish: front matter, a notice with a checksum, and the list of rules."""
     start, end = _UNFORMATTED
     seal = _digest(f"{head}{start}\n{end}")
     return f"{head}{notice} Seal: {seal} -->\n\n{start}\n{_lay_out(title, items)}{end}\n"
 
 
 def is_intact(text: str) -> bool:
-    """Whether a published text, and each rule and heading in it, is as its seal says."""
+    """Whether a published text is unedited: all the checksums in it still match.
+
+    Each rule and heading has a checksum, and so does the text around the list.
+    """
     seals, found = re.findall(_FRAME_SEAL, text), _LIST.search(text)
-    if seals == [_digest(text)]:  # release 5638d92 had one seal for everything
+    # Release 5638d92 wrote one checksum for the whole text, so accept that format too.
+    if seals == [_digest(text)]:
         return True
     if not found or seals != [_digest(_frame(text))]:
         return False
@@ -202,10 +223,10 @@ def differ_only_in_order(old: str, new: str) -> bool:
 
 
 def plain_lines(text: str) -> list[str]:
-    """Return the lines of a published text that matter in a comparison.
+    """Normalise a published text for comparison, and return its lines.
 
-    Seals and blank lines are dropped, and so is what git, an editor or a formatter does to line
-    ends and to quotes in front matter.
+    Checksum comments and blank lines are dropped. Line ends and the quotes in front matter are
+    normalised, since git, an editor or a formatter may change them.
     """
     unsealed = SEAL_LINE.sub("", re.sub(_FRAME_SEAL, "", without_bom(text)))
     lines = filter(None, map(str.rstrip, unsealed.split("\n")))
@@ -213,7 +234,7 @@ def plain_lines(text: str) -> list[str]:
 
 
 def published_in(text: str, entries: Iterable[Entry]) -> set[Entry]:
-    """Return the entries that were published into a rule file's text, as they are worded now."""
+    """Return the entries whose current wording is published in a rule file's text."""
     unsealed = SEAL_LINE.sub("", text.replace("\r\n", "\n"))
     items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {APPLIES_TO} `)", unsealed)))
     return {entry for entry in entries if bullet(entry.wording) in items}
@@ -229,7 +250,7 @@ def _frame(text: str) -> str:
 
 
 def _with_rules(text: str, lists: dict[str, str]) -> str:
-    """The text with other rules in each list whose notice is among `lists`."""
+    """Replace published lists of rules. `lists` maps the notice above a list to its new text."""
     for found in reversed(list(_LIST.finditer(text))):
         if found["notice"] in lists:
             newline = "\r\n" if "\r\n" in found[0] else "\n"
@@ -239,7 +260,7 @@ def _with_rules(text: str, lists: dict[str, str]) -> str:
 
 
 def merge_rule_file(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> Merged:
-    """Merge a rule file: budmem's lists rule by rule, and all else by line."""
+    """Merge three versions of a rule file: published lists rule by rule, and the rest by line."""
     texts = (base, ours, theirs)
     old, mine, other = map(_lists_in, texts)
     lists = {
@@ -250,7 +271,7 @@ def merge_rule_file(base: str, ours: str, theirs: str, merge_lines: LineMerger) 
 
 
 def _merged_list(base: str, ours: str, theirs: str) -> str:
-    """What either side added stays, and what either removed goes."""
+    """Merge three versions of a published list, applying both sides' additions and removals."""
     if agree(base, ours, theirs):
         return choose(base, ours, theirs)
     titles, (old, mine, other) = zip(*map(_read, (base, ours, theirs)), strict=True)
@@ -273,5 +294,8 @@ def _merged_list(base: str, ours: str, theirs: str) -> str:
 
 
 def _item_keys(items: Sequence[ListItem]) -> list[tuple[str, str]]:
-    """A rule is the same with or without its seal, which earlier releases did not write."""
+    """Return the keys that identify list items in a merge: the heading and the rule's text.
+
+    A rule's checksum comment is left out of its key, since earlier releases did not write one.
+    """
     return [(item.heading, SEAL_LINE.sub("", item.text).rstrip() or item.text) for item in items]

@@ -1,4 +1,4 @@
-"""Spell entries as lines of markdown, so that any text reads back as it was given."""
+"""Format entries as lines of markdown, so that any text parses back unchanged."""
 
 import re
 import unicodedata
@@ -12,16 +12,19 @@ from budmem.markdown.fields import escape, spell_value
 from budmem.markdown.log_entries import VERBATIM
 from budmem.markdown.parse import parse
 
-# What Prettier would respell, or the reader would tidy away.
+# Matches text that Prettier would reformat, or that budmem's parser would normalise.
 _FRAGILE = re.compile(
     r"[*\\]|(?<![^\W_])_|_(?![^\W_])|[^\S\n]{2}|[^\S \n]| $|\n\n\n|^[^\w\n`\"'(]|^\d+[.)]|\]\(|~~"
     r"|\$.*\$|\[\[",
     re.MULTILINE,
 )
 _CODE = re.compile(r"(?<!`)`[^`\s]+(?: [^`\s]+)*`(?!`)")
-# An unsafe character is encoded with its accents, which would otherwise land on its escape.
+# Characters to percent-encode inside an HTML comment. Combining accents that follow are encoded
+# too, or they would attach to the last digit of the escape.
 _UNSAFE_IN_NOTE = re.compile("[%;<>|][\u0300-\u036f]*|-(?=-)")
-_FIELDS_ABOVE_ID = 2  # with the blank line under the heading, that makes three lines
+# With the blank line under the heading, at most three lines then come between the heading and the
+# id. Git would split a merge conflict at four shared lines: see `log_entry`.
+_FIELDS_ABOVE_ID = 2
 
 
 def log_title(day: str) -> str:
@@ -29,11 +32,12 @@ def log_title(day: str) -> str:
 
 
 def log_entry(entry: Entry, *, with_date: bool = False) -> list[str]:
-    """The entry's lines, laid out so that a merge by line keeps them together.
+    """Return an entry's lines for a daily log, laid out so that git's merge keeps them together.
 
-    Where two branches add entries, git splits the conflict at any four lines in a row that both
-    have, and moves a shared last line out of it. Keeping both sides then mixes the entries. So the
-    id, which no other entry has, stands amid the fields, and again after a text of several lines.
+    When two branches add entries, git splits the conflict wherever both sides have the same four
+    lines in a row, and moves a shared last line out of the conflict. Keeping both sides would then
+    mix up the entries. To break up such runs, the unique id is put in the middle of the fields, and
+    is repeated after a multi-line text.
     """
     left_out = ("id",) if with_date else ("id", "date")
     fields = [line for name in FIELDS if name not in left_out and (line := field_line(entry, name))]
@@ -54,7 +58,7 @@ def flags(entry: Entry) -> str:
 
 
 def quote(text: str) -> list[str]:
-    """Spell a text as a quote, shielded from Prettier if that would change it."""
+    """Format a text as a block quote, with a prettier-ignore comment if it could be reformatted."""
     prose = _CODE.sub("code", text)
     fragile = "`" in prose or _FRAGILE.search(prose) or not unicodedata.is_normalized("NFC", text)
     return [VERBATIM, *_quoted(text)] if fragile else _quoted(text)
@@ -65,9 +69,10 @@ def _quoted(text: str) -> list[str]:
 
 
 def notes(entry: Entry, names: Iterable[str]) -> tuple[str, ...]:
-    """Fields for the comment of an entry that has no heading to put them under.
+    """Format the named fields as "Label: value", for the HTML comment of an entry with no heading.
 
-    `stale` is not among them: a rendered page hides the comment, so the `Lead` shows it as a mark.
+    `stale`, the day of retirement, is skipped. Rendered markdown hides comments, so that field is
+    written as a visible [RETIRED:day] instead.
     """
     values = ((FIELDS[name].label, spell_value(entry, name)) for name in names if name != "stale")
     return tuple(
@@ -92,7 +97,10 @@ def stamp(entry: Entry) -> str:
 
 
 def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[str]:
-    """Spell an entry in the form of `lead`, or as a bullet, in the plainest way that reads back."""
+    """Format an entry that has no heading, in the simplest way that parses back unchanged.
+
+    The entry keeps the form of `lead`, its parsed first line, or else becomes a bullet.
+    """
     for lines in _spellings(entry, lead, keep_title):
         if _read_back(lines) == [(entry.id, entry.text, False)]:
             break
@@ -103,13 +111,13 @@ def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[s
 
 
 def _read_back(lines: list[str]) -> list[tuple[str, str, bool]]:
-    """Return the id, text and state of each entry that some lines hold when more entries follow."""
+    """Parse lines as if another entry followed, and return each entry's (id, text, superseded)."""
     entries = parse("\n".join([*lines, "", "- the next entry"]), CURATED).entries[:-1]
     return [(entry.id, entry.text, entry.superseded) for entry in entries]
 
 
 def _spellings(entry: Entry, lead: Lead, keep_title: bool) -> Iterator[list[str]]:
-    """Yield ways to spell an entry, from the plainest to a quote that can hold any text."""
+    """Yield ways to format an entry, from the simplest to a block quote that can hold any text."""
     first, *rest = entry.text.split("\n")
     titled = has_own_title(entry) and (keep_title or not opens(entry.title, entry.text))
     if not lead.marker.strip():
@@ -119,7 +127,9 @@ def _spellings(entry: Entry, lead: Lead, keep_title: bool) -> Iterator[list[str]
     indent = " " * len(lead.marker)
     title = f"**{escape(entry.title)}**:"
     more = [indent + line if line else "" for line in rest]
-    if not first.startswith(("```", "~~~")):  # the date and the id would become part of the fence
+    # The date and the id are appended to the first line, which would break an opening code fence.
+    # So a text that starts with a fence is always written as a block quote.
+    if not first.startswith(("```", "~~~")):
         if not titled:
             yield [lead_line(replace(lead, words=first)), *more]
         yield [lead_line(replace(lead, words=f"{title} {first}")), *more]
@@ -129,7 +139,10 @@ def _spellings(entry: Entry, lead: Lead, keep_title: bool) -> Iterator[list[str]
 
 
 def strike(lines: list[str]) -> list[str]:
-    """Strike through the first paragraph of a loose entry, or flag it where `~~` cannot stand."""
+    """Mark an entry that has no heading as superseded, by striking through its first paragraph.
+
+    Where `~~` would not work, as in a table row, add a [SUPERSEDED] flag instead.
+    """
     lead = _lead_of(lines)
     if (
         lead.tail
@@ -148,7 +161,7 @@ def strike(lines: list[str]) -> list[str]:
 
 
 def _flagged(lines: list[str]) -> list[str]:
-    """Put [SUPERSEDED] in the first line of a loose entry."""
+    """Add [SUPERSEDED] to the first line of an entry that has no heading."""
     lead = _lead_of(lines)
     return [lead_line(replace(lead, flags=lead.flags | {"superseded"})), *lines[1:]]
 

@@ -31,19 +31,21 @@ _CODE_OR_COMMENT = (
 _IMPORT = r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)"
 _MARKDOWN_PATH = r"(?<![\w./:%@-])[\w./:%-]{1,300}\.(?i:mdc?|markdown)\b"
 _GLOB = rf"(?:{BRACES}|[^,])+"
-_IN_BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"  # as a list is, and `[id]/*.[ch]` is not
+# Matches a bracketed list such as `[a, b]`, but not a glob such as `[id]/*.[ch]`.
+_IN_BRACKETS = r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]"
 _EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
 
 
 class Scope(NamedTuple):
-    """What a file's place says of the paths that it is for, from the git root."""
+    """The paths, from the git root, that a rule file applies to because of its location."""
 
-    folder: str = ""  # where the file's own globs start
-    links: tuple[str, ...] = ()  # the paths of a file without globs; none means everywhere
+    folder: str = ""  # the folder that the globs in the file's front matter are relative to
+    # The paths that the file applies to if it has no globs. Empty means the whole repository.
+    links: tuple[str, ...] = ()
 
 
 def imports(text: str) -> list[str]:
-    """Return the paths after `@`, as Claude Code finds them: outside code and comments."""
+    """Return the paths of a text's `@path` imports, skipping code and comments like Claude Code."""
     found = re.findall(_IMPORT, prose_of(text)) if "@" in text else []
     return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
 
@@ -55,13 +57,13 @@ def linked_files(text: str) -> list[str]:
 
 
 def prose_of(text: str) -> str:
-    """Replace code and comments with a backtick on each of their lines."""
+    """Mask code and HTML comments with one backtick per line, so that line numbers are kept."""
     plain = "\n".join(map(tidy, split_lines(without_bom(text))))
     return re.sub(_CODE_OR_COMMENT, lambda found: "`" + "\n`" * found[0].count("\n"), plain)
 
 
 def has_scope(text: str) -> bool:
-    """Whether a file's front matter says which paths it is for, as only a rule file's does."""
+    """Whether the front matter says which paths the file applies to, as only rule files do."""
     return bool(_matter(text).keys() & {"paths", "globs", "applyto", "alwaysapply"})
 
 
@@ -73,7 +75,7 @@ def _matter(text: str) -> dict[str, str]:
 
 
 def links_of(text: str, scope: Scope) -> tuple[str, ...]:
-    """Return the paths that a rule file is for: its own globs, or else those of its place."""
+    """Return the paths that a rule file applies to: its front matter's globs, or `scope.links`."""
     links = [
         _link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")
     ]
@@ -81,7 +83,11 @@ def links_of(text: str, scope: Scope) -> tuple[str, ...]:
 
 
 def cues_of(text: str) -> tuple[str, ...]:
-    """Return as a cue the description by which Cursor chooses a rule that has no globs."""
+    """Return the `description` of a Cursor rule as a cue, a phrase for when the rule applies.
+
+    Cursor selects a rule by its description only if the rule has no globs and is not always on. For
+    any other file, return no cue.
+    """
     matter = _matter(text)
     if not matter.keys() >= {"alwaysapply", "description"} or _is_always(matter) or _globs(matter):
         return ()
@@ -89,13 +95,13 @@ def cues_of(text: str) -> tuple[str, ...]:
 
 
 def is_on_request(text: str) -> bool:
-    """Whether Cursor gives a rule only on request: the rule is not always on, and has no globs."""
+    """Whether Cursor loads a rule only on request: the rule is not always on, and has no globs."""
     matter = _matter(text)
     return bool(matter) and not (_is_always(matter) or _globs(matter))
 
 
 def exceptions(text: str) -> list[str]:
-    """Return the globs that take paths out of a rule file's scope, which a link cannot do."""
+    """Return the negated globs (`!path`) in the front matter. Entry links cannot express them."""
     return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
 
 
@@ -113,9 +119,9 @@ def _is_always(matter: dict[str, str]) -> bool:
 
 
 def _link(folder: str, glob: str) -> str:
-    """Turn a glob into a link, or into "" if the glob matches everything.
+    """Turn a rule file's glob into a pattern from the git root, or "" if it matches everything.
 
-    As in .gitignore, a glob of one part matches at any depth.
+    As in .gitignore, a name without a slash matches at any depth.
     """
     path = glob.replace("\\", "/").removeprefix("./").lstrip("/")
     if path in _EVERYTHING:
@@ -142,18 +148,21 @@ _ONLY_TAGS = lazy_regex(
 )
 _FENCE = lazy_regex(r"(?m)^ *(?:```|~~~)")
 _LEAD_IN_WIDTH = 200
-_RULE_WORDS = 4  # that a heading needs, to be a rule with nothing under it
-_LABEL_WORDS = 4  # as in "Good:" or "For example:" above some code
+# A heading with nothing under it counts as a rule if it has at least this many words.
+_RULE_WORDS = 4
+# The most words in a label above a code example, such as "Good:" or "For example:".
+_LABEL_WORDS = 4
 
 _Value = TypeVar("_Value", Entry, Span)
 
 
 def parse_rules(text: str, path: str, scope: Scope) -> Document:
-    """Parse a rule file, leaving out its imports and what budmem wrote there.
+    """Parse a rule file into rules, skipping `@path` imports and the blocks that budmem generated.
 
-    The document's text is not the file's, so it must not be written back.
+    The returned document's text differs from the file's, so it must not be written back.
     """
-    # Every prompt's hook imports this module for `Scope`, and the parser takes 8 ms to import.
+    # Import lazily: the parser takes 8 ms to import, and the hook that runs on every prompt needs
+    # only `Scope` from this module.
     from budmem.markdown import published, tables
     from budmem.markdown.parse import parse
 
@@ -185,19 +194,20 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
 
 
 def forbids(heading: str) -> bool:
-    """Whether the items under a heading, such as "Avoid", mean the opposite of what they say."""
+    """Whether a heading, such as "Avoid", introduces a list of things not to do."""
     return bool(_FORBIDS.match(heading))
 
 
 def _with(value: _Value, **fields: Any) -> _Value:
-    """Copy `value` only if a field changes: copying an entry takes longer than reading it."""
+    """Like `dataclasses.replace`, but skip the slow copy if no field would change."""
     return value if fields.items() <= vars(value).items() else replace(value, **fields)
 
 
 def _plainer(text: str) -> str:
-    """Move front matter to the top, turn underlined headings into `#`, and blank out imports.
+    """Normalise a rule file for parsing, without changing the line number of any rule.
 
-    Each rule keeps its line number.
+    Move the front matter above leading blank lines, turn underlined headings into `#` headings, and
+    blank out the lines that hold only an `@path` import.
     """
     lines = [line.rstrip("\r\n") + "\n" for line in split_lines(text)]
     prose = prose_of(text).split("\n")
@@ -248,7 +258,7 @@ def _bare_headings(document: Document) -> Iterator[Span]:
 
 
 def _with_examples(spans: Sequence[Span]) -> Iterator[Span]:
-    """Join code under a short label to the rule above it."""
+    """Merge each code example with a short label, such as "Good:", into the rule above it."""
     groups: list[list[Span]] = []
     for span in spans:
         label, *code = _FENCE.split(span.entry.text, maxsplit=1)
@@ -266,7 +276,7 @@ def _as_one(spans: Sequence[Span]) -> Span:
 
 
 def _are_together(first: Span, second: Span) -> bool:
-    """Whether two rules stand close together in one section, and neither has an id or a heading."""
+    """Whether two rules are close together in one section, and neither has an id or own heading."""
     most_lines_between = 4 if second.form == "row" else 2
     return (
         first.entry.section == second.entry.section
@@ -277,7 +287,11 @@ def _are_together(first: Span, second: Span) -> bool:
 
 
 def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span]:
-    """Put a lead-in such as "Never do these:" before each item, and drop it as a rule itself."""
+    """Prefix each list item with the line that introduces its list, such as "Never do these:".
+
+    That line is dropped as a rule of its own, unless its paragraph says more. A heading such as
+    "Avoid" is used as a prefix too.
+    """
     lead, last = "", None
     for span in spans:
         follows = last is not None and span.form in ("item", "row") and _are_together(last, span)
@@ -298,12 +312,12 @@ def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span
 
 
 def _marker(line: str) -> str:
-    """Return an item's list marker. A different marker starts another list."""
+    """Return the character that marks a list item: its bullet, or the "." or ")" after a number."""
     return line.lstrip().lstrip("0123456789")[:1]
 
 
 def _led(span: Span, lead: str, line: str) -> Span:
-    """Put a lead-in, and the number of a numbered item, before a rule's words."""
+    """Prefix a rule's text with `lead`, its list's introduction, and with any item number."""
     entry, number = span.entry, _NUMBER.match(line)
     lead = lead.replace("**", "").rstrip(":：_ ").lstrip("_")
     text = f"{lead}: {f'{number[1]} ' if number else ''}{entry.wording}"

@@ -9,7 +9,7 @@ from budmem.markdown.document import Document
 
 TITLE = "Long-term Memory"
 SERVICES = "Service-Specific"
-# In the order in which they stand, each with its placeholder.
+# The sections of MEMORY.md in file order, each with the placeholder text for an empty section.
 SECTIONS = {
     "Architecture Decisions": "How the system is built, and why",
     "Coding Preferences": "How we like code to be written",
@@ -27,7 +27,7 @@ _HOMES = {
 
 
 def key(name: str) -> str:
-    """Headings that differ only in case, punctuation, numbering or emoji are the same heading."""
+    """Normalise a heading for comparison, ignoring case, punctuation, numbering and emoji."""
     return re.sub(r"^\d+[.)]\s|[^\w+#]", "", name.casefold()) or name
 
 
@@ -35,7 +35,7 @@ _CATEGORIES = {key(section): category for category, section in _HOMES.items()}
 
 
 def home_of(entry: Entry) -> tuple[str, ...]:
-    """Return the headings under which an entry is promoted."""
+    """Return the section of MEMORY.md that an entry is promoted to, as a path of headings."""
     named = [service for service in entry.services if service.lower() != GENERAL]
     if len(named) == 1:
         return SERVICES, named[0]
@@ -43,7 +43,7 @@ def home_of(entry: Entry) -> tuple[str, ...]:
 
 
 def implied_by(names: Sequence[str]) -> dict[str, Any]:
-    """The fields that an entry takes from the headings above it."""
+    """Return the service or category that an entry inherits from the headings above it, if any."""
     if len(names) > 1 and key(names[0]) == key(SERVICES):
         return {"services": (names[1].strip("`"),)}
     return (

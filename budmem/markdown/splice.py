@@ -18,7 +18,7 @@ from budmem.text.lines import line_end, tidy
 
 
 class Splice(NamedTuple):
-    """Lines `start` to `end` (exclusive) give way to `lines`, which have no line ends."""
+    """An edit that replaces lines `start` to `end` (exclusive) with `lines`, without line ends."""
 
     start: int
     end: int
@@ -26,7 +26,10 @@ class Splice(NamedTuple):
 
 
 def apply(document: Document, splices: Iterable[Splice]) -> str:
-    """Return the changed text. New lines end as those that they replace do, or as most do."""
+    """Apply the edits to a document, and return the new text.
+
+    New lines get the line end of the lines that they replace, or else the file's most common one.
+    """
     old, newline = document.lines, document.newline
     result: list[str] = []
     position = 0
@@ -43,7 +46,10 @@ def apply(document: Document, splices: Iterable[Splice]) -> str:
 
 
 def append(document: Document, blocks: Iterable[Sequence[str]]) -> Splice:
-    """Add blocks at the end, a blank line before each, after closing an open fence or comment."""
+    """Return the edit that appends blocks of lines to a document, with a blank line before each.
+
+    If the document ends inside a code fence or an HTML comment, that is closed first.
+    """
     lines = [document.closer] if document.closer else []
     for block in blocks:
         needs_gap = lines or (document.lines and document.lines[-1].strip())
@@ -52,7 +58,10 @@ def append(document: Document, blocks: Iterable[Sequence[str]]) -> Splice:
 
 
 def remove(document: Document, span: Span) -> Splice:
-    """Remove an entry and the blank line above it. Removing a table's head removes the table."""
+    """Return the edit that removes an entry and the spare blank line above it.
+
+    Removing a table's header row removes the whole table.
+    """
     start, end, lines = span.start, tables.end_of(document, span), document.lines
     if start and not lines[start - 1].strip() and (end == len(lines) or not lines[end].strip()):
         start -= 1
@@ -60,16 +69,17 @@ def remove(document: Document, span: Span) -> Splice:
 
 
 def without_entries(document: Document) -> str:
-    """The document's text with every entry taken out."""
+    """Return the document's text with every entry removed."""
     return apply(document, [remove(document, span) for span in document.spans])
 
 
 def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
-    """Write what differs between an entry and `new`, and its id."""
+    """Return the edits that change the entry at `span` into `new`, adding its id if missing."""
     changed = [name for name, value in vars(new).items() if value != getattr(span.entry, name)]
     if span.form == "headed":
         splices = _revise_headed(document, span, new, changed)
-        # Above an unquoted text, a lone field can read as more of that text. Then quote the text.
+        # A single field line above an unquoted text can be parsed as part of that text. If the
+        # edits would have that effect, rewrite the text as a block quote too.
         if "text" not in changed and _text_after(document, span, splices) != new.text:
             return _revise_headed(document, span, new, [*changed, "text"])
         return splices
@@ -79,7 +89,7 @@ def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
 
 
 def _text_after(document: Document, span: Span, splices: Sequence[Splice]) -> str:
-    """The text that an entry with a heading reads back with, once the splices are made in it."""
+    """Apply edits to a copy of an entry that has a heading, and return the text that is parsed."""
     alone = Document.of("".join(document.lines[span.start : span.end]), document.path)
     moved = [Splice(start - span.start, end - span.start, lines) for start, end, lines in splices]
     # The added title keeps the entry's heading from being read as the file's title.
@@ -98,7 +108,8 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
         heading = _heading(flags_last(line) if span.has_id else line, new, changed)
         splices.append(Splice(span.start, span.start + 1, [heading]))
     replaced, added = _revise_fields(document, span, new, changed)
-    # With no body the heading was the text too, so a change to either needs the text written out.
+    # An entry without a body uses its heading as both title and text. If either changes they may no
+    # longer be equal, so write the text out as a body.
     quote = render.quote(new.text) if {"text", "title"} & set(changed) and not span.body else []
     splices += [*replaced, _below_fields(document, span, added, quote)]
     if "text" in changed and span.body:
@@ -109,7 +120,7 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
 def _revise_fields(
     document: Document, span: Span, new: Entry, changed: list[str]
 ) -> tuple[list[Splice], list[str]]:
-    """Return splices for the changed fields that are written out, and lines for the others."""
+    """Return (edits to the changed fields that the file already has, lines for new fields)."""
     replaced, added = [], []
     for name in FIELDS:
         if name in changed or (name == "id" and not span.has_id):
@@ -124,7 +135,7 @@ def _revise_fields(
 
 
 def _below_fields(document: Document, span: Span, fields: list[str], quote: list[str]) -> Splice:
-    """Insert more fields, and then a quote, after the fields above the text."""
+    """Return the edit that inserts new field lines, then `quote`, after an entry's top fields."""
     below_heading = span.start + 1
     first_body = span.body[0] if span.body else span.end
     at = max(
@@ -166,7 +177,7 @@ def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Sp
 
 
 def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
-    """Return a first line with the changed fields and flags of `new`, and the same words."""
+    """Update the id, date, fields and flags in an entry's parsed first line, but not its text."""
     noted = [name for name in FIELDS if name in changed and name not in ("id", "date")]
     kept = tuple(note for note in lead.notes if name_of(note.partition(":")[0]) not in noted)
     flags = set()
@@ -200,7 +211,10 @@ def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]
 
 
 def _revise_file(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
-    """Revise a file that is one entry. Its id and flags have a line under the front matter."""
+    """Return the edits for an entry that is a whole file.
+
+    Its id and flags are kept on a line under the front matter.
+    """
     start = span.body[0] if span.body else span.end
     old = read_lead(_bare(document, start), "file") if span.has_id else Lead("", "")
     lead = _revised_lead(old, new, changed)
@@ -215,7 +229,7 @@ def _revise_file(document: Document, span: Span, new: Entry, changed: list[str])
 
 
 def _rename(document: Document, end: int, name: str) -> Splice:
-    """Replace the front matter's name, or give it one as its first key."""
+    """Return the edit that sets `name:` in the front matter, as the first key if it is new."""
     lines = [f"name: {json.dumps(name, ensure_ascii=False)}"]
     for number in range(1, end):
         if document.lines[number].lower().startswith("name:"):

@@ -12,18 +12,18 @@ _BAR = re.compile(r"(?<!\\)\|")
 
 
 def columns(text: str) -> int:
-    """Return how many cells a text has, if it is one line between bars; otherwise 0."""
+    """Return the number of cells if the text is a single markdown table row, and otherwise 0."""
     is_row = text.startswith("|") and text.endswith("|") and "\n" not in text
     return len(_BAR.findall(text)) - 1 if is_row else 0
 
 
 def end_of(document: Document, span: Span) -> int:
-    """Return where an entry ends; for the head of a table, where that table does."""
+    """Return the line where an entry ends. If it is a table's header, return the table's end."""
     return max(span.end, document.table_ends.get(span.start, 0))
 
 
 def heads_of_rows(document: Document) -> dict[str, str]:
-    """Map the id of each row of a table, and of its head, to the text of that head."""
+    """Map the entry id of each table row, including the header row, to its table's header text."""
     heads, head, end = {}, "", 0
     for span in document.spans:
         if (own := end_of(document, span)) > span.end:
@@ -34,7 +34,11 @@ def heads_of_rows(document: Document) -> dict[str, str]:
 
 
 def spelt_out(document: Document, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """Make rows stand alone: leave out each head, and put its column names before the cells."""
+    """Rewrite table rows as "column: cell; column: cell", so that each can be read alone.
+
+    Header rows are dropped, unless more text is attached to them. Entries outside tables are
+    yielded unchanged.
+    """
     heads = heads_of_rows(document)
     for entry in entries:
         if (head := heads.get(entry.id)) is None or (head == entry.text and "\n" in head):
@@ -56,9 +60,10 @@ def _cells(row: str) -> list[str]:
 
 
 def ends(document: Document) -> dict[tuple[str | None, str], int]:
-    """Map each table's section and head to the line at which a row can be added.
+    """Map each table's (section, header text) to the line at which a row can be appended.
 
-    A table with code under it is left out, since that code belongs to its last row.
+    A table that is followed by a code block is left out. That code belongs to the last row, and a
+    new row would separate the two.
     """
     with_code = {span.start for span in document.spans if span.end > span.start + 1}
     return {
@@ -69,7 +74,10 @@ def ends(document: Document) -> dict[tuple[str | None, str], int]:
 
 
 def needed_heads(document: Document, leaving: Collection[str]) -> list[Entry]:
-    """Return the table heads among the ids in `leaving` whose tables keep some row."""
+    """Return the table headers that cannot be removed, because some row of their table remains.
+
+    `leaving` has the ids of the entries that are to be removed.
+    """
     staying = {span.start for span in document.spans if span.entry.id not in leaving}
     heads = (span for span in document.spans if span.entry.id in leaving)
     return [

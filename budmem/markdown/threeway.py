@@ -16,7 +16,7 @@ class Merged(NamedTuple):
     conflicts: int = 0
 
 
-LineMerger = Callable[[str, str, str], Merged]  # given the base, ours and theirs
+LineMerger = Callable[[str, str, str], Merged]  # the arguments are base, ours and theirs
 
 
 def agree(base: object, ours: object, theirs: object) -> bool:
@@ -25,12 +25,12 @@ def agree(base: object, ours: object, theirs: object) -> bool:
 
 
 def choose(base: _Value, ours: _Value, theirs: _Value) -> _Value:
-    """Return the value that was changed; ours, if both were."""
+    """Return the value of the side that changed it from `base`. If both did, ours wins."""
     return theirs if ours == base else ours
 
 
 def united(base: Sequence[str], first: Sequence[str], second: Sequence[str]) -> list[str]:
-    """Merge two versions of a list: what either added stays, and what either removed goes."""
+    """Merge two versions of a list against `base`, applying both sides' additions and removals."""
     removed = set(base) - (set(first) & set(second))
     return [item for item in dict.fromkeys([*first, *second]) if item not in removed]
 
@@ -42,7 +42,7 @@ def marked(ours: Sequence[str], theirs: Sequence[str], size: int) -> Merged:
 
 
 class Sides(NamedTuple):
-    """A text with conflicts, read three ways: with neither side, with ours, and with theirs."""
+    """Three versions of a conflicted text: without the conflicts, with our side, with theirs."""
 
     shared: str
     ours: str
@@ -50,7 +50,11 @@ class Sides(NamedTuple):
 
 
 def take_apart(text: str, size: int = MARKER_SIZE) -> Sides | None:
-    """Split a text at markers of at least `size`. Return None if none opens, or one stays open."""
+    """Split a text with git conflict markers into its shared lines, our version and theirs.
+
+    Markers have at least `size` characters. Return None if there is no conflict, or if a conflict
+    is never closed.
+    """
     marker = re.compile(rf"([<|=>])\1{{{size - 1},}}(?= |\r?$)")
     parts: list[tuple[str, str]] = []
     part, opened = ">", 0

@@ -36,13 +36,15 @@ from budmem.writing.succession import superseding
 PAGE = 50
 STATES = (*tally.STATES, "outdated")
 _STATES_WITH_RULES = (*tally.STATES_WITH_RULES, "outdated")
-_MOST_WORDS = 8  # of a query that is still being typed
+_MOST_WORDS = 8  # a longer query is not matched by word prefixes
 
-Row = tuple[Entry, int]  # an entry, with its count in the chosen state
+# An entry and its count for the state filter, such as how often it was recalled. The count is 1 for
+# a state that counts nothing.
+Row = tuple[Entry, int]
 
 
 class View(NamedTuple):
-    """What somebody wants to see. An empty value narrows nothing."""
+    """The query and filters for the list of entries. An empty value does not filter."""
 
     q: str = ""
     service: str = ""
@@ -59,15 +61,16 @@ class Page(NamedTuple):
     total: int
     number: int
     pages: int
-    # For each label, how many entries each of its names would leave, given the other filters.
+    # For each filter, such as "tag", the number of entries that each of its values would match,
+    # with the other filters still applied.
     facets: dict[str, dict[str, int]]
-    is_weak: bool  # no entry matches the query well, and these are only the nearest
+    is_weak: bool  # true if no entry matches the query well, so the rows are only the nearest
 
 
 def every_store(corpus: Corpus) -> dict[str, Corpus]:
-    """Map names to the stores that are read with this store, and to its packages.
+    """Return, by name, this store, the stores that are read along with it, and package stores.
 
-    Call this inside a `reconciled` operation.
+    Call this from a function decorated with `@reconciled`, so that the index matches the files.
     """
     found = list(corpus.stores)
     for store in relatives.read_with_packages(corpus.store, listed=corpus.index.file.listed):
@@ -85,14 +88,14 @@ def _named(stores: Mapping[str, Corpus], name: str) -> Corpus:
 
 @reconciled
 def with_id_in(corpus: Corpus, entry_id: str, store: str) -> Corpus:
-    """Return a corpus in which an id, which several stores may have, means one store's entry."""
+    """Return a corpus that looks up `entry_id` in the named store, as stores can share an id."""
     holder = _named(every_store(corpus), store).store
     return replace(corpus, meant={**corpus.meant, entry_id: holder})
 
 
 @reconciled
 def choose(corpus: Corpus, entry_id: str) -> Entry:
-    """Return the entry with this whole id."""
+    """Return the entry with exactly this id. A prefix of an id is not accepted."""
     if not any(entry.id == entry_id for entry in lookup.with_prefix(corpus, entry_id)):
         raise UnknownEntryError(
             f"No entry has the id {entry_id[:70]!r}. It may have been removed or reworded."
@@ -110,7 +113,11 @@ def overview(corpus: Corpus, store: str) -> tuple[list[str], tally.Tally, Repeat
 
 @reconciled
 def browse(corpus: Corpus, view: View, number: int = 1) -> Page:
-    """Return a page of the entries: the best for a query, else the most counted, or the newest."""
+    """Return page `number` of the entries that match the view.
+
+    With a query they are sorted by relevance. Otherwise they are sorted by their count in the
+    chosen state, such as times recalled, and then newest first.
+    """
     state = view.state or "current"
     if state not in STATES:
         raise InvalidInputError(f"The state must be one of {', '.join(STATES)}.")
@@ -158,9 +165,10 @@ def _in_period(view: View, rows: Iterable[Row]) -> list[Row]:
 
 
 def _with_labels(view: View, rows: list[Row]) -> list[Row]:
-    """Keep the rows that have the view's labels. A list may be given as names between commas.
+    """Keep the rows that match the view's service, category, tag and store filters.
 
-    As with `search` and `list`, rule files are left out unless the view asks for them somehow.
+    A filter may list several names, separated by commas. Rules from rule files are left out, unless
+    the view has a query, selects the rule files, or selects a state that such rules can have.
     """
     if not (view.q.strip() or view.store == RULE_FILES or view.state in _STATES_WITH_RULES):
         rows = [row for row in rows if not row[0].is_rule]
@@ -174,8 +182,9 @@ def _with_labels(view: View, rows: list[Row]) -> list[Row]:
 def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> tuple[list[Row], bool]:
     """Return the rows that match a query, the best first, and whether all match only weakly.
 
-    These are the hits of `search`, and the entries whose words or id start as the query does. If no
-    entry has the last word whole, the user is still typing it, so the latter come first.
+    The matches are the hits of `search`, plus prefix matches on an entry's words or id. If the
+    query's last word matches only as a prefix, the user is probably still typing it, so the prefix
+    matches come first.
     """
     everything = Filters(superseded=True)
     hits = [hit for each in stores for hit in search(each, query, filters=everything, limit=None)]
@@ -191,7 +200,10 @@ def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> tuple[list[
 
 
 def _with_word_starts(entries: list[Entry], typed: list[str]) -> tuple[list[Entry], bool]:
-    """Return the entries that have a word for each typed start, and whether the last is whole."""
+    """Return the entries in which every typed word is the prefix of some word.
+
+    Also return whether one of these entries has the last typed word as a whole word.
+    """
     if not 0 < len(typed) <= _MOST_WORDS:
         return [], True
     texts = [(entry, f"{entry.title} {entry.text}".lower()) for entry in entries]
@@ -204,23 +216,23 @@ def _with_word_starts(entries: list[Entry], typed: list[str]) -> tuple[list[Entr
 
 class EntryDetails(NamedTuple):
     entry: Entry
-    logged: Entry | None  # a promoted entry as its log has it, if the text differs there
-    replaced: dict[str, Entry | None]  # by the ids that it supersedes
+    logged: Entry | None  # the daily log's copy of a promoted entry, if its text differs
+    replaced: dict[str, Entry | None]  # the entries that it supersedes, by id; None if not found
     replaced_by: list[Entry]
     outdated: Finding | None
-    unfit: list[str]  # why some of its patterns guard nothing
-    example: dict[str, str]  # a call that its guards are about, as the inputs of Try
+    unfit: list[str]  # for each unusable guard pattern, the reason
+    example: dict[str, str]  # a sample command or path for its guards, to prefill the Try page
     lifted_until: float | None
     usage: Usage
     history: list[Revision]
-    no_history: str  # why git cannot tell
+    no_history: str  # why the history is unavailable, or "" if it is available
 
 
 @reconciled
 def details(corpus: Corpus, entry_id: str) -> EntryDetails:
     entry = lookup.get(corpus, entry_id)
     holder = corpus.holder_of(entry)
-    typed = as_typed(corpus, entry)  # with any secret that was typed into it
+    typed = as_typed(corpus, entry)  # the entry as its file has it, with secrets unredacted
     history, no_history = _history(holder, typed)
     stores = dict.fromkeys([*corpus.stores, holder])
     return EntryDetails(
@@ -248,7 +260,11 @@ def log_copy(corpus: Corpus, entry: Entry) -> Entry | None:
 
 
 def _unfit(typed: Entry, shown: Entry) -> list[str]:
-    """Say why patterns guard nothing. Each is judged as typed, but quoted with secrets hidden."""
+    """Return a message for each guard pattern of an entry that is unusable.
+
+    The patterns are checked in `typed`, the unredacted entry, but are quoted from `shown`, in which
+    secrets are redacted.
+    """
     reasons = []
     for name, pattern, why in patterns.faults(vars(typed)):
         position = getattr(typed, name).index(pattern)
@@ -257,7 +273,10 @@ def _unfit(typed: Entry, shown: Entry) -> list[str]:
 
 
 def _example(entry: Entry, package: str) -> dict[str, str]:
-    """Make up a command or a path from an entry's first patterns. `package` is its folder."""
+    """Make up a command or a path that matches an entry's first guard pattern, for the Try page.
+
+    `package` is the folder of the entry's package, which is used if the patterns name no path.
+    """
 
     def first_name(globs: Sequence[str]) -> str:
         return next((places.samples(glob)[0] for glob in places.split(globs)[0]), "")
@@ -286,10 +305,11 @@ def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
 def _without_secrets(
     history: list[Revision], entry: Entry, screen: Callable[[Entry], Entry]
 ) -> list[Revision]:
-    """Hide the secrets in an entry's history, which git has as it was typed.
+    """Redact the secrets in an entry's history, since git holds the unredacted text.
 
-    A secret can span two fields, as in "**Password**: hunter2". So each version is rebuilt whole,
-    going back from today's entry, before its secrets are hidden.
+    A secret can span two fields, as in "**Password**: hunter2", so a changed field cannot be
+    redacted alone. Each version of the whole entry is rebuilt, working back from the current one,
+    and then redacted.
     """
 
     def shown(version: Entry) -> dict[str, object]:

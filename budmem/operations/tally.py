@@ -19,8 +19,8 @@ from budmem.store import Store
 from budmem.store.local import guard_state, journal, uses
 from budmem.text.repeats import read_marks
 
-NONE = "none"  # stands for a missing category or date
-RULE_FILES = "rule files"  # stands in the place of a store's name
+NONE = "none"  # the label for entries that have no category or no date
+RULE_FILES = "rule files"  # listed like a store's name, for the rules that come from rule files
 
 _STARTS = ("startup", "resume", "clear", "compact")
 _MOST_PERIODS = 36
@@ -43,7 +43,8 @@ def _times(kind: str) -> Callable[[Entry, Usage], int]:
     return lambda entry, usage: usage[kind] if _is_current(entry) else 0
 
 
-# Whether an entry is in a state or, for the states that count something, how often.
+# For each state, a function that returns whether an entry is in it. States such as "recalled"
+# return how often that happened instead.
 STATES: dict[str, Callable[[Entry, Usage], int]] = {
     "current": lambda entry, _: _is_current(entry),
     "promoted": lambda entry, _: entry.promoted and _is_current(entry),
@@ -57,13 +58,13 @@ STATES: dict[str, Callable[[Entry, Usage], int]] = {
     "loaded": _times("loaded"),
     "never recalled": lambda entry, usage: not usage["recalled"] and _is_current(entry),
     "never given": lambda entry, usage: not _is_given(usage) and _is_current(entry),
-    # Denials, raised rules and repeats still count after their entry has ended.
+    # These counts include retired and superseded entries.
     "denials": lambda _, usage: usage["denials"],
     "raised": lambda _, usage: usage["raised"],
     "changed": lambda _, usage: usage["changed"],
     "repeated": lambda _, usage: usage["repeated"],
 }
-# The rules of rule files can have guards and repeats, so these states take them in too.
+# These states also include the rules from rule files, which can have guards and repeats too.
 STATES_WITH_RULES = ("guarded", "denials", "raised", "changed", "repeated")
 
 LABELS: dict[str, Callable[[Entry], Sequence[str]]] = {
@@ -78,14 +79,14 @@ LABELS: dict[str, Callable[[Entry], Sequence[str]]] = {
 
 class Figure(NamedTuple):
     entries: int
-    times: int  # summed over those entries
+    times: int  # the sum of the entries' counts, such as how often they were recalled
 
 
 class GrowthStep(NamedTuple):
     first: date
     last: date
     added: int
-    total: int  # by the period's end
+    total: int  # the number of entries at the end of the period
 
 
 class Growth(NamedTuple):
@@ -95,7 +96,10 @@ class Growth(NamedTuple):
 
 
 class Tally:
-    """The entries of a store, newest first, with its ended entries and its rule files' rules."""
+    """Counts over a store's entries, which are held newest first.
+
+    They include retired and superseded entries, and the rules from rule files.
+    """
 
     def __init__(
         self,
@@ -153,9 +157,9 @@ class Tally:
 def count_labels(
     entries: Iterable[Entry], label: str, known_services: Iterable[str] = ()
 ) -> dict[str, int]:
-    """Count the entries that have each name, the commonest first.
+    """Count the entries for each value of a label such as "tag", the most common value first.
 
-    Case is ignored, as it is by a filter. A known service that no entry has is listed with 0.
+    Case is ignored, as it is when filtering. A known service that no entry has is listed with 0.
     """
     typed = Counter(name for entry in entries for name in LABELS[label](entry))
     if label == "service":
@@ -167,11 +171,15 @@ def count_labels(
 
 
 def tally(corpus: Corpus) -> Tally:
-    """Call this inside a `reconciled` operation."""
+    """Gather a store's entries and their usage counts.
+
+    Call this from a function decorated with `@reconciled`, so that the index matches the files.
+    """
     entries, services = corpus.derived(_entries_and_services)
     usage = usage_in(corpus.store)
-    # A successor may hold the repeats of the entry that it replaced. Count each repeat once, and
-    # sort the current entries last so that it counts for the successor.
+    # A repeat is a record that somebody had to state a rule again. An entry may have copied the
+    # repeats of the entry that it superseded, so count each only once. Current entries are sorted
+    # last, so that they overwrite the superseded ones in `holders`.
     repeated = sorted((entry for entry in entries if entry.repeats), key=_is_current)
     holders = {
         (repeat.day, repeat.tag or entry.id): entry.id
@@ -187,18 +195,20 @@ def _entries_and_services(corpus: Corpus) -> tuple[list[Entry], Sequence[str]]:
     named = Entry(id="", title="", text="", services=tuple(corpus.index.services()))
     entries = corpus.index.entries(Filters(superseded=True))
     if corpus.store.seen_from:
-        # Every store of a repository indexes the same rule files. Only its annotated rules, which
-        # have a `log_path`, are another store's own.
+        # This is not the user's main store. Every store of a repository indexes the same rule
+        # files, so drop their rules to avoid counting them twice. Keep only the rules for which
+        # this store has saved cues or guards, which are those with a `log_path`.
         entries = [entry for entry in entries if entry.log_path or not entry.is_rule]
     return entries, screen_for(corpus.store)(named).services
 
 
 def usage_in(store: Store) -> defaultdict[str, Usage]:
-    """Map the ids of a store's entries to how often each was used in this clone.
+    """Map each entry's id to how often the entry was used in this clone, by kind of use.
 
-    An entry is "recalled" for a prompt, a file, a failure or a search. It is given "at start" of a
-    conversation, or is "loaded" then by the agent itself, through a rule file. Those two counts go
-    as far back as the local log does. The other kinds are the events of `guard_state`.
+    "recalled": it was retrieved for a prompt, a file, a failure or a search. "at start": budmem
+    sent it to the agent at the start of a conversation. "loaded": the agent loaded it at the start
+    by itself, from a rule file. The last two counts go back only as far as the local log does. The
+    remaining kinds are the guard events in `guard_state.Event`.
     """
     usage = defaultdict[str, Usage](Usage)
     for entry_id, use in uses.read(store).items():
@@ -215,7 +225,7 @@ def usage_in(store: Store) -> defaultdict[str, Usage]:
 
 @reconciled
 def stats(corpus: Corpus) -> tuple[Tally, dict[str, int]]:
-    """Return the tally, with the number of files and the bytes of the index and the vectors."""
+    """Return the store's tally, and a dict with its file count and index and vector sizes."""
     index = corpus.index
     found = {"files": len(index.paths()), "index_bytes": 0, "vector_bytes": 0}
     for name, files in (
@@ -226,6 +236,6 @@ def stats(corpus: Corpus) -> tuple[Tally, dict[str, int]]:
         ("vector_bytes", corpus.store.state_dir.glob("vectors-*")),
     ):
         for file in files:
-            with suppress(OSError):  # another process may remove a temporary file meanwhile
+            with suppress(OSError):  # skip a temporary file that another process has just removed
                 found[name] += file.stat().st_size
     return tally(corpus), found

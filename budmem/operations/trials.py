@@ -1,4 +1,4 @@
-"""What an agent would be given or denied, and why. A trial counts and records nothing."""
+"""Preview what an agent would be sent or denied, and why, without counting or recording it."""
 
 import os
 import re
@@ -22,7 +22,8 @@ from budmem.text.terms import stems
 if TYPE_CHECKING:
     from budmem.recall.prompts.choice import Pick
 
-_MAIN_BRANCHES = ("main", "master", "origin/HEAD", "HEAD")  # the first that exists is taken
+# the default base is the first of these that exists
+_MAIN_BRANCHES = ("main", "master", "origin/HEAD", "HEAD")
 # The two lines that open a file in the output of `diff -u`, with the file's old and new name.
 _PLAIN_HEADER = r"(?m)^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+).*$"
 # A header with one path under two prefixes, such as the i/ and w/ of git's `diff.mnemonicPrefix`.
@@ -32,27 +33,35 @@ _PREFIXED_HEADER = r"(?m)^diff --git (?P<old>[^/\s]+)/(?P<path>.+) (?!(?P=old)/)
 class TriedPick(NamedTuple):
     pick: "Pick"
     given: bool
-    cue: str | None  # the one that is nearest to the prompt
+    cue: str | None  # the entry's cue that is most similar to the prompt, if it has cues
 
 
 class TriedCall(NamedTuple):
     breaches: list[Breach]
     late: list[str]  # the ids of guards that ran out of time
     unreadable: bool  # the command could not be parsed
-    raised: list[raised_rules.Rule]  # if the edit were the whole change
-    checked_before: list[Guard]  # those whose `Check before` has the command
-    guards: list[guards.Standing]  # all that are about this kind of call, lifted ones too
+    # The rules that the agent would be asked to check, if this edit were its only change.
+    raised: list[raised_rules.Rule]
+    checked_before: list[Guard]  # the guards whose `Check before` field matches the command
+    # All guards for this kind of call (a command or an edit), even those temporarily lifted.
+    guards: list[guards.Standing]
 
 
 @reconciled
 def try_start(corpus: Corpus) -> Notes:
-    """Return the opening notes for an agent that loads the shared rule files by itself."""
+    """Return the notes that an agent would be sent at the start of a conversation.
+
+    The agent is assumed to load the shared rule files by itself.
+    """
     return context.for_start(corpus, corpus.store.config.context_budget)
 
 
 @reconciled
 def try_prompt(corpus: Corpus, prompt: str) -> tuple[Notes, list[TriedPick]]:
-    """Return the notes for a prompt, and the scores of the given entries and the next best."""
+    """Return the notes that an agent would be sent for a prompt, and the scored candidates.
+
+    The candidates are the entries that were chosen, followed by the runners-up.
+    """
     notes, choice = context.preview(corpus, corpus.store.folder, prompt)
     picks = (*choice.given, *choice.passed_over)
     return notes, [
@@ -71,7 +80,10 @@ def _nearest_cue(corpus: Corpus, pick: "Pick") -> str | None:
 
 
 def try_file(corpus: Corpus, file: str) -> tuple[Notes, dict[Entry, str]]:
-    """Return the notes for the first touch of a file, and why each entry bears on it."""
+    """Return the notes that an agent would be sent when it first reads or edits a file.
+
+    Also return, for each entry, the reason why it applies to the file.
+    """
     path = _path(corpus, file)
     return _for_file(corpus.for_paths(path), path)
 
@@ -86,13 +98,13 @@ def _for_file(corpus: Corpus, path: str) -> tuple[Notes, dict[Entry, str]]:
 
 
 def try_edit(corpus: Corpus, file: str, text: str) -> TriedCall:
-    """Judge an edit of a file. `text` is what the edit adds, if that is known."""
+    """Check an imagined edit of a file against the guards. `text` is the added text, or ""."""
     write = Write(corpus.store.base / _path(corpus, file), (Change("", text),) if text else ())
     return _as_the_hook(corpus.store, Call(corpus.store.folder, writes=(write,)))
 
 
 def try_command(corpus: Corpus, command: str, folder: str) -> TriedCall:
-    """Judge a command without running it."""
+    """Check a command against the guards, without running it."""
     start = corpus.store.base / _path(corpus, folder) if folder.strip() else corpus.store.folder
     return _as_the_hook(corpus.store, Call(start, command))
 
@@ -103,7 +115,7 @@ def _as_the_hook(store: Store, call: Call) -> TriedCall:
 
 
 def _path(corpus: Corpus, given: str) -> str:
-    """Read a path as relative to the git root, wherever the program was started."""
+    """Resolve a typed path against the git root, not the current directory, and normalise it."""
     whole = Path(os.path.join(corpus.store.base, given.strip().replace("\\", "/")))
     if "\0" in given or not (path := links.repository_path(corpus.store, whole)):
         raise InvalidInputError("That is not in this repository. Give a path from the git root.")
@@ -111,7 +123,7 @@ def _path(corpus: Corpus, given: str) -> str:
 
 
 def try_call(stores: Sequence[Store], call: Call) -> TriedCall:
-    """Try a command or an edit on all the guards: those that forbid, watch and require."""
+    """Check a command or an edit against every kind of guard: forbid, watch and require."""
     held = guards.in_force(stores, call.folder)
     raised = [rule for store in held for rule in _raised_by_edit(store, held[store], call)]
     waiting = [guard for store in held for guard in _checked_before(store, held[store], call)]
@@ -146,7 +158,7 @@ def _checked_before(store: Store, own: Sequence[Guard], call: Call) -> Iterator[
 
 def try_diff(corpus: Corpus, diff: str) -> audit.Audit:
     """Audit a pasted diff, as if it were made on the present branch."""
-    # Pasting drops the space that stands for an unchanged empty line.
+    # A diff shows an unchanged empty line as one space, which pasting drops. Put it back.
     text = re.sub(r"(?m)^$", " ", diff.replace("\r\n", "\n"))
     if "diff --git " not in text:
         text = re.sub(_PLAIN_HEADER, _git_header, text)
@@ -160,7 +172,7 @@ def try_diff(corpus: Corpus, diff: str) -> audit.Audit:
 def _git_header(plain: re.Match[str]) -> str:
     old, new = plain.groups()
     path = old if new == "/dev/null" else new
-    # `diff -ru before after` puts each copy's folder in front of the path.
+    # `diff -ru before after` prints before/PATH and after/PATH, so strip that first folder.
     below_folder = new.partition("/")[2]
     if old != new and below_folder and below_folder == old.partition("/")[2]:
         path = below_folder
@@ -168,9 +180,9 @@ def _git_header(plain: re.Match[str]) -> str:
 
 
 def try_branch(corpus: Corpus, branch: str, base: str) -> audit.Audit:
-    """Audit what a branch has changed since it left `base`, by default the main branch.
+    """Audit what a branch has changed since it forked from `base`, by default the main branch.
 
-    Without a branch, this is `budmem audit`: the files as they are now.
+    If `branch` is empty, audit the working tree, as `budmem audit` does.
     """
     repo = corpus.store.repo
     for ref in filter(None, (branch, base)):
@@ -195,7 +207,10 @@ def branches_of(store: Store) -> list[str]:
 def try_draft(
     store: Store, entry_id: str, fields: Mapping[str, Any]
 ) -> tuple[list[str], list[replay.Replay]]:
-    """Return what is wrong with guards that are not saved yet, or else their replay."""
+    """Check guards that are not saved yet, and try them on recent commits.
+
+    Return (problems, results on the commits). If there are problems, the guards are not tried.
+    """
     problems = [wording.unfit(*fault) for fault in patterns.faults(fields)]
     problems = problems or [why for _, why in idle.reasons(fields, store.base)]
     draft = Entry(id=entry_id or "draft", title="", text="", **fields)

@@ -1,7 +1,7 @@
-"""Take back one of this clone's last writes, or restore entries that have ended.
+"""Undo one of this clone's recent writes, or restore retired or superseded entries.
 
-A front end opens one step of the undo record for each command, call or form. To undo a step is to
-merge three texts by entry: each file as it is now, and as it was after and before the step.
+The undo log records one step for each command, tool call or form. Undoing a step is a three-way
+merge, entry by entry, of each file as it is now, as it was after the step, and as it was before.
 """
 
 import json
@@ -41,7 +41,7 @@ _LISTS = {
 
 
 class WriteEndsGuardError(GuardedError):
-    """Undoing the write `write_id` would weaken a guard, and the user has not said so."""
+    """Undoing the write `write_id` would weaken a guard, and the user has not confirmed that."""
 
     def __init__(self, problem: str, write_id: str) -> None:
         super().__init__(problem)
@@ -55,7 +55,7 @@ class PastWrite:
     id: str
     time: float
     did: list[str]  # phrases, such as "added k3f6a2xq (Use structlog)"
-    dropped: list[Entry] = field(default_factory=list)  # entries whose words the undo removes
+    dropped: list[Entry] = field(default_factory=list)  # entries whose text the undo removes
 
 
 class _Effect(NamedTuple):
@@ -67,13 +67,13 @@ class _Effect(NamedTuple):
 
 @dataclass
 class _Reversal:
-    """What taking a step back does in one store. `_plan` fills in the last four fields."""
+    """The plan for undoing a recorded write in one store. `_plan` fills in the last four fields."""
 
     holder: Corpus
     changes: list[RecordedChange]
-    written: list[_Effect]  # what the step itself did to entries
-    now: dict[str, str] = field(default_factory=dict)  # the texts of its files, by path
-    later: dict[str, str] = field(default_factory=dict)  # the same after the undo
+    written: list[_Effect]  # what the original write did to entries
+    now: dict[str, str] = field(default_factory=dict)  # each affected file's text, by path
+    later: dict[str, str] = field(default_factory=dict)  # each file's text after the undo, by path
     moves: list[writer.Move] = field(default_factory=list)
     effects: list[_Effect] = field(default_factory=list)
 
@@ -88,7 +88,11 @@ def last_writes(corpus: Corpus) -> list[PastWrite]:
 def undo(
     corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False
 ) -> PastWrite:
-    """Take back the last write, or the write with this id. Weakening a guard needs `by_user`."""
+    """Undo the last write, or the write with this id, and return a description of that write.
+
+    If that would weaken a guard, raise WriteEndsGuardError, unless `by_user` says that the user has
+    confirmed it.
+    """
     corpus = corpus.unscreened
     step = _chosen(corpus, step_id)
     with ExitStack() as locks:
@@ -97,7 +101,8 @@ def undo(
                 raise StoreError(
                     f"The store in {store.root} is gone, so its write cannot be undone."
                 )
-            # Lock the object that will write: a second Store for one folder would wait for it.
+            # Lock through the same Store object that will write. A second Store object for the same
+            # folder would block on this lock.
             locks.enter_context(corpus.open(store).store.locked())
         # Read the step again under the locks, since another process may have undone it.
         write, reversals = _read(corpus, _chosen(corpus, step.id))
@@ -119,7 +124,8 @@ def undo(
         for reversal in reversals:
             screen = screen_for(reversal.holder.store)
             kept = {new.text for _, new in reversal.effects if new}
-            # An annotation only quotes its rule, whose words stay in the rule file.
+            # An annotation holds the cues and guards for a rule in a rule file. Removing it loses
+            # no text, since the rule stays in that file, so it is not reported as dropped.
             own = [old for old, _ in reversal.effects if old and not old.is_annotation]
             write.dropped.extend(screen(old) for old in own if old.text not in kept)
         if not dry_run:
@@ -137,9 +143,10 @@ def is_recorded(corpus: Corpus, step_id: str) -> bool:
 
 @reconciled
 def restore(corpus: Corpus, ids: Sequence[str], *, by_user: bool) -> list[Entry]:
-    """Make retired or superseded entries current.
+    """Make retired or superseded entries current again.
 
-    `by_user` is needed only if an entry overrides an inherited one that has guards.
+    `by_user` says that the user has confirmed this. It is required only if a restored entry would
+    override an inherited entry that has guards.
     """
     entries = lookup.get_all(corpus, ids)
     with editing.journaled(corpus, "restore", entries):
@@ -147,9 +154,9 @@ def restore(corpus: Corpus, ids: Sequence[str], *, by_user: bool) -> list[Entry]
 
 
 def _stores_with_logs(corpus: Corpus) -> list[Store]:
-    """The stores whose undo logs may hold a write made here.
+    """Return the stores whose undo logs may hold a write made from the current store.
 
-    The personal store keeps a log of its own.
+    These are the current store and the personal store, which keeps a separate log.
     """
     if corpus.store.personal:
         return [corpus.store]
@@ -157,9 +164,10 @@ def _stores_with_logs(corpus: Corpus) -> list[Store]:
 
 
 def _steps(corpus: Corpus) -> list[Step]:
-    """Return the recorded steps, the newest first, back to the latest `forget`.
+    """Return the writes in the undo logs, the newest first, back to the latest `forget` command.
 
-    When the personal store is the one opened, steps made in any project count.
+    Only writes made from this working tree are included. If the current store is the personal one,
+    writes made from any project are.
     """
     made_in = None if corpus.store.personal else corpus.store.base
     recorded = [
@@ -208,7 +216,10 @@ def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[RecordedCh
 
 
 def _read(corpus: Corpus, step: Step) -> tuple[PastWrite, list[_Reversal]]:
-    """Describe a step from its record alone, and start its reversal in each store."""
+    """Return a description of a recorded write, and an unplanned `_Reversal` for each store.
+
+    Only the undo log is used, not the files as they are now.
+    """
     reversals, did = [], list[str]()
     for store, changes in _changes_by_store(corpus, step).items():
         files = [change for change in changes if change.kind == "file"]
@@ -225,9 +236,10 @@ def _effects(
     after: Mapping[str, str],
     elsewhere: Callable[[str], list[Entry]] = lambda entry_id: [],
 ) -> list[_Effect]:
-    """Compare the entries in two versions of some files, which are given as texts by path.
+    """Return the old and new version of each entry that differs between two sets of files.
 
-    `elsewhere` gives an entry's places in other files. An entry that only shifts is left out.
+    `before` and `after` map paths to texts. `elsewhere` returns the copies of an entry in other
+    files, by its id. An entry whose line numbers alone changed is left out.
     """
     old, new = defaultdict[str, list[Entry]](list), defaultdict[str, list[Entry]](list)
     for texts, places in ((before, old), (after, new)):
@@ -251,7 +263,7 @@ def _effects(
 def _phrases(
     store: Store, changes: Sequence[RecordedChange], effects: Sequence[_Effect]
 ) -> Iterator[str]:
-    """Say what the changes of one store did, each as in "added k3f6a2xq (Use structlog)"."""
+    """Yield a phrase for each change in one store, such as "added k3f6a2xq (Use structlog)"."""
     screen = screen_for(store)
     whose = "your personal " if store.personal else ""
     for old, new in effects:
@@ -274,7 +286,9 @@ def _verb(old: Entry | None, new: Entry | None) -> str:
     """Return the verb for what a write did to an entry."""
     if not new:
         return "removed the cues and guards of" if old and old.is_annotation else "removed"
-    # A rule's first repeat creates its annotation.
+    # Recording the first repeat of a rule from a rule file creates an annotation entry for it.
+    # Compare that with a blank entry of the same text, so that it is reported as a repeat, not as
+    # an addition.
     was = old or replace(BLANK, text=new.text if new.is_annotation else "")
     is_same = all(getattr(was, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
     if is_same and set(new.repeats) - set(was.repeats):
@@ -287,7 +301,10 @@ def _verb(old: Entry | None, new: Entry | None) -> str:
 
 
 def _plan(reversal: _Reversal) -> None:
-    """Fill in what is to be written, or raise the reason why the step cannot be taken back."""
+    """Compute the file texts and moves that undo a write, and store them in `reversal`.
+
+    Raise StoreError if the write cannot be undone.
+    """
     store, index = reversal.holder.store, reversal.holder.index
     now, later = reversal.now, reversal.later
     for change in reversed(reversal.changes):
@@ -309,7 +326,10 @@ def _plan(reversal: _Reversal) -> None:
 
 
 def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
-    """Refuse to undo a step that is not in the files. It stays recorded for another branch."""
+    """Raise StoreError if the write to undo is not present in the current files.
+
+    The write may be on another branch, so it must stay in the undo log to be undone there.
+    """
     kinds = {change.kind for each in reversals for change in each.changes}
     changes_files = any(each.moves or each.now != each.later for each in reversals)
     if kinds & {"file", "move"} and not changes_files and "undoing" not in kinds:
@@ -328,16 +348,19 @@ def _reverted(change: RecordedChange, now: str) -> str:
         raise StoreError(f"{change.path} has been moved or deleted since.")
     if parse(now, change.path).conflicted:
         raise StoreError(f"{change.path} has git conflict markers. Run `budmem resolve` first.")
-    if change.before is None:  # somebody has added to the new file, so its title stays
+    # The change created this file, and somebody has edited it since. So remove only the entries
+    # that the change wrote, and keep the file's title.
+    if change.before is None:
         before = splice.without_entries(parse(change.after, change.path))
-    # Taking a change back is a merge, in which one side has edited the file and the other has
-    # undone the change.
+    # Undo by a three-way merge. The base is the text after the change, one side is the current
+    # text, and the other side is the text before the change.
     text, conflicts = merge_texts(change.after, now, before, path=change.path)
     if conflicts:
         raise StoreError(
             f"What it wrote in {change.path} has been changed since, and that change would be lost."
         )
-    # A new file goes if only its title is left, though git may have converted its line ends.
+    # If the change created the file and only its title is left, return "" so that it is deleted.
+    # Ignore whitespace in the comparison, since git may have converted the line ends.
     is_bare = change.before is None and without_bom(text).split() == before.split()
     return "" if is_bare else text
 
@@ -354,7 +377,10 @@ def _move_back(store: Store, change: RecordedChange) -> list[writer.Move]:
 
 
 def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
-    """Describe the guards that the undo weakens. A guard that returns to its old entry is kept."""
+    """Describe the guards that an undo would remove or narrow.
+
+    A guard that only moves back to the entry that had it before does not count as lost.
+    """
     store = reversal.holder.store
     heirs = _with_rules(reversal.holder, [new for _, new in reversal.effects if new])
     at_risk = _with_rules(reversal.holder, [old for old, _ in reversal.effects if old])
@@ -368,7 +394,11 @@ def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
 
 
 def _with_rules(holder: Corpus, entries: Sequence[Entry]) -> list[Entry]:
-    """Join each annotation with its rule, since an annotation alone has no guard in force."""
+    """Replace each annotation among the entries with its rule, so that its guards are in force.
+
+    An annotation holds the cues and guards for a rule in a rule file, and has no effect alone. It
+    is dropped if its rule is not found.
+    """
     detached = [entry for entry in entries if entry.state == "detached"]
     ties = annotations.follow(detached, holder.index.rules()) if detached else []
     return [entry for entry in entries if not entry.is_annotation] + [
@@ -379,7 +409,11 @@ def _with_rules(holder: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:
-    """Write the reversals. The step is dropped last, so a second `undo` finishes after a crash."""
+    """Apply a planned undo to the files and the inbox.
+
+    The step is removed from the undo log last, so that running `undo` again after a crash finishes
+    the job.
+    """
     undo_log.mark_as_undoing(reversals[0].holder.store, step.id)
     for reversal in reversals:
         for change in reversal.changes:
@@ -388,7 +422,8 @@ def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> No
     for reversal in reversals:
         store, now, later = reversal.holder.store, reversal.now, reversal.later
         created = {change.path for change in reversal.changes if change.before is None}
-        # Files that grow come first: a crash then leaves a copy too many, and never too few.
+        # Write the files that grow first. If an entry is moving between files, a crash then
+        # duplicates it instead of losing it.
         for _, path in sorted((len(now[path]) - len(later[path]), path) for path in now):
             store.rewrite(path, partial(_unless_changed, reversal, path))
             if path in created:

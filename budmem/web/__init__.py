@@ -1,1 +1,1 @@
-"""The page of `budmem ui`, and the static site. Both only present what `operations/` gives."""
+"""The web page of `budmem ui`, and the static site. Both only display data from `operations/`."""

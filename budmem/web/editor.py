@@ -1,7 +1,7 @@
-"""The form that adds an entry, replaces one or edits one.
+"""The form that adds, replaces or edits an entry.
 
-A form carries a digest of each field as it was shown. That tells what its user changed from what
-somebody else did, with no state on the server, so an edit overwrites nobody else's.
+A form carries a hash of each field as it was shown. The server can thus tell the user's changes
+from concurrent ones without keeping state, so an edit never overwrites somebody else's.
 """
 
 from contextlib import suppress
@@ -54,7 +54,8 @@ def _show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Resp
         stores = list(destinations(visit.corpus))
         services, categories = list(names["service"]), list(names["category"])
     defaults: dict[str, Any] = {
-        # Escaped here, so that the template leaves control characters as they are.
+        # The template prints control characters in plain strings as visible escapes, which would
+        # alter the text on the next submit. HTML-escaping the text here bypasses that.
         "typed": {name: escape(text) for name, text in typed.items()},
         "carried": {name: visit[name] for name in _CARRIED if visit[name]},
         "store": visit["store"],
@@ -71,7 +72,10 @@ def _show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Resp
 
 
 def _way_back(visit: Visit, entry: Entry | None) -> str:
-    """Return the address of the queue that the user came from, or else of the entry."""
+    """Return the URL to go to after the form: the queue that the user came from, if any.
+
+    Otherwise it is the entry's page or, without an entry, the list of entries.
+    """
     if visit["back"] in _QUEUES:
         return visit.links.page(f"tend/{visit['back']}", at=visit.number("at"))
     return visit.links.entry(entry) if entry else visit.links.entries()
@@ -92,7 +96,7 @@ def save_new(visit: Visit) -> Response:
 
 
 def submit_new(visit: Visit, typed: Typed) -> Response:
-    """Save a new entry. On any question or error, the form comes back with what was typed."""
+    """Save a new entry. On an error or a question for the user, show the filled-in form again."""
     old = None
     try:
         old = visit.entry(visit["replaces"]) if visit["replaces"] else None
@@ -118,7 +122,10 @@ def submit_new(visit: Visit, typed: Typed) -> Response:
 
 
 def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
-    """Fill untouched fields from the old entry, to show what "Replace it" takes over."""
+    """Fill the fields that the user left at their defaults from `old`, the entry to replace.
+
+    The form then shows what the new entry would inherit through the "Replace it" button.
+    """
     if not old or visit["replaces"]:
         return typed
     inherited = forms.of_entry(old)
@@ -129,7 +136,11 @@ def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
 
 
 def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult | None:
-    """Compare a personal text with the project's rules, and return the question, if any."""
+    """Before saving a personal entry, check it against the project's rules.
+
+    Return a result that the user must decide on if a rule matches. Return None if none does, if the
+    entry is not personal, or if the user has already decided.
+    """
     is_answered = old or visit["force"] or visit["merge"]
     if is_answered or target is visit.corpus or not target.store.personal:
         return None
@@ -139,8 +150,8 @@ def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) ->
 
 def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> Response:
     answers = answers_to(target.store, result)
-    # A merge would put personal words in the repository, and a personal entry cannot replace the
-    # team's.
+    # If a personal entry matches a team entry, offer only "keep both". A merge would put personal
+    # text in the repository, and a personal entry cannot replace a team entry.
     meets_team = target.store.personal and not result.matches[0].entry.is_personal
     if meets_team:
         answers = {"keep both": answers["keep both"]}
@@ -152,10 +163,13 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
     fields = forms.to_fields(
         typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()]
     )
-    if visit["replaces"]:  # the form showed the old entry's lists, so an empty list was emptied
+    # The form was prefilled with the old entry's lists, so an empty one means that the user cleared
+    # it. Pass it as empty, or the old entry's list would be inherited.
+    if visit["replaces"]:
         fields = {name: () for name in _TAKEN_OVER if forms.is_list(name)} | fields
     elif fields.get("importance") == DEFAULT_IMPORTANCE:
-        # Nobody chose the default importance, so it must not replace an entry's own.
+        # The form preselects the default importance, so treat it as unset. Otherwise it would
+        # overwrite the importance of an entry that is merged into or replaced.
         del fields["importance"]
     answer: dict[str, Any] = {
         "force": bool(visit["force"]),
@@ -179,7 +193,10 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
 
 
 def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Response:
-    """Promote if asked, and redirect. The entry is saved, so no failure brings the form back."""
+    """Promote the saved entry if the user asked for that, and redirect.
+
+    The entry is already saved, so a failed promotion gives a notice instead of the form again.
+    """
     if visit["promote"]:
         try:
             (entry,) = promote(target, [entry.id])
@@ -199,7 +216,7 @@ def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Re
 
 
 class Clash(NamedTuple):
-    """A field that the user has changed, and that a file has in a version the form did not show."""
+    """An edit conflict: the user changed a field, but a file has a value the form did not show."""
 
     name: str
     file: str
@@ -231,8 +248,8 @@ def save_edit(visit: Visit) -> Response:
     ]
     theirs = forms.changed(stored, seen)
     if visit["keep_both"]:
-        # The button names the fields that clashed. Only a list can hold both, so the others are
-        # asked about again.
+        # The "keep both" button posts the names of the conflicting fields. Only list fields can
+        # hold both values, so any other field is reported as a conflict again.
         for name in set(mine) & set(visit["keep_both"].split()):
             if forms.is_list(name):
                 typed[name] = forms.united(name, stored[name], typed[name])
@@ -241,14 +258,16 @@ def save_edit(visit: Visit) -> Response:
     clashes = [
         Clash(name, file_of(entry), stored[name], typed[name]) for name in mine if name in theirs
     ]
-    # A new text is written with the title, so it replaces both of them in the log.
+    # A promoted entry also has a copy in its daily log, which may be worded differently. Find the
+    # fields of that copy that saving would overwrite. A new text overwrites its title too.
     overwritten = [
         name for name in logged if (name in mine or "text" in mine) and logged[name] != typed[name]
     ]
     if overwritten and visit["seen_log"] != _digest(logged):
         log = file_of(replace(entry, path=entry.log_path or ""))
         clashes += [Clash(name, log, logged[name], typed[name]) for name in overwritten]
-        # The form now shows the log's wording, and carries its digest so as not to ask again.
+        # The form will now show the log's wording. Send its hash along, so that the next submit
+        # does not report the same conflict.
         visit.values = {**visit.values, "seen_log": _digest(logged)}
     if clashes:
         joined = stored | {name: typed[name] for name in mine}
@@ -274,7 +293,7 @@ def save_edit(visit: Visit) -> Response:
 
 
 def _log_wording(visit: Visit, entry: Entry) -> Typed:
-    """Return the text and the title in a promoted entry's log, where they differ from the form."""
+    """Return the text and title of a promoted entry's daily log copy, each only if it differs."""
     copy = log_copy(visit.corpus, entry)
     if copy is None:
         return {}
@@ -291,8 +310,9 @@ def _digest(logged: Typed) -> str:
 def _changes(typed: Typed, names: list[str]) -> dict[str, Any]:
     changes = forms.to_fields(typed, names)
     if "title" in changes and not typed["title"].strip():
-        # The title must be the start of the text in the file, which has a secret where the form has
-        # a mark.
+        # The user cleared the title, so derive it from the start of the text. Stop before any
+        # redacted secret: the file has the real secret there, so the title would no longer match
+        # the text.
         opening = typed["text"].partition("[REDACTED:")[0].strip()
         changes["title"] = shorten(opening or typed["text"], TITLE_WIDTH)
     return changes

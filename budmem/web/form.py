@@ -16,12 +16,12 @@ NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag
 
 Typed = dict[str, str]
 
-# A form's line for these field shapes is parsed as in a markdown file: it may have backticks, and
-# several items.
+# For fields of these shapes, each line in the form is parsed as it would be in a markdown file, so
+# it may use backticks and hold several items.
 _READ_AS_IN_A_FILE = ("paths", "patterns", "regexes")
 
 
-MAX_FORM_BYTES = 1024 * 1024  # holds the largest entry, with every byte escaped
+MAX_FORM_BYTES = 1024 * 1024  # enough for the largest entry with every byte percent-encoded
 
 _TOO_LARGE = (
     "The form is larger than the limit of 1 MB, and an entry holds 100 KB. "
@@ -39,7 +39,7 @@ def of_fields(fields: Mapping[str, Any]) -> Typed:
 
 
 def _text(name: str, value: object) -> str:
-    """Format a field's value. Names are joined by commas, and other lists have an item a line."""
+    """Format a field for the form: names joined by commas, other lists with one item per line."""
     if not isinstance(value, tuple | list):
         return str(value)
     if FIELDS[name].shape == "names":
@@ -48,7 +48,7 @@ def _text(name: str, value: object) -> str:
 
 
 def _line(name: str, item: str) -> str:
-    """Spell a list's item, in backticks only if it would be read as something else without them."""
+    """Format a list item for the form, in backticks only if it would be misparsed without them."""
     with suppress(InvalidInputError):
         if _items(name, item) == (item,):
             return item
@@ -59,7 +59,7 @@ def _items(name: str, line: str) -> tuple[str, ...]:
     shape = FIELDS[name].shape
     if shape not in _READ_AS_IN_A_FILE:
         return (line,)
-    if shape == "paths":  # a backslash in a link is Windows' separator, and escapes nothing
+    if shape == "paths":  # in a path, a backslash is Windows' separator and not an escape
         line = line.replace("\\", "/")
     listed = unbracketed([line], shape)
     if listed != [line]:
@@ -69,7 +69,10 @@ def _items(name: str, line: str) -> tuple[str, ...]:
 
 
 def of_entry(entry: Entry) -> Typed:
-    """Fill a form. A title that is only the text's start is left empty, to follow the text."""
+    """Return the text of each form field for an entry.
+
+    A title that only repeats the start of the text is left empty, so that it changes with the text.
+    """
     return of_fields(vars(entry) | {"title": heading_of(entry)})
 
 
@@ -105,7 +108,7 @@ def digests(typed: Typed) -> str:
 
 
 def changed(typed: Typed, seen: str) -> list[str]:
-    """Return the names of the fields that differ from the digests in `seen`."""
+    """Return the names of the fields whose hashes differ from those in `seen`, from `digests`."""
     before = dict(zip(NAMES, seen.split(), strict=False))
     return [name for name in NAMES if derived_id(typed[name]) != before.get(name)]
 
@@ -116,7 +119,7 @@ def seal(*entries: Entry) -> str:
 
 
 def errors_of(error: BudmemError | OSError) -> dict[str, str]:
-    """Key an error's message by the field at fault, or by "" if no field is."""
+    """Return {field name: error message}. The key is "" if the error is about no form field."""
     name = getattr(error, "field", None)
     return {name if name in NAMES else "": str(error)}
 

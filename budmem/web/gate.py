@@ -21,8 +21,8 @@ from budmem.web.rendering import POLICY, SERVED_ASSETS, Links, asset, render
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; connect-src 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    # Addresses hold the token, so no other host or port may get one as a Referer.
-    # With "no-referrer", a form's Origin would be null.
+    # URLs contain the token, so they must not be sent to another host or port as a Referer.
+    # "no-referrer" cannot be used: a form would then send `Origin: null`, and be rejected.
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -79,18 +79,23 @@ def _locked() -> Starlette:
 
 
 async def _refuse(request: Request) -> Response:
-    """Ask for the token. A form from before a restart gets its fields back, to be sent again."""
+    """Respond to a request without a valid token with a page that asks for the current URL.
+
+    A restart changes the token, so an open form may be posted with an old one. Its fields are put
+    into the page, so that they can be submitted again.
+    """
     form = await posted(request)
     pasted_address = form.pop("pasted_address", "").strip()
     token = parse_qs(pasted_address.partition("?")[2]).get("token", [""])[0]
     if token and token != request.query_params.get("token"):
-        # After a 307, the browser posts the same form to the new address.
+        # Use a 307, so that the browser posts the same form again, now with the token.
         return RedirectResponse(request.url.include_query_params(token=token), 307)
     is_draft = "text" in form
     page = render(
         "locked.html",
         links=Links(),
-        # Escaped here, so that the template leaves control characters as they are.
+        # The template prints control characters in plain strings as visible escapes, which would
+        # alter the draft. HTML-escaping the values here bypasses that.
         draft={name: escape(value) for name, value in form.items()} if is_draft else {},
         shown=[name for name in NAMES if form.get(name)],
         was_posted=request.method == "POST",

@@ -1,4 +1,4 @@
-"""The pages that change nothing: the list, one entry, the overview, and Try."""
+"""The read-only pages: the list of entries, one entry, the overview, and the Try page."""
 
 from typing import Any
 
@@ -50,7 +50,8 @@ def overview(visit: Visit) -> Response:
     return visit.page("overview.html", stores=stores, store=name, tally=tally, repeats=repeats)
 
 
-# For each tab: its inputs, and the settings of the hooks that give its notes.
+# For each tab of the Try page: the names of its inputs, and the settings that enable the hooks that
+# it previews.
 _TABS = {
     "prompt": (("prompt",), ("hook_user_prompt_submit",)),
     "file": (("path", "text"), ("hook_post_tool_use",)),
@@ -112,7 +113,10 @@ def _result(visit: Visit, mode: str) -> dict[str, Any]:
 
 
 def replay(visit: Visit) -> Response:
-    """Render what the guards in a form would have done. The form's script asks for this part."""
+    """Render what the unsaved guards in a form would have matched in recent commits.
+
+    The result is an HTML fragment, which the form's script fetches.
+    """
     typed = form.typed_in({name: visit[name].replace("\r", "") for name in GUARD_FIELDS})
     try:
         with destination(visit.corpus, visit["store"]) as target:

@@ -27,14 +27,17 @@ from budmem.writing.lookup import name_of
 
 _WIDTH = 260
 _SCHEMES = ("https://", "http://", "mailto:")
-# Some markdown takes more than linear time, so a text of more characters is shown as typed.
+# Rendering some markdown takes more than linear time, so a text with more characters than this is
+# shown as plain text.
 _MOST_RENDERED = 20_000
-# The limit on difflib's worst case, which visits each pair of equal pieces once for every stretch.
+# The most steps that a diff may take in difflib's worst case, in which it visits every pair of
+# equal tokens once for each matching block.
 _MOST_STEPS = 2_000_000
-# Within a word, these show that its stars belong to a glob or a formula.
+# Matches asterisks that are part of a glob or a formula, and so must not be rendered as emphasis.
 _STARS_OF_A_NAME = re.compile(r"[/\\]\*|\*/|\*\.\w|\w\*+\w")
 _LONGEST_NAME = 200
-_FEW_STRETCHES = 6  # so many marks are easy to read, however much they cover
+# A diff with at most this many segments is always highlighted, however much of the text differs.
+_FEW_STRETCHES = 6
 
 
 def _keep_marks_of_names(state: StateInline, silent: bool) -> bool:
@@ -55,11 +58,12 @@ def _keep_marks_of_names(state: StateInline, silent: bool) -> bool:
 def _tame(state: StateCore) -> None:
     """Demote headings, turn images into links, and keep only web and mail links clickable."""
     for token in state.tokens:
-        # A style is a column's alignment, which the content security policy would refuse.
+        # Drop inline styles, which align table columns: the content security policy blocks them.
         token.attrs.pop("style", None)
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h2"
-        if token.type == "table_open":  # a wide table scrolls, which a keyboard must be able to do
+        # Make tables focusable, so that a wide one can be scrolled with the keyboard.
+        if token.type == "table_open":
             token.attrs["tabindex"] = "0"
         if token.children:
             token.children = list(_tame_links(token.children))
@@ -89,8 +93,9 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
         yield token
 
 
-# This preset allows no raw HTML. References are off, since they can multiply a text's size. Escapes
-# are off, since a backslash in an entry is mostly part of a path or a regular expression.
+# This preset allows no raw HTML. Reference links are off, since they can multiply the size of the
+# output. Backslash escapes are off, since a backslash in an entry is usually part of a path or a
+# regular expression.
 _BLOCKS = MarkdownIt("js-default").disable(["reference", "escape"])
 _BLOCKS.inline.ruler.before("emphasis", "names", _keep_marks_of_names)
 _BLOCKS.core.ruler.push("tame", _tame)
@@ -104,7 +109,7 @@ def markdown(text: str) -> Markup:
 
 
 def _without_markup(text: str) -> Iterator[tuple[str, bool]]:
-    """Yield the pieces of a markdown text as one line, each with whether it is code."""
+    """Strip the markup and line breaks from markdown, and yield (text, is_code) for each piece."""
     for block in _BLOCKS.parse(text):
         if block.content:
             for token in block.children or [Token("code_inline", "", 0, content=block.content)]:
@@ -114,7 +119,7 @@ def _without_markup(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def inline(text: str, width: int = _WIDTH) -> Markup:
-    """The start of a text on one line, with its code and no other markup."""
+    """Render the start of a markdown text as one line of HTML, keeping only its code formatting."""
     line, room = Markup(), width
     for words, is_code in _without_markup(text[: 3 * width]):
         fitting = (
@@ -130,12 +135,12 @@ def inline(text: str, width: int = _WIDTH) -> Markup:
 
 
 def sentence(text: str) -> Markup:
-    """A message of budmem's own, whose only markup is code."""
+    """Render one of budmem's own messages as HTML. Backticks are its only markup."""
     return Markup(printable(_SENTENCE.renderInline(text)))
 
 
 def lit(text: str, query: str) -> Markup:
-    """Render the part of a text that a query found, with its words marked."""
+    """Render the excerpt of a text that matches a query, with the matching words highlighted."""
     if len(text) <= _MOST_RENDERED:
         text = "".join(words for words, _ in _without_markup(text)) or text
     return Markup().join(
@@ -145,9 +150,9 @@ def lit(text: str, query: str) -> Markup:
 
 
 def differences(old: str, new: str) -> tuple[Markup, Markup]:
-    """Render the old text with deletions marked, and the new text with insertions marked.
+    """Render the old text with deletions highlighted, and the new text with insertions.
 
-    Texts that differ in most of their words get no marks, which would only clutter them.
+    Texts that differ in most of their words are not highlighted, which would only clutter them.
     """
     steps = _steps(old, new)
     shared = sum(len(gone) for gone, _, differs in steps if not differs)
@@ -160,7 +165,7 @@ def differences(old: str, new: str) -> tuple[Markup, Markup]:
 
 
 def revised(name: str, old: object, new: object) -> Markup:
-    """Render an attribute's new value, with insertions marked and deletions struck out."""
+    """Render the change to an entry's field as an inline diff, with <del> and <ins> tags."""
     steps = _steps(_spelt(name, old), _spelt(name, new))
     return Markup().join(
         _marked(gone, "del") + _marked(come, "ins") if differs else _marked(come, "")
@@ -171,15 +176,16 @@ def revised(name: str, old: object, new: object) -> Markup:
 def _spelt(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if name in ("repeats", "confirmed"):  # beside their days, these hold digests that nobody reads
+    # Show only the dates. These fields also hold hashes, which mean nothing to a reader.
+    if name in ("repeats", "confirmed"):
         return ", ".join(re.findall(r"\d{4}-\d\d-\d\d", str(value)))
     return FIELDS[name].joint.join(value) if isinstance(value, tuple) else str(value or "")
 
 
 def _steps(old: str, new: str) -> list[tuple[str, str, bool]]:
-    """Split two texts into stretches of (old, new, whether they differ).
+    """Diff two texts, and return a list of segments: (old text, new text, whether they differ).
 
-    The texts are compared by word, or if that costs too much, by line or as a whole.
+    The texts are compared by word, or if that would be too slow, by line or as a whole.
     """
     for piece in (r"\w+\s*|\W\s*", r"\S+\s*|\s+", r".+\n*|\n+"):
         first, second = re.findall(piece, old), re.findall(piece, new)
@@ -214,11 +220,12 @@ _LABELS = {name: each.label for name, each in entries.FIELDS.items()} | {"stale"
 
 @dataclass(frozen=True)
 class Links:
-    """Builds addresses as seen from one page. An exported site has files in place of routes."""
+    """Builds the URLs that one page links to. With `site`, they are an exported site's files."""
 
     top: str = "/"
     site: bool = False
-    # The file names of the entries whose id an earlier entry has too.
+    # File names for entries that share their id with an earlier entry, and so cannot be named by
+    # it.
     names: Mapping[Entry, str] = field(default_factory=dict)
     token: str = ""  # the server requires the token in the address of every page
 
@@ -251,7 +258,7 @@ def render(template: str, **context: Any) -> str:
 
 
 def _visible(value: object) -> object:
-    """Spell out control characters, which could hide or reorder what a rule says."""
+    """Show control characters as escapes, since they could hide or reorder a rule's text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

@@ -1,4 +1,4 @@
-"""Serve the page on loopback: its addresses, its one error boundary, and its port."""
+"""Serve the web page on the loopback interface: its routes, error handling and choice of port."""
 
 import asyncio
 import errno
@@ -33,7 +33,7 @@ from budmem.web.session import Session, Visit
 log = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
-_PORTS = range(20000, 30000)  # below the ports that a system hands out by itself
+_PORTS = range(20000, 30000)  # below the range of ephemeral ports that the system assigns
 
 
 Handler = Callable[[Visit], Response]
@@ -73,23 +73,29 @@ def serve(
             ws="none",
             lifespan="off",
             log_config=None,
-            access_log=False,  # it would hold the token
+            access_log=False,  # the logged URLs would contain the token
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=5,
-            h11_max_incomplete_event_size=MAX_FORM_BYTES,  # Try puts its input in the address
+            # The Try page sends its input in the URL, so allow long requests.
+            h11_max_incomplete_event_size=MAX_FORM_BYTES,
         )
         announce(address := f"http://{_HOST}:{port}/?token={token}")
-        if open_browser:  # in a thread, since a browser that runs in the terminal would not return
+        # Use a thread, since opening a terminal browser blocks until that browser exits.
+        if open_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        # Uvicorn raises the signal again once it has stopped, and the session must still be closed.
+        # Uvicorn re-raises SIGTERM after it has stopped. Turn that into KeyboardInterrupt, so that
+        # the process lives long enough to close the session.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
 
 def _listen(root: Path, port: int | None) -> socket.socket:
-    """Open the port. By default each store has its own, so that bookmarks outlive the server."""
+    """Open a listening socket.
+
+    The default port is derived from the store's path, so that bookmarks still work after a restart.
+    """
     wanted = _PORTS[zlib.crc32(bytes(root)) % len(_PORTS)] if port is None else port
     try:
         listener = socket.create_server((_HOST, wanted))
@@ -103,7 +109,7 @@ def _listen(root: Path, port: int | None) -> socket.socket:
             ) from None
         log.info("This store's usual port, %d, %s, so the page has another.", wanted, reason)
         return _listen(root, 0)
-    # Without TCP_NODELAY, each body waits 40 ms behind its headers.
+    # Without TCP_NODELAY, each response body is delayed by 40 ms after its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

@@ -25,13 +25,16 @@ from budmem.web.surveys import BackgroundReview
 class Notice(NamedTuple):
     text: str
     kind: str = "note"  # or "done", or "error"
-    entry: Entry | None = None  # to name after the text
+    entry: Entry | None = None  # an entry whose name is shown after the text
     write: str = ""  # the id of the reported write, if the write can be undone
-    address: str = ""  # of the page that shows the notice, to come back to after Undo
+    address: str = ""  # the URL of the page that shows the notice, to return to after Undo
 
 
 class Session:
-    """All work on the store runs on the one thread of `worker`, which keeps the model loaded."""
+    """The server's state between requests.
+
+    Requests use the store only on the single thread of `worker`, which keeps the model loaded.
+    """
 
     def __init__(self, root: Path, token: str) -> None:
         self.root = root
@@ -43,7 +46,7 @@ class Session:
                 self._background, [kind for kind in KINDS if kind not in ABOUT_CODE]
             ),
         }
-        self.notices: list[Notice] = []  # for the page that a redirect leads to
+        self.notices: list[Notice] = []  # shown on the next page, after a redirect
         self._corpus: Corpus | None = None
         self._existed = False
 
@@ -69,12 +72,12 @@ class Session:
 
 @dataclass
 class Visit:
-    """One request. A page's function takes a visit, and returns the response."""
+    """One HTTP request. Each page handler takes a Visit and returns a response."""
 
     session: Session
-    values: Mapping[str, str]  # of the path, and of the query or the form
-    said: list[str] = field(default_factory=list)  # what lower layers log meanwhile
-    write: str = ""  # the id under which `undo` knows all that this request writes
+    values: Mapping[str, str]  # the path parameters, query parameters and form fields
+    said: list[str] = field(default_factory=list)  # messages logged during the request
+    write: str = ""  # the id of the undo step that records this request's writes
 
     def __getitem__(self, name: str) -> str:
         return self.values.get(name, "")
@@ -88,7 +91,7 @@ class Visit:
 
     @cached_property
     def corpus(self) -> Corpus:
-        """The corpus, in which the request's id means the entry of the request's store."""
+        """The corpus, set to look up the requested id in the requested store, if there is one."""
         entry_id = self["id"] or self["replaces"]
         if entry_id and self["store"]:
             return with_id_in(self.session.corpus(), entry_id, self["store"])

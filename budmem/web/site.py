@@ -1,4 +1,4 @@
-"""Write the memory as a read-only site, which works from a file."""
+"""Export the memory as a read-only static site, which a browser can open without a server."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,12 +19,15 @@ _MARK_TEXT = (
     "`budmem ui --export` made this folder. It replaces or removes these files, and no others:"
 )
 _FOLDERS = ("entries", "static")
-# A site holds no counts of use, so it has only the states that the files show.
+# An exported site has no usage counts, so it offers only the state filters that do not need them.
 _STATES = ("current", "promoted", "guarded", "without cues", "retired", "superseded", "all")
 
 
 def write_site(corpus: Corpus, folder: Path) -> int:
-    """Write the site, and return its number of entries. Other files, such as a CNAME, stay."""
+    """Write the static site into `folder`, and return the number of entries in it.
+
+    Files that no export wrote, such as a CNAME, are left alone.
+    """
     refuse_if_reserved(corpus.store, folder)
     is_empty = not folder.exists() or not any(folder.iterdir())
     has_symlink = any((folder / name).is_symlink() for name in _FOLDERS)

@@ -1,6 +1,6 @@
-"""Make the findings of `review` in a child process.
+"""Run `review` in a child process.
 
-A review takes seconds, which would hold up the page, and memory that a server would keep.
+In the server itself, a review would block the page for seconds, and its memory would not be freed.
 """
 
 import pickle
@@ -20,8 +20,8 @@ from budmem.operations import review_actions
 from budmem.operations.review import review_with_gaps, state_of
 from budmem.recall.corpus import Corpus, opened
 
-# A result this recent is shown once even if files have changed, so that constant edits cannot hide
-# it.
+# A review that finished this recently is shown once even if files have changed since. Otherwise
+# constant edits would keep restarting it, and no result would ever be shown.
 _JUST_NOW = 2.0  # seconds
 
 
@@ -32,11 +32,11 @@ class Surveyed(NamedTuple):
 
 
 class BackgroundReview:
-    """The findings of some kinds. They are made again when the store or the code has changed."""
+    """Caches the review findings of the given kinds, and reruns when the store or code changes."""
 
     def __init__(self, background: Executor, kinds: Sequence[str]) -> None:
         self._background, self._kinds = background, kinds
-        self.found: Surveyed | None = None  # the latest
+        self.found: Surveyed | None = None  # the latest result, which may be out of date
         self.job: Future[tuple[Surveyed, float]] | None = None
         self._state: object = None
         self._stopped = False
@@ -47,7 +47,10 @@ class BackgroundReview:
         return None if self.found is None or self.found.failed else len(self.found.cases)
 
     def current(self, corpus: Corpus) -> Surveyed | None:
-        """Return the findings if they are up to date. Otherwise start a job, and return None."""
+        """Return the findings if they are up to date, or None while a review is running.
+
+        If they are out of date, start a new review in the background.
+        """
         if self.job:
             if not self.job.done():
                 return None
@@ -65,7 +68,11 @@ class BackgroundReview:
 
     @contextmanager
     def answering(self, corpus: Corpus, case: Finding) -> Iterator[None]:
-        """Drop a finding once it is answered, without running the review again for the others."""
+        """Wrap the code that resolves a finding, and then remove it from the cached findings.
+
+        If the cache was up to date before, it counts as up to date after, so the review is not
+        rerun.
+        """
         was_current = state_of(corpus, self._kinds) == self._state
         yield
         assert self.found
@@ -80,7 +87,8 @@ class BackgroundReview:
             self._process.kill()
 
     def _run(self, root: Path) -> tuple[Surveyed, float]:
-        # -P, since the working folder is a clone, whose files must not be imported.
+        # -P keeps the working directory off sys.path. It is an untrusted clone, whose files must
+        # not be imported.
         command = [
             sys.executable,
             "-P",

@@ -1,4 +1,4 @@
-"""Act on what is saved: the buttons of an entry, the inbox, the queues of findings, and Undo."""
+"""Handle the buttons of an entry, the inbox, the queues of review findings, and Undo."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ _PAGE = 20
 _SETTLED = "That one has been answered already."
 
 
-_MOST_NAMED = 3  # things that an undone write did
+_MOST_NAMED = 3  # the most changes that the message after an undo lists
 
 
 def answer_entry(visit: Visit) -> Response:
@@ -74,7 +74,7 @@ def forget(visit: Visit) -> Response:
 
 
 def attention(visit: Visit) -> Response:
-    """Render the slow part of the first screen, which the page's script fetches separately."""
+    """Render the start page's counts and advice. They are slow, so a script fetches them later."""
     corpus, surveys = visit.corpus, visit.session.surveys
     counts = {"inbox": len(inbox.waiting(corpus))} | {
         name: each.current(corpus) and each.count for name, each in surveys.items()
@@ -87,7 +87,10 @@ def attention(visit: Visit) -> Response:
 
 
 def file_warnings(visit: Visit) -> list[str]:
-    """Return the lasting warnings about files, and take them out of the one-off notices."""
+    """Return the persistent warnings about the stores' files.
+
+    They are also removed from the request's one-off notices, so that they are not shown twice.
+    """
     found = [
         warning for each in visit.corpus.stores for warning in each.index.file.warnings
     ] + visit.corpus.problems
@@ -200,7 +203,11 @@ def _clears_path(visit: Visit) -> bool:
 
 
 def _refuse_if_only_rule_files(ending: Sequence[Entry]) -> None:
-    """Refuse to end rules in rule files. The operation's own refusal names a command-line flag."""
+    """Raise if all the entries to retire or supersede are in rule files, which are never edited.
+
+    The operation would refuse too, but its message names a command-line flag, which is no help
+    here.
+    """
     if ending and all(entry.is_rule for entry in ending):
         raise InvalidInputError(
             f"The other rule is in {ending[0].path}, which budmem never writes to. "
@@ -216,7 +223,10 @@ def _survey(visit: Visit) -> BackgroundReview:
 
 
 def _part(visit: Visit, items: Sequence[object]) -> dict[str, Any]:
-    """Return the page of items that holds the index `at`. The item there gets the focus."""
+    """Return the template variables for the page of items that contains the index `at`.
+
+    `at` is a request parameter. The item at that index gets the keyboard focus.
+    """
     at = max(0, min(visit.number("at"), len(items) - 1))
     first = at - at % _PAGE
     return {
@@ -229,7 +239,7 @@ def _part(visit: Visit, items: Sequence[object]) -> dict[str, Any]:
 
 
 def take_back(visit: Visit) -> Response:
-    """Undo the write that the notice was about, whatever has been written since."""
+    """Undo the write whose id the Undo button posted, even if it is no longer the latest write."""
     try:
         write = undo(visit.corpus, visit["write"], by_user=bool(visit["by_user"]))
     except WriteEndsGuardError as error:
@@ -243,7 +253,10 @@ def take_back(visit: Visit) -> Response:
 
 
 def _notice_address(visit: Visit) -> str:
-    """Return the address that showed the notice, or the list's if it is foreign or now gone."""
+    """Return the URL of the page on which Undo was clicked, to redirect back to.
+
+    Fall back to the list of entries if that URL is not local, or is for an entry that is now gone.
+    """
     address = visit["address"]
     if (
         not address.startswith("/")

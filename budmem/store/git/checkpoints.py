@@ -1,6 +1,6 @@
-"""Note the state of a working tree, so that `own_work` can later tell what has changed since.
+"""Record the state of a working tree, so that `own_work` can later find what has changed since.
 
-A git diff cannot tell that: the tree may be uncommitted, and storing it would copy its files.
+A git diff cannot do that: the tree may be uncommitted, and storing it in git would copy its files.
 A checkpoint holds a checksum of each line of the uncommitted files, and none of their text. Nothing
 is written to the repository, and files that git ignores are not opened.
 """
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from budmem.store import disk, location
 from budmem.store.git import runner
 
-MAX_FILE_BYTES = 1024 * 1024  # of a larger file, only the fact that it changed is known
+MAX_FILE_BYTES = 1024 * 1024  # a larger file is only reported as changed, without its lines
 GIT_SECONDS = 10
 
 # A checkpoint is taken while the user waits, so it reads no more than this.
@@ -27,15 +27,18 @@ _MOST_BYTES = 2 * 1024 * 1024
 
 _MOST_STASHES = 5
 _REFLOG_MARK_ENTRIES = 3
-# How many fields stand before the path in each kind of row of `git status --porcelain=v2`.
+# The number of fields before the path in each kind of row of `git status --porcelain=v2`.
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 
 
 class Version(NamedTuple):
-    """A file's content, as checksums. Those of lines ignore spacing, so indenting adds no line."""
+    """A file's content, as one checksum for the whole file and one for each line.
+
+    Line checksums ignore spaces and tabs, so a re-indented line does not count as new.
+    """
 
     checksum: int
-    lines: tuple[int, ...] | None  # None if it is binary or was not read
+    lines: tuple[int, ...] | None  # None if the file is binary or was not read
 
 
 NO_FILE = Version(-1, ())
@@ -46,7 +49,7 @@ class Status(NamedTuple):
     """What `git status` says. Paths are from the git root."""
 
     head: str  # empty before the first commit
-    paths: list[str]  # all that differ from HEAD, the tracked ones first
+    paths: list[str]  # every path that differs from HEAD, tracked files first
     staged: dict[str, str]  # the blob of each path that differs between HEAD and the index
     untracked: set[str]
     unmerged: set[str]
@@ -75,7 +78,11 @@ def take(repo: Path) -> Checkpoint:
 
 
 def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
-    """Update an earlier checkpoint with only the changes made since the time `paused`."""
+    """Update the checkpoint `start` with the file changes made after the time `paused`.
+
+    Changes made before `paused` still show as changes against the result. If HEAD has moved after
+    `paused`, return a fresh checkpoint instead.
+    """
     now = take(repo)
     if now.reflog_mark != start.reflog_mark and not is_older(
         location.git_dir(repo) / "logs/HEAD", paused
@@ -83,7 +90,8 @@ def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
         return now
     later = {}
     for path, version in now.files.items():
-        # A deleted file has no time of its own, but deleting it changed its folder.
+        # A deleted file has no modification time, so use that of its nearest existing folder, which
+        # the deletion updated.
         nearest = next(filter(os.path.lexists, (repo / path, *(repo / path).parents)))
         if not is_older(nearest, paused):
             later[path] = version
@@ -99,7 +107,7 @@ def is_older(file: Path, moment: float) -> bool:
 
 
 def without_lines(checkpoint: Checkpoint) -> Checkpoint:
-    """Drop the checksums of lines, to keep a checkpoint that only tells which files changed."""
+    """Drop the per-line checksums. The smaller checkpoint can still show which files changed."""
     files = {path: version._replace(lines=None) for path, version in checkpoint.files.items()}
     return checkpoint._replace(files=files)
 
@@ -146,7 +154,7 @@ def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
 
 
 def reflog(repo: Path, count: int) -> list[str]:
-    """Return HEAD's latest moves, newest first: a commit, a time and a verb such as `commit`."""
+    """Return HEAD's latest reflog entries, newest first, each as "HASH HEAD@{TIME} ACTION"."""
     options = ("--walk-reflogs", "--date=unix", "--format=%H %gd %gs", f"-{count}")
     printed = runner.answer(repo, "log", *options, "HEAD", "--")
     return [entry.partition(":")[0] for entry in printed.split("\n") if entry]
@@ -155,9 +163,10 @@ def reflog(repo: Path, count: int) -> list[str]:
 def read_files(
     repo: Path, paths: Sequence[str], most_files: int, most_bytes: int
 ) -> dict[str, bytes | None]:
-    """The content of as many files as the limits allow, with None for one that is gone.
+    """Return the content of as many files as the limits allow, with None for a deleted file.
 
-    A symbolic link is never followed: its content is the path that it names, as in git.
+    Files that are unreadable or over the limits are left out. A symbolic link is never followed: as
+    in git, its content is its target path.
     """
     contents: dict[str, bytes | None] = {}
     real_folders: dict[str, bool] = {}
@@ -186,7 +195,10 @@ def read_files(
 
 
 def _bulk_last(paths: Sequence[str]) -> list[str]:
-    """Sort crowded folders last, so that generated files do not use up the limits first."""
+    """Sort paths so that those in folders with many listed files come last.
+
+    This keeps generated files from using up the read limits before the other files are read.
+    """
     in_top = Counter(path.partition("/")[0] for path in paths)
     in_folder = Counter(path.rpartition("/")[0] for path in paths)
     return sorted(

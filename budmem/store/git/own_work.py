@@ -1,7 +1,8 @@
-"""What somebody wrote in a working tree since a checkpoint, as opposed to what git brought there.
+"""Find the lines that somebody wrote since a checkpoint, excluding those that git put there.
 
-A line is new if the file now has it more often than any version that would explain it: the file at
-the checkpoint, or that with the changes of pulls and checkouts, of a stash, or of a merge.
+A line is new if the file now has more copies of it than any version that could explain it. These
+versions are the file at the checkpoint, and that file with the changes of pulls and checkouts, of a
+stash, or of a merge applied.
 """
 
 import os
@@ -30,8 +31,8 @@ _CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
 
 class Work(NamedTuple):
     change: list[FileChange]
-    checksums: dict[str, int]  # of each changed file that was read
-    left_out: list[str]  # sentences on what could not be read
+    checksums: dict[str, int]  # the checksum of each changed file that was read, by path
+    left_out: list[str]  # messages that say what could not be read
 
 
 class _Move(NamedTuple):
@@ -43,10 +44,13 @@ class _Move(NamedTuple):
 
 
 class _Past(NamedTuple):
-    """The versions of one file that nobody wrote since the checkpoint."""
+    """The versions of a file that can explain its lines without anybody having written them anew.
+
+    `start` is the file at the checkpoint, the recorded state that changes are measured from.
+    """
 
     start: Version
-    committed: Version  # in the commit that was checked out at the checkpoint
+    committed: Version  # the file in the commit that was HEAD at the checkpoint
     moves: list[tuple[Version, Version]]  # before and after each pull, checkout, rebase or reset
     # Before and after each change that may have been applied: a stash, the other side of a merge,
     # or `git checkout COMMIT -- FILE`.
@@ -58,7 +62,7 @@ class _Edit(NamedTuple):
 
     lines: list[bytes]
     added: dict[int, int]  # the checksum of each new line, by its number
-    removed: dict[int, int]  # the same for each line that is gone, by the number that it had
+    removed: dict[int, int]  # the checksum of each removed line, by its old number
 
 
 def since(repo: Path, start: Checkpoint) -> Work:
@@ -89,10 +93,12 @@ def since(repo: Path, start: Checkpoint) -> Work:
         elif edit := _edit(content, version.lines, past):
             edits[path] = edit
     past_limits = [path for path in paths if path not in contents]
-    # During a merge, an unread file may have come from the merge rather than from an edit.
+    # Report the files that were over the read limits as changed, except after or during a merge,
+    # when the merge and not an edit may have changed them.
     if not merges:
         unread += past_limits
-    # To discard or stash uncommitted lines is no change, unless they have moved to another file.
+    # Discarding or stashing uncommitted lines is not reported as a change, unless the same lines
+    # were added to another file, which makes it a move.
     change = [
         file for file in _file_changes(edits | discarded) if file.path in edits or file.removed
     ]
@@ -107,7 +113,8 @@ def since(repo: Path, start: Checkpoint) -> Work:
 
 def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
     """Return the given paths whose content has changed since a checkpoint, by whatever means."""
-    # A filter such as Git LFS makes a file differ from its blob, so skip untouched files.
+    # Skip files that were not modified since the checkpoint. Comparing them with their blobs could
+    # show a false change, because of a filter such as Git LFS.
     paths = [path for path in paths if path in start.files or not is_older(repo / path, start.time)]
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
     blobs = _blob_ids(
@@ -129,23 +136,25 @@ def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
 
 
 def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move], list[_Move]]:
-    """The commits that were made here since the checkpoint, and all other moves of HEAD.
+    """Return (commits made here since the checkpoint, other moves of HEAD such as pulls).
 
-    Other moves in a row count as one, so that a rebase brings only what was not there before it.
+    Consecutive other moves are collapsed into one. Otherwise a rebase would seem to bring in the
+    lines of the commits that it only reapplies.
     """
     if head == start.head:
         return [], []
     entries, mark = checkpoints.reflog(repo, _MOST_REFLOG_ENTRIES), start.reflog_mark
     if mark:
         marked = (at for at in range(len(entries)) if entries[at : at + len(mark)] == mark)
-        # `git gc` may have dropped a marked entry. Then the times decide, which are in seconds.
+        # Keep only the reflog entries newer than those saved in the checkpoint. If `git gc` has
+        # dropped a saved entry, fall back to comparing times, which are only exact to the second.
         times = (int(entry.split("{")[1].split("}")[0]) for entry in entries)
         later = sum(time >= int(start.time) for time in times)
         entries = entries[: next(marked, later)]
     own, others = [], []
     last_own = previous = start.head
     for entry in reversed(entries):
-        # An entry may have no verb, as after `git update-ref`.
+        # A reflog entry may name no action, as after `git update-ref`. `verb` is then empty.
         commit, verb = entry.split()[0], entry.partition("} ")[2]
         if verb in _OWN_VERBS:
             others.append(_Move(last_own, previous))
@@ -159,14 +168,17 @@ def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move
 def _committed_paths(repo: Path, own_commits: Sequence[_Move]) -> list[str]:
     pairs = git.as_lines(f"{commit.new} {commit.old}".strip() for commit in own_commits)
     commits = diffs.between_pairs(repo, pairs) if pairs else []
-    # A submodule has no blob on either side.
+    # Skip submodules, which have no blob on either side of the change.
     return [file.path for each in commits for file in each.change if diffs.blobs_of([file])]
 
 
 def _candidates(
     repo: Path, start: Checkpoint, now: Status, written: Iterable[str], *, has_moved: bool
 ) -> list[str]:
-    """Return the paths to read. With `has_moved`, a checkout may have changed what is ignored."""
+    """Return the paths that may have been edited since the checkpoint, and so must be read.
+
+    `has_moved` says that HEAD was moved, as by a checkout, which may have changed what git ignores.
+    """
     paths = [*written, *start.files]
     # For a file that the checkpoint did not read, or that git ignored at the time, only the
     # modification time shows whether it was written.
@@ -188,12 +200,15 @@ def _conflict_markers(content: bytes) -> Version:
 
 
 def _merged_in(repo: Path, own_commits: Sequence[_Move]) -> list[_Move]:
-    """Return the other side of each merge or pick that is under way, or was committed by hand."""
+    """Return the incoming changes of merges, each as a move from the merge base to their commit.
+
+    This covers a merge, cherry-pick or rebase in progress, and merges finished with `git commit`.
+    """
     heads = ["MERGE_HEAD", "CHERRY_PICK_HEAD"]
-    # Git may leave REBASE_HEAD behind when a rebase has ended.
+    # Git may leave REBASE_HEAD behind after a rebase, so use it only while one is in progress.
     if any(location.git_dir(repo).glob("rebase-*")):
         heads.append("REBASE_HEAD")
-    # Ask git for these commits, since a reftable has no file for them.
+    # Ask git instead of reading files in .git: with the reftable format, refs are not files.
     unfinished = runner.answer(repo, "rev-list", "--no-walk", "--ignore-missing", *heads, "--")
     sides = [("HEAD", commit) for commit in unfinished.split()]
     sides += [(commit.old, f"{commit.new}^2") for commit in own_commits if commit.is_merge]
@@ -209,15 +224,17 @@ def _pasts(
     other_moves: Sequence[_Move],
     merges: Sequence[_Move],
 ) -> dict[str, _Past]:
-    # A stash holds the whole tree of its day, so only its difference from its first parent counts.
-    # Its third parent has the untracked files.
+    # A stash commit holds the whole tree, so the stashed change is its difference from its first
+    # parent. Its third parent holds the untracked files.
     sources = [_Move(f"{stash}^1", stash) for stash in start.stashes]
     sources += [*(_Move("", f"{stash}^3") for stash in start.stashes), *merges]
     own = [commit.new for commit in own_commits]
     moved = [commit for move in (*other_moves, *sources) for commit in (move.old, move.new)]
     blobs = _blob_ids(repo, {start.head, *moved, *own} - {""}, paths)
 
-    # A renamed file has an old blob too, and `git mv` is somebody's own work.
+    # A staged or committed blob that predates the checkpoint came from history, and was not written
+    # now. The exception is a blob that one of these paths had at the checkpoint: that is a rename,
+    # as by `git mv`, which counts as somebody's own work.
     renamed = {blobs.get((start.head, path)) for path in paths}
     taken_from_history = {}
     for path in paths:
@@ -251,8 +268,8 @@ def _pasts(
 def _blob_ids(
     repo: Path, commits: Iterable[str], paths: Sequence[str]
 ) -> dict[tuple[str, str], str]:
-    """The blob of each path in each commit that has it."""
-    # `cat-file` reads one name a line.
+    """Map (commit, path) to the blob id, for each of the paths that exists in each commit."""
+    # `cat-file` reads one name per line, so skip paths that contain a line break.
     wanted = [(commit, path) for commit in commits for path in paths if path.splitlines() == [path]]
     if not wanted:
         return {}
@@ -264,12 +281,12 @@ def _blob_ids(
 
 
 def _versions(repo: Path, blobs: Iterable[str]) -> dict[str, Version]:
-    """Return the version of each blob, which is NOT_READ once the limits are reached."""
+    """Return the checksums of each blob by its id, or NOT_READ for a blob over the size limits."""
     versions, room = {}, 4 * _MOST_BYTES
     with closing(git.Blobs(repo, checkpoints.MAX_FILE_BYTES)) as reader:
         for blob in dict.fromkeys(blobs):
             data = reader.read(blob) if room > 0 else None
-            if blob in reader.missing:  # such as the zeros that stand for a staged deletion
+            if blob in reader.missing:  # for example, the all-zero id of a staged deletion
                 continue
             room -= checkpoints.MAX_FILE_BYTES if data is None else len(data)
             versions[blob] = NOT_READ if data is None else checkpoints.version_of(data)
@@ -277,9 +294,10 @@ def _versions(repo: Path, blobs: Iterable[str]) -> dict[str, Version]:
 
 
 def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
-    """Whether a blob was checked out of the history, and not added.
+    """Whether git already had a blob before `moment`, and nobody has added it again since.
 
-    `git add` writes a blob's file, or touches the file or the pack that has it already.
+    File times show this, because `git add` either writes the blob's object file, or touches the
+    object file or pack that already holds the blob.
     """
     objects = location.common_dir(repo) / "objects"
     with suppress(OSError):
@@ -288,7 +306,10 @@ def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
 
 
 def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | None:
-    """What was written in one file, or None if git has merged all of it from other versions."""
+    """Return the lines that somebody added to and removed from a file, apart from git's changes.
+
+    Return None if git operations, such as a pull or a merge, explain the whole difference.
+    """
     start = past.start.lines or ()
     moved = _applied(Counter(start), past.moves)
     present = Counter(lines)
@@ -296,7 +317,8 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
     for known in (Counter(start), moved, *(_applied(moved, [each]) for each in past.brought)):
         new_lines &= present - known
         lost_lines &= known - present
-    # A conflict also brings lines that the other side did not change, and with diff3 the base's.
+    # Exclude every line of the versions that git merged. A conflict also inserts lines that the
+    # other side did not change and, with the diff3 style, the lines of the base.
     for side in chain.from_iterable(past.brought):
         new_lines &= present - Counter(side.lines)
     if (past.moves or past.brought) and not new_lines and not lost_lines:
@@ -309,7 +331,7 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
 
 
 def _applied(lines: Counter[int], changes: Iterable[tuple[Version, Version]]) -> Counter[int]:
-    """Return how often a file has each line, once git has applied these changes to it."""
+    """Apply (old, new) file versions to a count of line checksums, and return the new count."""
     result = lines.copy()
     for old, new in changes:
         result.subtract(old.lines)
@@ -320,9 +342,10 @@ def _applied(lines: Counter[int], changes: Iterable[tuple[Version, Version]]) ->
 def _locate_lines(
     wanted: Mapping[int, int], lines: Sequence[int], other: Sequence[int]
 ) -> dict[int, int]:
-    """Return the checksums of wanted lines by line number. `wanted` counts each checksum.
+    """Find the wanted lines in a file, and return their checksums by line number, from 1.
 
-    Among identical lines, prefer those that have different neighbours in the `other` version.
+    `wanted` says how many lines to find with each checksum. If the file has more identical lines
+    than that, prefer those whose neighbours differ in the `other` version, as the likeliest edits.
     """
     if not wanted:
         return {}
@@ -339,9 +362,10 @@ def _locate_lines(
 
 
 def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
-    """Yield the change that each edit makes.
+    """Convert each edit into a FileChange, with the text of its lines and their context.
 
-    A checkpoint keeps no text, so a removed line is given only if it was added elsewhere.
+    A checkpoint stores only checksums, so the text of a removed line is known only if the same line
+    was added elsewhere. Other removed lines are left out.
     """
     texts = {
         checksum: edit.lines[number - 1].decode(errors="replace")
@@ -362,8 +386,8 @@ def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
             for number, checksum in edit.removed.items()
             if checksum in texts
         }
-        # The removed lines go after the file's end, where they cannot pass for neighbours of the
-        # others.
+        # Number the removed lines from past the end of the file, so that a multi-line pattern
+        # cannot mistake them for neighbours of the context lines.
         before = {number: text for number, text in after.items() if number not in added}
         before |= {len(edit.lines) + 1 + number: text for number, text in removed.items()}
         yield FileChange(path, path, added, removed, before, after)

@@ -36,8 +36,8 @@ CREATE TABLE IF NOT EXISTS changes (
 """
 _DATABASE = state.Database("undo", _SCHEMA)
 
-# An `answer` settles a candidate of the inbox. The last two kinds are marks: `undoing` says that
-# an undo of the step has begun, and `forget` shows where the record was cleared.
+# An `answer` accepts or declines a proposed entry in the inbox. The last two kinds change nothing:
+# `undoing` records that an undo of the step has begun, and `forget` that the log was cleared.
 Kind = Literal["file", "move", "answer", "undoing", "forget"]
 
 _UNRECORDED = ""
@@ -45,10 +45,14 @@ _step: ContextVar[str | None] = ContextVar("step", default=None)
 
 
 class RecordedChange(NamedTuple):
-    """Before and after: a file's text, a moved file's path, or a candidate's rows and outcome."""
+    """One change in the undo log. What `before` and `after` hold depends on `kind`.
+
+    For "file" they are the file's old and new text, and for "move" its old and new path. For
+    "answer" they are an inbox item's database rows and the outcome, such as "declined".
+    """
 
     kind: Kind
-    root: Path  # of the store
+    root: Path  # the store's root folder
     path: str
     before: str | None  # None for a file that was not there
     after: str
@@ -61,7 +65,7 @@ class Step(NamedTuple):
 
 
 def step() -> AbstractContextManager[str]:
-    """Group the writes in a block into one step. Outside any block, each write is its own step."""
+    """Group the writes in a `with` block into one undo step. Other writes are a step each."""
     return _named_step(_new_id())
 
 
@@ -83,11 +87,12 @@ def _new_id() -> str:
 
 
 def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
-    """As `Store.rewrite`, and the change can be taken back."""
+    """Rewrite a file like `Store.rewrite`, and record the change so that it can be undone."""
     numbers: list[int] = []
 
     def recorded(old: str) -> str:
-        # On a retry, an editor has saved meanwhile and the earlier attempt was not written.
+        # `store.rewrite` calls this again if an editor saved the file meanwhile. The earlier
+        # attempt was then not written, so drop its record.
         _drop_changes(store, numbers)
         new = change(old)
         if new != old:
@@ -108,7 +113,7 @@ def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
 
 @contextmanager
 def by_hand(store: Store, path: str) -> Iterator[None]:
-    """Record what an editor that budmem has opened does to a file."""
+    """Record for undo how a file changes during the `with` block, while the user edits it."""
     before = store.read(path)
     yield
     after = store.read(path)
@@ -117,7 +122,10 @@ def by_hand(store: Store, path: str) -> Iterator[None]:
 
 
 def record(store: Store, changes: Iterable[RecordedChange]) -> list[int]:
-    """Add changes to the present step, in the record of `store`. Returns their numbers there."""
+    """Add changes to the current step in the undo log of `store`, and return their row numbers.
+
+    Return an empty list if recording is switched off or the log cannot be written.
+    """
     step_id = _step.get()
     if step_id == _UNRECORDED:
         return []
@@ -169,7 +177,10 @@ def _drop_changes(store: Store, numbers: list[int]) -> None:
 
 
 def _join_to_previous(store: Store, number: int) -> None:
-    """Join a change to the step's previous change of that file: undo needs only the ends."""
+    """Merge a recorded change into the same step's previous change of that file, if there is one.
+
+    Undo needs only the file's first and last text, not the versions in between.
+    """
     query = """SELECT old.number, new.after
         FROM changes AS new JOIN changes AS old USING (step, kind, root, path)
         WHERE new.number = ? AND old.number < new.number AND old.after = new.before
@@ -182,20 +193,23 @@ def _join_to_previous(store: Store, number: int) -> None:
 
 
 def mark_as_undoing(store: Store, step_id: str) -> None:
-    """Mark a step as being undone. It becomes the last, so `undo` finishes it after a crash."""
+    """Record that the undo of a step has begun.
+
+    This makes it the newest step, so that after a crash the next `undo` picks it and finishes it.
+    """
     with _named_step(step_id):
         record(store, [RecordedChange("undoing", store.root, "", None, "")])
 
 
 def clear(store: Store) -> None:
-    """Drop every step, since any of them may hold a text that is to be forgotten."""
+    """Empty the undo log for the `forget` command, since any step may hold the forgotten text."""
     _DATABASE.run(store.clone_state_dir, "DELETE FROM changes")
     with step():
         record(store, [RecordedChange("forget", store.root, "", None, "")])
 
 
 def steps(store: Store, *, made_in: Path | None) -> list[Step]:
-    """Return the recorded steps that were made in one working folder, or with None in any."""
+    """Return the steps recorded in the working folder `made_in`, or in any folder if it is None."""
     query = (
         "SELECT step, max(time), max(kind = 'forget') FROM changes "
         "WHERE (?1 IS NULL OR folder = ?1) AND time >= ?2 GROUP BY step"
@@ -228,7 +242,10 @@ def drop_step(store: Store, step_id: str) -> None:
 
 
 def _working_folder(store: Store) -> Path:
-    """Return the folder that tells apart the worktrees or projects which share one record."""
+    """Return the folder that a write is made from.
+
+    Several worktrees or projects can share one undo log, and this folder tells their steps apart.
+    """
     if not store.personal:
         return store.base
     return store.seen_from.base if store.seen_from else location.find_repo(Path.cwd()) or Path.cwd()
