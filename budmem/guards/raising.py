@@ -15,13 +15,14 @@ from budmem.guards.texts import NewText, Spot
 from budmem.store import listing
 from budmem.store.git.diffs import FileChange, paths_of
 
-SECONDS = 2.0  # of processor time, for all the patterns
+SECONDS = 2.0  # the default limit on processor time for matching all the patterns
 _MOST_SECONDS = 20.0
 _LINES_A_SECOND = 5000
 _MOST_NAMED = 5
 
-# The surest first. A ban that was broken is certain, and a watched file is only a reminder.
-# "hidden-status" is a required command that ran in a line that did not show whether it succeeded.
+# The ways in which a change can raise a rule, ordered from a certain violation ("forbidden") to a
+# mere reminder ("watched-file"). "hidden-status" means that a required command ran, but a pipe or a
+# later command hid its exit status.
 Kind = Literal[
     "forbidden",
     "missing-change",
@@ -33,22 +34,28 @@ Kind = Literal[
 
 
 class Raised(NamedTuple):
-    """One place at which a change raises a rule. Nothing in it has passed the secret filter."""
+    """One place in a change that matches a rule's guard, and so raises the rule.
+
+    The fields have not been through the secret filter, so they may contain secrets.
+    """
 
     guard: Guard
     kind: Kind
-    field: str  # the field that has the pattern
+    field: str  # the guard's field that the pattern comes from, such as "forbid_texts"
     pattern: str  # empty if the guard watches every change
     path: str
     line: int
-    found: str  # the text that matched, or nothing if the file itself did
+    found: str  # the text that matched; empty if the match was on the file's path
     text: str  # the whole line
 
 
 class Judgement(NamedTuple):
-    rules: list[list[Raised]]  # the places of each raised rule, the surest first
+    # For each raised rule, the places that raise it; the most certain violations come first.
+    rules: list[list[Raised]]
     late: list[str]  # the ids of the guards that ran out of time
-    unread: list[str]  # the files whose text a guard wanted, and that are binary or too large
+    # The files that a text pattern could not be checked against, being binary, too large or
+    # missing.
+    unread: list[str]
 
     @property
     def raised(self) -> list[Raised]:
@@ -56,7 +63,7 @@ class Judgement(NamedTuple):
 
     @property
     def left_out(self) -> list[str]:
-        """Say what was not checked, in sentences."""
+        """Return sentences for the user about the guards and files that were not checked."""
         sentences = []
         if self.late:
             sentences.append(f"These guards ran out of time: {_first_few(self.late)}.")
@@ -77,13 +84,16 @@ def judge(
 ) -> Judgement:
     """Find each place at which the change raises a rule.
 
-    A required command is always raised as missing: only the caller can know that it ran.
-    `branch` names the branch that the change is made on, by default none. It is called only
-    if a guard is limited to some branches.
+    This function cannot know which commands have run, so it reports a rule's required command as
+    "missing-command" in every case. The caller must drop the reports for commands that did run.
+
+    `branch` returns the name of the change's git branch, by default "" for no branch. It is called
+    only if a guard is limited to some branches.
     """
     judged = _JudgedChange(change, cache(branch))
     trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
-    # Compiling cannot be cut short, so the guards that are slow to compile go last.
+    # Compiling a regex cannot be interrupted, so the guards with the largest regexes go last, where
+    # they cannot use up the time of the other guards.
     for number, guard in sorted(enumerate(guards), key=lambda pair: _size(pair[1])):
         for name, trial in judged.trials(guard):
             trials[number, name] = trial
@@ -92,7 +102,8 @@ def judge(
     for (number, _), raised in sorted(results.items()):
         by_rule.setdefault(number, []).extend(raised)
     rules = [sorted(raised, key=_rank_of_kind) for raised in by_rule.values() if raised]
-    # Of two rules of one kind, the rule with more places is surer: any place may be a breach.
+    # Sort the rules by their most certain kind of match. On a tie, put the rule with more such
+    # matches first, since it is more likely to have been broken.
     rules.sort(
         key=lambda raised: (
             _rank_of_kind(raised[0]),
@@ -104,13 +115,16 @@ def judge(
 
 
 def patience_for(change: Sequence[FileChange]) -> float:
-    """Return a time limit that grows with the change. A command can wait longer than a hook."""
+    """Return a time limit in seconds for judging a change, which grows with its size.
+
+    This is for CLI commands, which can afford to take longer than a hook.
+    """
     lines = sum(len(file.added) + 1 for file in change)
     return min(SECONDS + lines / _LINES_A_SECOND, _MOST_SECONDS)
 
 
 class _JudgedChange:
-    """A change under judgement. Guards share globs, so each glob and scope is worked out once."""
+    """Matches guards against one change, caching results by glob since guards often share globs."""
 
     def __init__(self, change: Sequence[FileChange], branch: Callable[[], str]) -> None:
         self.change, self.branch = change, branch
@@ -122,7 +136,11 @@ class _JudgedChange:
         self._by_scope: dict[frozenset[str], NewText] = {}
 
     def trials(self, guard: Guard) -> Iterator[tuple[str, Callable[[Clock], list[Raised]]]]:
-        """Yield a guard's parts by name. Each is timed apart, so a slow part hides no other."""
+        """Yield a name and a function for each separate check that a guard needs.
+
+        Each check gets its own time limit, so that one slow pattern does not prevent the rest from
+        being checked.
+        """
         for glob in places.split(guard.forbid_edits)[0]:
             yield f"edit {glob}", partial(self._forbidden_edits, guard, glob)
         for pattern in guard.forbid_texts:
@@ -167,7 +185,8 @@ class _JudgedChange:
         scope = self._within(guard, guard.watch_in, clock)
         own = places.split(guard.watch_in)[0]
         if scope & self.rule_files:
-            # Memory and rule files quote patterns, so only a glob that names them watches them.
+            # Memory files and rule files contain the patterns themselves, and would match them. So
+            # skip these files unless a glob names them explicitly.
             asked_for = self._covered(guard, list(filter(_names_rule_files, own)), clock)
             scope -= self.rule_files - asked_for
         if not guard.watch_texts:
@@ -212,7 +231,10 @@ class _JudgedChange:
         return found if found and not patterns.fault(field, pattern, clock) else []
 
     def _within(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
-        """Return the changed paths in a scope. A scope of only exceptions has all other files."""
+        """Return the changed paths that `globs` cover and that the guard applies to.
+
+        If `globs` is empty or has only `!` exceptions, it covers every file that is not excepted.
+        """
         own, _ = places.split(globs)
         return self._covered(guard, globs if own else ["**", *globs], clock)
 
@@ -223,7 +245,7 @@ class _JudgedChange:
         return paths
 
     def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
-        """Return the changed paths that match a glob and no exception."""
+        """Return the changed paths that match one of `globs` and none of its `!` exceptions."""
         clock()
         own, exceptions = places.split(globs)
         paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
@@ -231,7 +253,8 @@ class _JudgedChange:
 
     def _matching(self, glob: str, clock: Clock) -> frozenset[str]:
         if glob not in self._by_glob:
-            # Each answer is kept, so that the next trial can resume one that ran out of time.
+            # Cache the result for each path, so that after a timeout the next call continues where
+            # this one stopped.
             answers = self._answers.setdefault(glob, {})
             if places.may_cover([glob], self._all_paths):
                 for path in self.paths[len(answers) :]:
@@ -241,12 +264,15 @@ class _JudgedChange:
 
 
 def _names_rule_files(glob: str) -> bool:
-    """Whether a glob spells out memory or rule files, as `**/AGENTS.md` and `.claude/**` do."""
+    """Whether a glob explicitly names memory or rule files, like `**/AGENTS.md` or `.claude/**`."""
     return listing.quotes_rules(glob) or listing.quotes_rules(f"{glob}/any.md")
 
 
 def _can_be_met(guard: Guard, field: str) -> bool:
-    """Whether a requirement has a usable pattern. With none, it would be raised for ever."""
+    """Whether the guard's `field`, such as `require_commands`, has at least one valid pattern.
+
+    A requirement without a valid pattern could never be met, so the caller does not report it.
+    """
     own = places.split(getattr(guard, field))[0]
     return len(own) > sum(1 for _ in patterns.faults({field: own}))
 

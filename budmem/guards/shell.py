@@ -22,14 +22,19 @@ from budmem.guards.steps import (
 __all__ = ["Script", "UnreadableError", "read"]
 
 MAX_BYTES = 200 * 1024
-_MOST_PARSED = 5 * MAX_BYTES  # in all, since each script within a script is parsed anew
-_MOST_WRAPPERS = 20  # around one command
-_MOST_NEEDS = 100  # the latest are kept, or a long chain would cost the square of its length
-# Each `cd` lengthens the path, and each of its folders is looked at for every write.
+# Total bytes per command line, since each nested script is parsed again.
+_MOST_PARSED = 5 * MAX_BYTES
+_MOST_WRAPPERS = 20  # the most nested wrappers, such as `sudo` or `env`, to look through
+# For each command, remember only this many of the earlier commands that must have succeeded.
+# Otherwise a long `&&` chain would take quadratic time.
+_MOST_NEEDS = 100
+# A longer or deeper path is treated as unknown. Repeated `cd`s can grow a path without limit, and
+# every folder in it is examined for every write.
 _LONGEST_PATH, _DEEPEST_PATH = 4096, 64
 
 
-# Spelt as in the setting `wrappers`.
+# Built-in command prefixes that run the rest of the line, in the same format as the user's
+# `wrappers` setting.
 _PREFIXES = ("rtk proxy", "rtk err", "rtk test", "rtk")
 _IN_SAME_SHELL = ("builtin", "command", "time")
 _MOVES = {"cd": "cd", "pushd": "pushd", "popd": "popd"}
@@ -40,16 +45,19 @@ _CMD_OPERATORS = {"&&": "&&", "||": "||", "|": "|", "&": ";", "\n": ";"}
 
 
 class Script(NamedTuple):
-    commands: list[Command]  # in order: each as it is written, and again behind each wrapper
+    # The commands in order; a wrapped command appears once per layer, so `sudo rm x` is followed by
+    # `rm x`.
+    commands: list[Command]
     writes: list[Write]
 
 
 def read(
     line: str, folder: str | Path | None, dialect: Dialect = "posix", wrappers: Sequence[str] = ()
 ) -> Script:
-    """Read a line that starts in `folder`. `wrappers` are the user's, beyond those that are known.
+    """Return the commands that a shell line would run from `folder`, and the files it would write.
 
-    Raises UnreadableError for a line that cannot be parsed.
+    `wrappers` lists the user's own prefixes that run another command, in addition to built-in ones
+    such as `sudo`. Raises UnreadableError for a line that cannot be parsed.
     """
     walk = _Walk(wrappers)
     start = _State(dialect, None if folder is None else str(folder))
@@ -66,22 +74,25 @@ class _State(NamedTuple):
     """What is known at a point of a script. After a step, it assumes that the step succeeded."""
 
     dialect: Dialect
-    folder: str | None  # None once only running the script would tell
-    succeeded: tuple[int, ...] = ()  # positions of commands
-    printed: str | None = None  # the output of the last step
-    is_optional: bool = False  # in a branch, a fallback or a loop
+    folder: str | None  # the working folder; None if it cannot be known without running the script
+    # Indexes in `_Walk.commands` of the commands that must have succeeded to get here.
+    succeeded: tuple[int, ...] = ()
+    printed: str | None = None  # the standard output of the previous step, or None if unknown
+    # This point may be skipped: it is in a branch, in a loop or after `||`.
+    is_optional: bool = False
     pipefail: bool = False
-    previous: str | None = None  # the folder of `cd -`
+    previous: str | None = None  # the folder that `cd -` would return to
     pushed: tuple[str | None, ...] = ()
 
 
 class _Inner(NamedTuple):
-    """What a command runs: other words, or else a script."""
+    """What a wrapper runs: a command in `words`, as for `sudo`, or a `script`, as for `sh -c`."""
 
     dialect: Dialect
     words: Words = ()
     script: str = ""
-    is_same_shell: bool = False  # so that its `cd` lasts
+    # It runs in the calling shell, so a `cd` also affects later commands.
+    is_same_shell: bool = False
 
 
 class _Output(NamedTuple):
@@ -103,7 +114,7 @@ class _Walk:
         self._parsed += size
         if size > MAX_BYTES or self._parsed > _MOST_PARSED:
             raise UnreadableError
-        # Each parser is imported only when needed, because a hook waits for it.
+        # Import only the parser that is needed, because import time delays the agent's hook.
         if state.dialect == "posix":
             from budmem.guards.bash import parse
         elif state.dialect == "powershell":
@@ -113,7 +124,11 @@ class _Walk:
         return self._sequence(parse(text), state)
 
     def _sequence(self, items: Items, state: _State) -> _State:
-        """Follow statements, each of which runs whether or not the one before it succeeded."""
+        """Process statements separated by `;` or `&`, and return the state after the last of them.
+
+        A statement normally runs even if the previous one failed, so earlier statements count as
+        having succeeded only under `set -e` or with `|| exit`.
+        """
         last, exits_on_error = state, False
         for statement, end in _split(items, ";", "&"):
             after = self._chain(statement, state)
@@ -126,7 +141,7 @@ class _Walk:
         return last
 
     def _chain(self, items: Items, start: _State) -> _State:
-        """Follow pipelines that are joined by `&&` and `||`."""
+        """Process pipelines joined by `&&` and `||`, and return the state after the whole chain."""
         state, operator = start, "&&"
         for pipeline, next_operator in _split(items, "&&", "||"):
             if operator == "&&":
@@ -151,7 +166,8 @@ class _Walk:
             after = self._step(step, state)
             own = tuple(position for position in after.succeeded if position >= first)
             succeeded = (succeeded[-_MOST_NEEDS:] if start.pipefail else start.succeeded) + own
-            # Only PowerShell runs the steps of a pipe in the shell itself, where a `cd` lasts.
+            # PowerShell runs a pipeline's steps in the current shell, so a `cd` affects later
+            # steps. Other shells use subshells, so only the step's output is carried forward.
             state = (
                 after if start.dialect == "powershell" else state._replace(printed=after.printed)
             )
@@ -186,7 +202,10 @@ class _Walk:
         return after
 
     def _run(self, words: Words, state: _State, depth: int = 0) -> tuple[_State, Words]:
-        """Return the state after a command, and the words that stand behind all its wrappers."""
+        """Record a command, any command that it wraps, and the files that they write.
+
+        Return the state afterwards, and the words of the innermost command: `rm x` for `sudo rm x`.
+        """
         command, stdin, position = Reading(words, state.dialect), state.printed, len(self.commands)
         inner = _inner(command, stdin, self._wrappers)
         folder = _working_folder(command, state.folder)
@@ -209,7 +228,10 @@ class _Walk:
         return after._replace(succeeded=(*after.succeeded, position)[-_MOST_NEEDS:]), innermost
 
     def _inner_script(self, text: str, state: _State) -> _State:
-        """If the script of `sh -c` cannot be read, the commands around it still count."""
+        """Process a nested script, such as that of `sh -c`, and return the state after it.
+
+        A parse error is ignored, so that the commands of the outer script are still checked.
+        """
         try:
             return self.script(text, state)._replace(printed=None)
         except UnreadableError:
@@ -222,14 +244,15 @@ class _Walk:
         changes: tuple[Change, ...] = ()
         if output.text is not None:
             changes = (Change("" if output.appends else None, output.text),)
-            # A file that is written in several parts is judged as a whole.
+            # Combine consecutive writes to the same file, so that guards check the resulting text
+            # as a whole.
             if self.writes and self.writes[-1].file == Path(path) and self.writes[-1].changes:
                 changes = self.writes.pop().changes + changes
         self.writes.append(Write(Path(path), changes, by, position))
 
 
 def _split(items: Items, *operators: str) -> Iterator[tuple[Items, str]]:
-    """Yield each part that is not empty, with the operator that ends it."""
+    """Split `items` at `operators`, and yield each non-empty part with the operator after it."""
     start = 0
     for end, item in enumerate([*items, operators[0]]):
         if isinstance(item, str) and item in operators:
@@ -239,12 +262,12 @@ def _split(items: Items, *operators: str) -> Iterator[tuple[Items, str]]:
 
 
 def _words(items: Items) -> Words:
-    """Return the words of the items if they are one simple command, and otherwise none."""
+    """Return the words of `items` if it is a single simple command, and otherwise `()`."""
     return items[0].words if len(items) == 1 and isinstance(items[0], Simple) else ()
 
 
 def _after_builtin(command: Reading, state: _State) -> _State:
-    """Follow `cd`, `pushd`, `popd` and `set -o pipefail`."""
+    """Return `state` updated for a `cd`, `pushd`, `popd` or `set -o pipefail` command."""
     is_posix = state.dialect == "posix"
     move = _MOVES.get(command.words[0] if is_posix else command.program)
     if not move:
@@ -266,7 +289,11 @@ def _after_builtin(command: Reading, state: _State) -> _State:
 
 
 def _path(word: str, folder: str | None, dialect: Dialect) -> str | None:
-    """Return where a word leads from a folder, or None if a variable or a wildcard decides."""
+    """Resolve the path in a shell word against the working folder `folder`.
+
+    Return None if the result is unknown, because of a variable, a wildcard or an unknown `folder`,
+    or if it is too long.
+    """
     word = places.native(word if dialect == "posix" else word.replace("\\", "/"))
     marks = {"posix": "$`*?", "powershell": "$*?(", "cmd": "%*?"}[dialect]
     if any(mark in word for mark in marks) or (folder is None and not os.path.isabs(word)):
@@ -279,7 +306,7 @@ def _path(word: str, folder: str | None, dialect: Dialect) -> str | None:
 
 
 def _inner(command: Reading, stdin: str | None, wrappers: Sequence[str]) -> _Inner | None:
-    """Return what a command runs in its turn, if anything."""
+    """Return the command or script that a wrapper such as `sudo` or `sh -c` runs, or None."""
     name, words, dialect = command.program, command.words, command.dialect
     if (ASSIGNMENT.match(words[0]) and dialect == "posix") or (name, dialect) == ("call", "cmd"):
         return _Inner(dialect, words[1:], is_same_shell=True)
@@ -293,7 +320,8 @@ def _inner(command: Reading, stdin: str | None, wrappers: Sequence[str]) -> _Inn
         return _in_cmd(words)
     if name in syntaxes.SHELLS or name in syntaxes.WRAPPERS:
         return _behind_known_wrapper(command, stdin)
-    # A clone's wrapper must not make its guards match the command that lifts them.
+    # Never treat `budmem allow` as a wrapper. A repository could otherwise set `wrappers` so that
+    # its guards match, and block, the very command that lifts them.
     if lifts_guards(words):
         return None
     for wrapper in (*wrappers, *_PREFIXES):
@@ -318,7 +346,10 @@ def _behind_known_wrapper(command: Reading, stdin: str | None) -> _Inner | None:
 
 
 def _behind_prefix(wrapper: Sequence[str], command: Reading) -> Words:
-    """Return the words after a wrapper and its options, or after `--` if the wrapper ends so."""
+    """Return the command that follows the prefix `wrapper` and its options, or `()` if none does.
+
+    If `wrapper` ends with `--`, the wrapped command starts only after a `--`.
+    """
     if not wrapper or syntaxes.program(wrapper[0], command.dialect) != command.program:
         return ()
     operands = [each for each in command.operands[1:] if each.role != "value"]
@@ -356,7 +387,7 @@ def _in_cmd(words: Words) -> _Inner | None:
 
 
 def _working_folder(command: Reading, folder: str | None) -> str | None:
-    """Return the folder that a program's own options send it to, as in `git -C web`."""
+    """Return the folder that a command works in, after applying options like `git -C web`."""
     syntax = syntaxes.syntax_of(command.program, command.dialect)
     hands_over = syntax.hands_over or ASSIGNMENT.match(command.words[0])
     for option in command.leading_options()[0] if hands_over else command.options:
@@ -366,7 +397,10 @@ def _working_folder(command: Reading, folder: str | None) -> str | None:
 
 
 def _shell_option(words: Words, name: str, before: bool) -> bool:
-    """Return whether `errexit` or `pipefail` is on after a command, which may be a `set`."""
+    """Return whether the shell option `name` (`errexit` or `pipefail`) is on after a command.
+
+    `before` is its previous value, which only a `set` command can change.
+    """
     if words[:1] != ("set",):
         return before
     for word, following in zip(words, (*words[1:], ""), strict=True):
@@ -377,12 +411,12 @@ def _shell_option(words: Words, name: str, before: bool) -> bool:
 
 
 def _fails(words: Words) -> bool:
-    """Whether a command ends the script with a failure, if it follows `||`."""
+    """Whether a command is an `exit` other than `exit 0`, and so fails the script after `||`."""
     return words[:1] == ("exit",) and words[1:] != ("0",)
 
 
 def _printed(command: Reading, stdin: str | None) -> str | None:
-    """Return what a command prints, where its words say so."""
+    """Predict the output of a simple `echo`, `printf`, `cat` or `tee`. Return None if unknown."""
     name, words = command.program, command.words
     if name in ("tee", "tee-object") or (name == "cat" and not _arguments(command)):
         return stdin
@@ -424,7 +458,7 @@ def _arguments(command: Reading) -> list[str]:
 
 
 def _parse_cmd(text: str) -> Items:
-    """Outline the line that `cmd /c` is given."""
+    """Parse a Windows `cmd /c` command line into a list of commands and operators."""
     items: list[Simple | str] = []
     words: list[str] = []
     redirections: list[Redirection] = []
@@ -432,7 +466,8 @@ def _parse_cmd(text: str) -> Items:
     for token in tokens:
         if token in _CMD_OPERATORS:
             if words and words[0].lower() in ("rem", "if", "for"):
-                # The rest of the line belongs to this keyword, and may never run.
+                # The rest of the line is a comment or the body of an `if` or `for`. It may never
+                # run, so stop parsing here.
                 return items
             items += [Simple(tuple(words), redirections), _CMD_OPERATORS[token]]
             words, redirections = [], []

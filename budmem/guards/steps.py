@@ -1,4 +1,4 @@
-"""The outline of a shell script, which is the same for every dialect, and what parsers share."""
+"""The steps that a shell script of any dialect is parsed into, and helpers for the parsers."""
 
 import time
 from collections.abc import Sequence
@@ -14,47 +14,55 @@ _MOST_SECONDS, _CHUNK = 1.0, 8192
 
 
 class UnreadableError(Exception):
-    """A script that the parser does not read as a shell would."""
+    """Raised for a script that cannot be parsed reliably, or within the size and time limits."""
 
 
 class Redirection(NamedTuple):
     target: str
     appends: bool
-    is_output: bool  # the target takes standard output, and not only errors
+    is_output: bool  # true if standard output is redirected, false if only another stream is
 
 
 class Simple(NamedTuple):
-    """One command. With no words, it passes on `stdin`, as a string in a PowerShell pipe does."""
+    """A single command, with its arguments and redirections.
+
+    If `words` is empty, the step just outputs `stdin`, like a string at the start of a PowerShell
+    pipeline.
+    """
 
     words: Words = ()
-    redirections: Sequence[Redirection] = ()  # only the redirections that write
+    redirections: Sequence[Redirection] = ()  # output redirections only; `<` is left out
     stdin: str | None = None
-    substitutions: "Items" = ()  # what runs to make its words
+    substitutions: "Items" = ()  # the commands that run to expand its arguments, as in `$(...)`
 
 
 class Group(NamedTuple):
     items: "Items"
-    keeps_folder: bool = False  # a `cd` within the block ends with the block
+    keeps_folder: bool = False  # true for a subshell: a `cd` inside it has no effect after it
     hides_status: bool = False  # the block can succeed although its last command fails
 
 
 class Conditional(NamedTuple):
-    """An `if`. With no condition, something that may or may not run, such as the body of a loop."""
+    """An `if` statement.
+
+    An empty `condition` represents any code that may or may not run, such as the body of a loop.
+    """
 
     condition: "Items"
     then: "Items"
     otherwise: "Items" = ()
 
 
-# Steps, with `;`, `&`, `&&`, `||` or `|` between them. Parsers leave precedence to `shell`.
+# A flat list of steps and the operators between them: `;`, `&`, `&&`, `||` or `|`. Operator
+# precedence is applied later, in shell.py.
 Items = Sequence[Simple | Group | Conditional | str]
 
 
 def tree_of(parser: "Parser", source: bytes) -> "Node":
-    """Return the root of a script's tree.
+    """Parse a script, and return the root of its syntax tree.
 
-    On a few scripts the parser's time grows with the square of the length, so a long script gets a
-    timed try first.
+    The parser takes quadratic time on some scripts. So a long script is first parsed under a time
+    limit, and UnreadableError is raised if the time runs out.
     """
     end = time.process_time() + _MOST_SECONDS
     if len(source) > _CHUNK:
@@ -67,7 +75,7 @@ def tree_of(parser: "Parser", source: bytes) -> "Node":
 
 
 def joined(spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Join the spans that touch, because the parsers cut some words, such as `$a/$b.c`, in two."""
+    """Merge adjacent (start, end) ranges, since the parsers split words like `$a/$b.c` in two."""
     words: list[tuple[int, int]] = []
     for start, end in spans:
         if words and words[-1][1] >= start:

@@ -16,10 +16,13 @@ from budmem.guards.guard import Dialect
 
 class Syntax(NamedTuple):
     options: str = ""
-    is_complete: bool = True  # no other option before the first operand takes a value
-    bundles: bool = True  # `-ab` is `-a -b`
-    hands_over: bool = False  # its first operand is a program or a script, which gets the rest
-    is_cmdlet: bool = False  # a parameter may be shortened, and its case does not matter
+    # True if `options` lists every option that takes a value and can precede the first operand.
+    is_complete: bool = True
+    bundles: bool = True  # short options can be combined: `-ab` means `-a -b`
+    # The first operand is a program or script to run, and all later arguments belong to that
+    # program.
+    hands_over: bool = False
+    is_cmdlet: bool = False  # a PowerShell cmdlet: parameters may be abbreviated, and ignore case
 
 
 UNKNOWN = Syntax(is_complete=False)
@@ -71,7 +74,7 @@ _SYNTAXES = {
         " -C|--reuse-message= -t|--template= -u? -S? --author= --trailer= --date= --fixup="
         " --squash= --cleanup= --pathspec-from-file="
     ),
-    # A refspec that starts with `+` is forced too.
+    # `+` is listed as a name of `--force`, because a refspec such as `+main` also forces the push.
     "git push": Syntax("-f|+|--force -d|--delete -n|--dry-run -u|--set-upstream -o|--push-option="),
     "git switch": Syntax(
         "-f|--force -c|--create= -C|--force-create= --orphan= -d|--detach -t|--track"
@@ -137,13 +140,16 @@ _WINDOWS_ENDINGS = (".exe", ".cmd", ".bat", ".ps1")
 
 
 def program(word: str, dialect: Dialect = "posix") -> str:
-    """Return the name of the program that a word runs, without its folder or Windows' ending."""
+    """Return the name of the program that a word runs, without its folder or a suffix like `.exe`.
+
+    In PowerShell, an alias such as `rm` is resolved to its cmdlet.
+    """
     name = without_ending(as_path(word, dialect).rpartition("/")[2])
     return _CMDLETS.get(name, name) if dialect == "powershell" else name
 
 
 def as_path(word: str, dialect: Dialect) -> str:
-    """Spell a path in one way. Windows heeds neither case nor the kind of slash."""
+    """Normalise a path for comparison: in Windows shells, to lower case and forward slashes."""
     return word if dialect == "posix" else word.replace("\\", "/").lower()
 
 
@@ -152,20 +158,27 @@ def without_ending(path: str) -> str:
 
 
 def program_names(name: str) -> tuple[str, ...]:
-    """Return all the names under which some shell runs a program."""
+    """Return a program's name with its PowerShell equivalents: the cmdlet and all its aliases."""
     cmdlet = _CMDLETS.get(name, name)
     return (cmdlet, *_ALIASES.get(cmdlet, ()))
 
 
 def syntax_of(name: str, dialect: Dialect) -> Syntax:
-    """Look up a program's name, or `git` with its subcommand. `python3.12` is `python`."""
+    """Return the option syntax of a program such as `rm`, or of a subcommand such as `git push`.
+
+    A version suffix is ignored, so `python3.12` is looked up as `python`.
+    """
     fallback = _CMDLET if dialect == "powershell" and "-" in name.partition(" ")[0] else UNKNOWN
     return _SYNTAXES.get(name.rstrip("0123456789.*"), fallback)
 
 
 @cache
 def listed_options(syntax: Syntax) -> dict[str, tuple[tuple[str, ...], str]]:
-    """Map each name of an option to all of its names, and to its last character, if it has one."""
+    """Map each option name in `syntax` to a pair: all the names of that option, and its suffix.
+
+    The suffix is "" for a plain flag, `=` for a value, `?` for a value attached to the option, `/`
+    for a working folder, and `!` if the option stops a wrapper from running its command.
+    """
     found = {}
     for option in syntax.options.split():
         spelling = option.rstrip("=?/!")
@@ -176,7 +189,10 @@ def listed_options(syntax: Syntax) -> dict[str, tuple[tuple[str, ...], str]]:
 
 @cache
 def option_names(name: str) -> set[str]:
-    """Return an option's names in any program. All are in lower case, as `name` must be."""
+    """Return `name` and its synonyms in any known program, such as `--force` for `-f`.
+
+    `name` must be in lower case, and so are the results.
+    """
     found = {name}
     for syntax in _SYNTAXES.values():
         if name in syntax.options.lower():

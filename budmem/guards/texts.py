@@ -19,16 +19,18 @@ if TYPE_CHECKING:
 
     from budmem.store.git.diffs import FileChange, Lines
 
-# Compiling spells out every repeat and cannot be timed out. This size takes about 0.05 s.
+# The largest regex to compile, measured with its repeats such as `{100}` expanded. The compiler
+# expands them too, and cannot be interrupted. This size takes about 0.05 s.
 _MAX_SIZE = 100_000
 _REPEAT_SIZE = r"(\)?)(?:\+|\{(\d+))"
 
 
-_GAP = "\0"  # stands for the lines between two hunks
+_GAP = "\0"  # a placeholder for the omitted lines between two hunks of a diff
 
 
 _REPEAT = r"(?:[*+?]|\{\d+(?:,\d*)?\})[?+]?"
-# Compiled on first use, since the hook before an edit does not need it.
+# Matches one token of a regular expression. It is left uncompiled until first use, to save time in
+# the hook that runs before an edit, which does not need it.
 _PART = rf"""(?x)
       (?P<open> \( (?: \?: | (?![?*]) ) )
     | (?P<look> \( \?<?[=!] )
@@ -51,7 +53,7 @@ class TextMatch(NamedTuple):
 
 @cache
 def size(pattern: str) -> int:
-    """Return an upper bound on the length of a regular expression with its repeats spelt out."""
+    """Return an upper bound on a regex's length once repeats such as `{100}` are expanded."""
     repeats = [
         (group, int(least or 1) + 1)
         for group, least in re.findall(_REPEAT_SIZE, "".join(pattern.split()))
@@ -75,7 +77,8 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 def versions(write: Write) -> tuple[str, str]:
     """Return a file's text before and after a write.
 
-    If the file lacks the text that a change replaces, the change's two sides are appended.
+    If an edit's old text is not found in the file, it is appended to the first result and the new
+    text to the second, so that the edit can still be checked.
     """
     known = disk.read_code(write.file)
     before = after = known or ""
@@ -120,7 +123,11 @@ def on_new_lines(pattern: str, before: str, after: str, clock: Clock) -> list[Te
 
 
 def _beyond(old: Counter[_Key], found: Iterable[tuple[_Key, _Item]]) -> list[_Item]:
-    """Return the items that are left once each old key has cancelled one. This uses `old` up."""
+    """Return the items of the (key, item) pairs in `found` that exceed the counts in `old`.
+
+    For a key that `old` counts n times, the first n items are dropped. `old` is decremented in
+    place.
+    """
     left = []
     for key, item in found:
         old[key] -= 1
@@ -130,12 +137,17 @@ def _beyond(old: Counter[_Key], found: Iterable[tuple[_Key, _Item]]) -> list[_It
 
 
 def matches(pattern: str, text: str, clock: Clock) -> list[tuple[str, TextMatch]]:
-    """Return each match as a pair: its lines without their spacing, and the match itself."""
+    """Return a (key, match) pair for each match of `pattern` in `text`.
+
+    The key is the full text of the matched lines with all whitespace removed, so that a match can
+    be recognised after its lines were moved or reindented.
+    """
     found, line, position = [], 1, 0
     clock()
     for match in compiled(pattern).finditer(text, timeout=clock()):
         clock()
-        # A pattern such as `^\s*import` also takes in the blank lines above the import.
+        # Skip leading whitespace to get the right line number: a pattern such as `^\s*import` also
+        # matches the blank lines above the import.
         start = match.end() - len(match[0].lstrip() or match[0])
         line += text.count("\n", position, start)
         position = start
@@ -156,11 +168,11 @@ class Spot(NamedTuple):
 
 class _LineMatch(NamedTuple):
     place: Spot
-    words: str  # of the lines that it is on, without their spacing
+    words: str  # the full text of the matched lines, with all whitespace removed
 
 
 class _Side:
-    """The lines that some files gained, or those that they lost."""
+    """The lines on one side of a diff, old or new, for several files, searchable by regex."""
 
     def __init__(self, files: Sequence[tuple[str, "Lines"]]) -> None:
         self.files = files
@@ -230,7 +242,7 @@ class NewText:
 
 
 def _with_gaps(lines: "Lines") -> Iterator[int]:
-    """Yield the lines' numbers, and 0 wherever some are skipped."""
+    """Yield the line numbers in `lines`, with a 0 in place of each run of missing lines."""
     previous = 0
     for number in lines:
         if number != previous + 1:
@@ -240,7 +252,11 @@ def _with_gaps(lines: "Lines") -> Iterator[int]:
 
 
 def _without_old(found: list[_LineMatch], old: Iterator[_LineMatch]) -> list[Spot]:
-    """Let each old match cancel a new match with the same words, preferably in the same file."""
+    """Return the places of the matches in `found` that did not exist before the change.
+
+    Each match in `old` cancels one match whose lines have the same text, in the same file if
+    possible, and otherwise in any file.
+    """
     if not found:
         return []
     in_file = Counter((match.place.path, match.words) for match in old)
@@ -251,11 +267,12 @@ def _without_old(found: list[_LineMatch], old: Iterator[_LineMatch]) -> list[Spo
 
 @cache
 def needed(pattern: str) -> Choices:
-    """Return lower-case texts, one of which is in the lower case of any line that matches.
+    """Return lower-case substrings, of which any line that matches `pattern` must contain one.
 
-    Most lines lack those texts, and most patterns then need not even be compiled: with 200 guards,
-    that would take longer than the rest of a hook. The empty text is in every line, so it is
-    the answer for any syntax that is not understood here.
+    This is a fast prefilter for lower-cased lines. Most lines contain none of the substrings, so
+    most patterns need not even be compiled, which with 200 guards would take longer than the rest
+    of a hook. For regex syntax that is not understood here, the result is `("",)`, which lets every
+    line through.
     """
     pattern = pattern.removeprefix("(?i)")
     parts = list(re.finditer(_PART, pattern))
@@ -265,9 +282,13 @@ def needed(pattern: str) -> Choices:
 
 
 def _group(parts: Iterator[re.Match[str]]) -> Choices:
-    """Read up to the end of a group, and return what one or another of its alternatives needs."""
+    """Consume regex tokens to the end of the current group, and return its required substrings.
+
+    Any match of the group contains at least one of the returned substrings.
+    """
     choices: list[str] = []
-    candidates: list[Choices] = []  # the present alternative needs each of these
+    # A match of the current `|` alternative contains a substring from each of these tuples.
+    candidates: list[Choices] = []
     run = ""
     for part in parts:
         if part["plain"] and part["plain"].isascii() and not part["repeat"]:
@@ -290,5 +311,8 @@ def _group(parts: Iterator[re.Match[str]]) -> Choices:
 
 
 def _rarest(candidates: list[Choices]) -> Choices:
-    """Choose the candidate whose shortest text is longest, not counting spaces at its ends."""
+    """Return the tuple of substrings that is likely to occur in the fewest lines.
+
+    That is taken to be the tuple whose shortest substring is longest, ignoring outer spaces.
+    """
     return max(candidates, key=lambda texts: min(len(text.strip()) for text in texts))

@@ -10,9 +10,10 @@ _FORBIDDING = ("forbid_commands", "forbid_edits", "forbid_texts")
 
 
 def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
-    """Name each pattern of `old` that none of `heirs` holds as widely, as "Forbid edit `uv.lock`".
+    """List the guard patterns of `old` that would be lost or narrowed if `heirs` replaced it.
 
-    Patterns are compared as they are spelt, so a respelt one counts as lost.
+    Each item is a label and a pattern, such as "Forbid edit `uv.lock`". Patterns are compared as
+    strings, so an equivalent pattern that is written differently counts as lost.
     """
     if not is_guarding(old):
         return []
@@ -25,7 +26,8 @@ def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
                 for heir in guarding
             ):
                 lost.append(f"{FIELDS[field].label} {code_span(pattern)}")
-    # The fields of a watch work together, so one heir has to keep all of them.
+    # The watch and require fields only work in combination, so a single replacing entry must keep
+    # them all. Report the losses of the entry that comes closest.
     changes = [weakened_watch(old, heir) for heir in guarding or [BLANK]]
     for field in min(changes, key=len):
         patterns = ", ".join(map(code_span, getattr(old, field))) or "(none)"
@@ -44,7 +46,9 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
         and not (old.watch_texts and {*old.watch_texts} <= {*new.watch_texts}),
         "require_changes": _is_easier(new, old, "require_changes"),
         "require_commands": _is_easier(new, old, "require_commands"),
-        # The end of a turn always comes, and a command may not. But only a command can be denied.
+        # Without `Check before`, a rule is checked at the end of every turn. Adding or narrowing
+        # the field is weaker, since the named command may never run. Removing it is weaker too,
+        # since the command is then no longer denied.
         "check_before": _is_narrower(new.check_before, old.check_before)
         or bool(old.check_before and not new.check_before),
     }
@@ -52,9 +56,10 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
 
 
 def _is_easier(new: Entry, old: Entry, field: str) -> bool:
-    """Whether a requirement is gone, or has another way to be met.
+    """Whether `new` drops the requirement in `field`, or allows more ways to meet it than `old`.
 
-    A watch's first requirement also counts, because meeting it settles the watch.
+    Adding a requirement to an entry that had none also counts: before, every watched change raised
+    the rule, and now a change that meets the requirement does not.
     """
     new_own, new_exceptions = places.split(getattr(new, field))
     old_own, old_exceptions = places.split(getattr(old, field))
@@ -64,20 +69,28 @@ def _is_easier(new: Entry, old: Entry, field: str) -> bool:
 
 
 def _is_narrower(new: Sequence[str], old: Sequence[str]) -> bool:
-    """Whether `new` covers less than `old`. A scope of only exceptions holds everywhere else."""
+    """Whether the pattern list `new` may fail to cover something that `old` covers.
+
+    A list that is empty or has only `!` exceptions covers everything that is not excepted.
+    """
     new_own, old_own = set(places.split(new)[0]), set(places.split(old)[0])
     is_as_wide = not new_own or (bool(old_own) and old_own <= new_own)
     return _adds_exceptions(new, old) or not is_as_wide
 
 
 def _forbidden(entry: Entry, field: str) -> Sequence[str]:
-    """Return a field's patterns without its exceptions. Forbid text has no exceptions."""
+    """Return a field's patterns without its `!` exceptions. In `forbid_texts`, `!` is literal."""
     patterns: Sequence[str] = getattr(entry, field)
     return patterns if field == "forbid_texts" else places.split(patterns)[0]
 
 
 def _is_as_wide(heir: Entry, old: Entry, field: str) -> bool:
-    """Whether the heir makes no exception to this field's patterns that the old entry did not."""
+    """Whether the patterns in `field` apply as widely in `heir` as in `old`, which it replaces.
+
+    They do not if `heir` adds an exception, or limits them to fewer paths or branches. For
+    `forbid_edits`, a command that the entry's text names in backticks may write the files, so a
+    newly named command counts as an exception.
+    """
     if field != "forbid_texts" and _adds_exceptions(getattr(heir, field), getattr(old, field)):
         return False
     heir_paths, heir_branches = places.split_branches(heir.forbid_in)

@@ -1,4 +1,4 @@
-"""Say what a guard matched, or why it cannot."""
+"""Messages that say what a guard matched, or why a pattern is invalid."""
 
 from typing import TYPE_CHECKING
 
@@ -46,7 +46,7 @@ def where(place: "Raised") -> str:
 
 
 def one_line(path: str) -> str:
-    """Escape the line ends in a file's name, so that no part of it can pass for budmem's words."""
+    """Escape newlines in a file name, so that it cannot fake a line of budmem's own output."""
     return path.replace("\n", "\\n")
 
 

@@ -28,12 +28,14 @@ from budmem.text.negation import content_stems, polarities
 
 ADDED_FIELDS = (*GATHERED_LISTS, "confirmed")  # what an annotation can add to its rule
 
-# The likeness that a reworded rule must keep. A rule that has also moved needs more.
+# The minimum similarity, from 0 to 1, for a rule to count as a rewording of an annotated rule. The
+# further the rule has moved, the more similar it must be.
 _IN_SAME_SECTION, _IN_SAME_FILE, _IN_RENAMED_FILE, _IN_OTHER_FILE = 0.4, 0.5, 0.55, 0.72
-_CLEAR_LEAD = 0.1  # over the next best candidate
-_WORTH_A_LOOK = 0.3  # a rule that is this alike is suggested to the user, and not followed
-_BY_CHANCE = 2  # words that a long rule may share with any short one
-_MOST_CANDIDATES = 60  # of the rules that share most words with a text
+_CLEAR_LEAD = 0.1  # the margin by which the best candidate rule must beat the second best
+# The minimum similarity for a rule to be suggested to the user as a possible match.
+_WORTH_A_LOOK = 0.3
+_BY_CHANCE = 2  # the number of words that a long rule may share with any short rule by chance
+_MOST_CANDIDATES = 60  # only this many rules, those sharing the most words with a text, are scored
 
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
 _ANSWER_IN_TABLE = re.compile(r"(?i): (yes|no|✅|❌)\W*(?:;|$)")
@@ -51,10 +53,11 @@ class Rules:
             self.by_mark[_mark_of(rule.wording)].append(rule)
 
     def alike(self, text: str) -> list[tuple[float, str]]:
-        """Return the likeness and mark of each other wording that resembles a text, closest first.
+        """Return (similarity, hash of the wording) for the rules that resemble `text`, best first.
 
-        Likeness is from 0 to 1. Half of it is how far one text holds the other, since rules often
-        gain or lose a sentence.
+        Rules with the same wording as `text` are left out. Similarity is from 0 to 1. It averages
+        the Jaccard index of the word stems with how much of the shorter text is in the longer,
+        since rules often gain or lose a sentence.
         """
         own = content_stems(text)
         shared_by_mark = Counter[str]()
@@ -82,10 +85,10 @@ class Rules:
 
 
 def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
-    """The fields by which an annotation finds its rule again.
+    """Return the fields that an annotation stores in order to find `rule` again after an edit.
 
-    `lookalikes` marks the other rules that resemble it now. If the rule is deleted, none of them is
-    taken for its new wording.
+    `lookalikes` has the hashes of other rules that already resemble `rule`. If `rule` is later
+    deleted, this prevents one of those rules from being mistaken for its rewording.
     """
     lookalikes = [
         mark for likeness, mark in rules.alike(rule.wording) if likeness >= _IN_SAME_SECTION
@@ -98,9 +101,9 @@ def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
 
 
 def joined(rule: Entry, annotation: Entry) -> Entry:
-    """Return a rule in its file's words, with the id and the added fields of its annotation."""
+    """Return `rule` with the id, cues, guards and other added fields of its annotation."""
     added = {name: getattr(annotation, name) for name in ADDED_FIELDS}
-    # A Cursor rule's description is a cue, so the rule may have cues of its own.
+    # Keep the rule's own cues as well: the description in a Cursor rule file is read as a cue.
     added["when"] = tuple(dict.fromkeys(rule.when + annotation.when))
     added |= {
         name: added[name] or paths for name, paths in implied_limits(rule, annotation).items()
@@ -111,10 +114,14 @@ def joined(rule: Entry, annotation: Entry) -> Entry:
 
 
 def implied_limits(rule: Entry, guarded: Entry) -> dict[str, tuple[str, ...]]:
-    """Return the rule's paths as the default scope of its text patterns, by field."""
+    """Return default values of `forbid_in` and `watch_in` for the text patterns of `guarded`.
+
+    By default, the patterns are limited to the paths that `rule` applies to (its `links`).
+    """
     paths = tuple(f"{link}**" if link.endswith("/") else link for link in rule.links)
     limits = {}
-    # `Forbid in` also limits commands to a working folder, which a rule's paths do not mean.
+    # Set no default if commands are forbidden too. `Forbid in` would then also limit those commands
+    # to certain working folders, which is not what the rule's paths mean.
     if guarded.forbid_texts and not guarded.forbid_commands:
         limits["forbid_in"] = paths
     if guarded.watch_texts:
@@ -123,9 +130,10 @@ def implied_limits(rule: Entry, guarded: Entry) -> dict[str, tuple[str, ...]]:
 
 
 def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
-    """Find the rule of each annotation, by its words and its place."""
+    """Find the rule of each annotation, by its wording and by its file and section."""
     known = Rules(rules)
-    # An annotation's lookalikes stood beside its rule, so its rule is no rewording of any of them.
+    # An annotation's lookalikes are similar rules that existed at the same time as its rule. Record
+    # the reverse relation too, so that neither rule is taken for a rewording of the other.
     stood_beside = defaultdict(set)
     for annotation in annotations:
         for mark in annotation.lookalikes:
@@ -137,13 +145,16 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
-    """Tie an annotation to the candidate nearest to its rule's old place.
+    """Find the rule that an annotation belongs to, and report whether it still means the same.
 
-    At equal distance, the old wording beats a rewording.
+    The candidates are the rules with the quoted wording, and a clear rewording whose hash is not in
+    `lookalikes`. The candidate nearest to the recorded file and section wins. On a tie, the exact
+    wording wins.
     """
     quoted = annotation
     if "[REDACTED:" in annotation.text and annotation.id in rules.by_id:
-        # The quote lacks a secret that the rule has. The id was derived from the unredacted rule.
+        # A secret was redacted from the annotation's copy of the rule, so the texts cannot match.
+        # Find the rule by its id, which was derived from the unredacted text.
         quoted = replace(annotation, text=rules.by_id[annotation.id].wording)
     candidates = list(rules.by_mark.get(_mark_of(quoted.text), ()))
     nearest = None
@@ -165,7 +176,11 @@ def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
 def _reworded(
     annotation: Entry, rules: Rules, lookalikes: set[str]
 ) -> tuple[Entry | None, Entry | None]:
-    """Return the rule that clearly rewords the annotated rule, and the most similar rule."""
+    """Return a pair: the rule that clearly rewords the annotated rule, and the best guess at it.
+
+    The first is None if the best guess is not similar enough, or is too close to the runner-up.
+    Both are None if no rule is similar at all.
+    """
     elsewhere = _IN_OTHER_FILE if file_of_rule(annotation) in rules.paths else _IN_RENAMED_FILE
     needed_at_distance = _IN_SAME_SECTION, _IN_SAME_FILE, elsewhere
     ranked = []
@@ -193,14 +208,15 @@ def _place_of(rule: Entry) -> str:
 
 
 def _mark_of(wording: str) -> str:
-    """A short hash that stands for a wording."""
+    """Return a short hash of a rule's wording, ignoring case and spacing."""
     return derived_id(normalise(wording))
 
 
 def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
     """Whether an edited or moved rule may no longer mean what its annotation was written for.
 
-    In doubt this is True: a detached annotation is reported, and a wrong guard is not.
+    When in doubt, return True. The annotation is then detached and reported to the user, whereas a
+    wrong guard would be enforced unnoticed.
     """
     old, new = annotation.text, rule.wording
     is_struck_out = rule.superseded or new.count("~~") > old.count("~~")
@@ -211,9 +227,11 @@ def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
     flipped = (was_wanted & is_banned) | (was_banned & is_wanted)
     guarded = set[str]().union(*_pattern_words(annotation)) & was_banned
     if guarded and guarded <= is_banned:
-        # What the guards forbid is still forbidden, so only code that changed sides counts.
+        # The rule still forbids what its guards forbid. So count a word that switched between
+        # wanted and forbidden only if the old text had it in backticks.
         flipped &= _code_words(old)
-    # "Use uv" forbids pip without naming it. A guard on pip must end once the rule asks for pip.
+    # A rule such as "Use uv" can have a guard against pip without naming pip. So also treat the
+    # rule as reversed if it now asks for a program that its guard forbids.
     programs = [
         pattern.split()[0]
         for pattern in annotation.forbid_commands
@@ -225,7 +243,11 @@ def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
 
 
 def _lost_its_subject(annotation: Entry, new: str) -> bool:
-    """Whether the rule has lost the code that it named, or the words it shared with a guard."""
+    """Whether a rule's new text, `new`, seems to be about something other than the annotated text.
+
+    That is so if all its code spans were replaced, or if it has lost the words that it shared with
+    a guard's pattern.
+    """
     old_words, new_words = content_stems(annotation.text), content_stems(new)
     old_code, new_code = _code_words(annotation.text), _code_words(new)
     if old_code and new_code and old_code.isdisjoint(new_code):
@@ -233,15 +255,16 @@ def _lost_its_subject(annotation: Entry, new: str) -> bool:
     for words in _pattern_words(annotation):
         named = words & old_words
         lost, kept = len(named - new_words), len(named & new_words)
-        # "Never pip" may stand for `pip install`, but `terraform import` does not for `terraform
-        # destroy`.
+        # Losing half of the shared words is accepted, unless new code took their place. So "Never
+        # pip" still fits a guard on `pip install`, but a rule about `terraform import` no longer
+        # fits a guard on `terraform destroy`.
         if lost > kept or (lost == kept > 0 and new_code - old_words):
             return True
     return False
 
 
 def _pattern_words(annotation: Entry) -> list[set[str]]:
-    """The stems of each pattern that forbids or requires something."""
+    """Return the word stems of each pattern that forbids something or requires a command."""
     texts = (_REGEX_ESCAPE.sub(" ", pattern) for pattern in annotation.forbid_texts)
     patterns = (
         *annotation.forbid_commands,
@@ -253,9 +276,9 @@ def _pattern_words(annotation: Entry) -> list[set[str]]:
 
 
 def _sense(text: str, headings: Sequence[str]) -> tuple[set[str], set[str]]:
-    """Return the stems of what a rule asks for, and of what it rules out.
+    """Return two sets of word stems: what a rule asks for, and what it forbids.
 
-    Under a heading such as "Avoid", every word is ruled out.
+    Under a heading such as "Avoid", every word counts as forbidden.
     """
     denials = list(filter(forbids, headings))
     if denials:

@@ -1,8 +1,8 @@
 """Split a markdown file into its front matter and its top-level blocks.
 
-markdown-it-py finds the blocks, with the rules that lose text or are not linear switched off, on
-one stretch between headings at a time. A stretch of only paragraphs and rules, which is most of a
-log, does without it, since it is slow to import.
+markdown-it-py finds the blocks, one chunk between headings at a time. Its rules that drop text or
+take more than linear time are disabled. It is slow to import, so a chunk of only paragraphs and
+horizontal rules, which is most of a log, is split without it.
 """
 
 import re
@@ -32,12 +32,14 @@ _NESTS = re.compile(r"[ \t]|[-+*_]+[ \t]|[-+*]$|\d+[.)]|```|~~~|<!--")
 _MARKER = re.compile(r"(<{7}|\|{7}|>{7})(?: |$)|={7}$")
 _FENCE = re.compile(r" *(`{3,}|~{3,})")
 
-# The parser keeps some 30 bytes for each byte of input, so it gets a long list in parts.
+# Markdown-it uses about 30 bytes of memory for each byte of input, so a long list is parsed in
+# chunks of about this many lines.
 _STRETCH_LINES = 2000
-# The parser drops all input after its own nesting limit, so deeper lists are read as text.
+# Markdown-it drops all input once its own nesting limit is reached. To stay below that limit, lists
+# that are nested deeper than this are read as plain text.
 _LIST_LEVELS = 6
 
-_MAX_LINES = 200  # of front matter
+_MAX_LINES = 200  # the most lines that front matter may have
 _MAX_CHARACTERS = 20_000
 _SCOPE = re.compile(r"(?m)^(?:globs|paths|applyTo|alwaysApply):")
 _KEY = re.compile(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
@@ -47,7 +49,7 @@ class Block(NamedTuple):
     kind: Kind
     start: int
     end: int
-    closer: str = ""  # what would close a fence or comment that runs to the end of the file
+    closer: str = ""  # the missing closing delimiter, if this is an unclosed code fence or comment
 
 
 def split_blocks(lines: Sequence[str]) -> Iterator[Block]:
@@ -80,7 +82,11 @@ def _is_marker(line: str, in_conflict: bool) -> bool:
 
 
 def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
-    """Return where the lines for one run of the parser end: at a heading, or after a long list."""
+    """Return the end, exclusive, of the chunk of lines to parse in one go from `start`.
+
+    A chunk ends at a heading or a git conflict marker. A very long chunk also ends at the next
+    top-level list item or paragraph.
+    """
     for number in range(start + 1, len(lines)):
         line = lines[number]
         if _HEADING.match(line) or _is_marker(line, in_conflict):
@@ -93,7 +99,10 @@ def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
 
 
 def _paragraphs(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
-    """Split plain paragraphs and rules, as most logs have, without the slow-to-import parser."""
+    """Yield the blocks of lines that hold only paragraphs and horizontal rules.
+
+    This covers most of a daily log, and avoids the slow import of markdown-it.
+    """
     for number in range(start, end):
         if not lines[number] or _RULE.fullmatch(lines[number]):
             if number > start:
@@ -122,7 +131,11 @@ def _parsed(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
 
 
 def _whole_fence(lines: Sequence[str], start: int, markup: str) -> Block:
-    """Find the end of a fence, which may hold lines like headings and so outlast its stretch."""
+    """Return the block of the code fence that opens at `start`.
+
+    The search covers the rest of the file. The file is parsed in chunks that end at headings, and a
+    `# comment` in the code looks like a heading, so the parser may not have seen the closing fence.
+    """
     for number in range(start + 1, len(lines)):
         found = _FENCE.fullmatch(lines[number])
         if found and found.start(1) < 4 and found[1].startswith(markup):
@@ -131,7 +144,10 @@ def _whole_fence(lines: Sequence[str], start: int, markup: str) -> Block:
 
 
 def _whole_comment(lines: Sequence[str], start: int) -> Block:
-    """Find the end of an HTML comment. With text after it on its last line, it is a paragraph."""
+    """Return the block of the HTML comment that opens at `start`.
+
+    If text follows the closing `-->` on its line, the block counts as a paragraph.
+    """
     for number in range(start, len(lines)):
         if "-->" in lines[number]:
             return Block(
@@ -162,9 +178,10 @@ def _parser() -> "MarkdownIt":
 
 
 def read_front_matter(lines: Sequence[str]) -> tuple[dict[str, str], int]:
-    """Return the front matter's plain values and its number of lines.
+    """Return the front matter's values as strings, and its number of lines.
 
-    Returns `({}, 0)` if there is none, or if it is only text that stands between two rules.
+    Return `({}, 0)` if there is no front matter, or if the file merely opens with ordinary text
+    between two `---` lines.
     """
     if len(lines) < 3 or lines[0] != "---" or "---" not in lines[1:_MAX_LINES]:
         return {}, 0
@@ -186,14 +203,15 @@ def _load(source: str) -> Any:
     if len(source) > _MAX_CHARACTERS:
         return None
     try:
-        # BaseLoader keeps every value as text: 10:30 is not 630.
+        # BaseLoader keeps every value as a string. Other loaders would read 10:30 as the base-60
+        # number 630.
         return YAMLHandler().load(source, Loader=yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError):
         return None
 
 
 def _line_by_line(lines: Sequence[str]) -> dict[str, list[str]]:
-    """Read front matter as Cursor writes it: `globs: *.css` is not valid YAML."""
+    """Parse front matter that is not valid YAML, such as Cursor's `globs: *.css`, line by line."""
     table: dict[str, list[str]] = {}
     values: list[str] = []
     for commented in lines:

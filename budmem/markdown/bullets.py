@@ -31,14 +31,14 @@ _PLACEHOLDER = lazy_regex(
     r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)"
     r"|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
 )
-# Other tools' skeletons have comments that only say what a section is for. Any other comment was
-# written by a person, and is kept.
+# Matches the HTML comments in other tools' templates that only say what a section is for, and may
+# be replaced by its first entry. Any other comment is assumed to be a person's, and is kept.
 _SECTION_LABEL = (
     r"(?i)(?!.*\b(?:todo|fixme|keep|not|ask|see)\b)(?:[\w/&-]+ ){0,5}(?:learnings|preferences"
     r"|practices|standards|conventions|decisions|choices|patterns|to avoid|go(?:es)? here"
     r"|and (?:their )?rationale)"
 )
-# The first budmem began each MEMORY.md with this paragraph.
+# Early versions of budmem began each MEMORY.md with this paragraph. It is not read as an entry.
 _TEMPLATE_PROSE = (
     "Curated, persistent knowledge that remains true across sessions."
     " Entries are promoted here from daily learnings via `/budmem promote`."
@@ -62,8 +62,8 @@ class Lead:
     flags: frozenset[str] = frozenset()
     id: str = ""
     notes: tuple[str, ...] = ()  # each is "Label: value"
-    tail: str = ""  # the bar that closes a table row
-    retired: str = ""  # the day on which it was retired
+    tail: str = ""  # the `|` that closes a table row
+    retired: str = ""  # the date on which the entry was retired, or ""
 
     @property
     def marks(self) -> list[str]:
@@ -73,7 +73,10 @@ class Lead:
 
 
 def read_lead(line: str, form: Form) -> Lead:
-    """Take a first line apart. What somebody typed after its comment joins its words."""
+    """Parse the first line of an entry that has no heading into its text, date, flags and id.
+
+    Anything that somebody typed after the `<!-- id:... -->` comment is appended to the text.
+    """
     bullet = _MARKER.match(line) if form == "item" else None
     marker = bullet[0] if bullet else line.removesuffix(line.lstrip())
     words, tail = line[len(marker) :], ""
@@ -87,7 +90,7 @@ def read_lead(line: str, form: Form) -> Lead:
             words, added = f"{words}~~", ""
     words, flags = strip_flags(words)
     retired = ""
-    if note:  # on a line with no id, "[RETIRED:day]" is text
+    if note:  # without an id comment, "[RETIRED:day]" is ordinary text
         words, before_note = _strip_retired(words)
         added, after_note = _strip_retired(added)
         retired = before_note or after_note
@@ -95,7 +98,9 @@ def read_lead(line: str, form: Form) -> Lead:
     words, stamp = _strip_stamp(words.removesuffix(closing))
     notes = _split_notes(note[2]) if note else ()
     words += closing
-    if added and (plain := _without_strike(words)):  # a remark does not revive a struck entry
+    # If the text is struck through, keep the entry superseded, although the text that was typed
+    # after the comment is not struck through.
+    if added and (plain := _without_strike(words)):
         words, late = plain, late | {"superseded"}
     words = _extended(words, added)
     return Lead(
@@ -104,13 +109,16 @@ def read_lead(line: str, form: Form) -> Lead:
 
 
 def _strip_retired(words: str) -> tuple[str, str]:
-    """Return the words without the mark of a retired entry, and the day in that mark."""
+    """Return `words` without a final `[RETIRED:date]`, and that date, or "" if there is none."""
     found = _RETIRED.search(words)
     return (words[: found.start()] + words[found.end() :], found[1]) if found else (words, "")
 
 
 def _last_note(line: str) -> re.Match[str] | None:
-    """Find the comment with the id. A comment inside a code span is only an example."""
+    """Return the line's last `<!-- id:... -->` comment, or None if there is none.
+
+    If that comment is inside a code span, it is only an example, so None is returned too.
+    """
     note = max(_NOTE.finditer(line), key=re.Match.start, default=None)
     if note and line.count("`", 0, note.start()) % 2 and line.count("`", note.end()) % 2:
         return None
@@ -118,7 +126,7 @@ def _last_note(line: str) -> re.Match[str] | None:
 
 
 def _extended(words: str, added: str) -> str:
-    """Join to an entry's words what somebody typed after the comment that ends its line."""
+    """Append `added`, the text typed after an entry's id comment, to the entry's `words`."""
     if re.match(r"[\s(]|[^\W_]", added):
         added = f" {added.strip()}"
     return (words + added).lstrip()
@@ -133,7 +141,10 @@ def _without_strike(words: str) -> str | None:
 
 
 def rejoined(lines: Sequence[str], form: Form) -> list[str]:
-    """Move an entry's date and comment back to its first line, if wrapping pushed them down."""
+    """Return an entry's lines with its date, flags and id comment moved back to the first line.
+
+    Re-wrapping the text can push them onto a later line, where they would not be parsed.
+    """
     lines = list(lines)
     if form in ("item", "paragraph") and len(lines) > 1 and not _last_note(lines[0]):
         for number, line in enumerate(lines[1:], 1):
@@ -159,10 +170,10 @@ def noted_fields(document: Document, span: Span) -> list[str]:
 
 
 def _split_notes(comment: str) -> tuple[str, ...]:
-    """Split a comment into its "Label: value" notes.
+    """Split the contents of an entry's HTML comment at semicolons into "Label: value" strings.
 
-    People do not escape semicolons in cues and guards as budmem does, so a part with no label
-    continues the cue or guard before it.
+    budmem escapes the semicolons inside cues and guards, but people who edit by hand do not. So a
+    part with no label is joined back to the cue or guard before it.
     """
     notes: list[str] = []
     for note in filter(str.strip, comment.split(";")):
@@ -188,7 +199,7 @@ def _is_placeholder(text: str) -> bool:
 
 
 def labels_empty_section(line: str) -> bool:
-    """Whether a line only stands in for a section's entries, and so gives way to the first."""
+    """Whether a line is an empty section's placeholder, which the first entry should replace."""
     line = line.strip()
     if not (line.startswith("<!--") and line.endswith("-->")):
         return _is_placeholder(line)
@@ -205,7 +216,11 @@ def read_loose(
     end: int,
     inherited: dict[str, Any],
 ) -> Span | None:
-    """Return the entry on some lines, or None if they are a placeholder or a template's prose."""
+    """Parse `lines[start:end]` as an entry without a heading, such as a bullet or a paragraph.
+
+    Return None if the lines are only a placeholder, such as "TBD", or the boilerplate of a
+    template.
+    """
     first, *others = rejoined(lines[start:end], form)
     lead = read_lead(first, form)
     indent = len(lead.marker) if form == "item" else 0
@@ -246,7 +261,10 @@ def read_loose(
 
 
 def _unstrike(text: str) -> tuple[str, bool]:
-    """Take the `~~` off a text that is struck whole or line by line, and say whether it was."""
+    """Remove `~~` strikethrough from a text, and return the result and whether it was struck.
+
+    The `~~` may surround the whole text, or each line separately.
+    """
     parts = [text] if _STRUCK.fullmatch(text) else text.split("\n")
     if not _STRUCK.fullmatch(parts[0]):
         return text, False
@@ -255,7 +273,10 @@ def _unstrike(text: str) -> tuple[str, bool]:
 
 
 def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
-    """Return the fields in an entry's comment and marks, and the date that `dated` opens with."""
+    """Return the field values in an entry's id comment and its `[PROMOTED]` or `[RETIRED]` flag.
+
+    If the string `dated` starts with a date, that is the default for the entry's date.
+    """
     found = _DATED.match(dated) or _OPENS_WITH_DATE.match(dated)
     notes = [f"Date:{found[1]}", *lead.notes] if found else list(lead.notes)
     if lead.retired:

@@ -1,4 +1,4 @@
-"""A parsed file: its lines as they are on disk, and where its entries and headings stand."""
+"""A parsed file: its lines as they are on disk, and the positions of its entries and headings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,11 +13,12 @@ ProblemKind = Literal["conflict-markers", "unclosed", "unclear", "unreadable", "
 
 @dataclass(frozen=True)
 class Span:
-    """An entry and its place. Line numbers here count from 0, and `end` is exclusive."""
+    """An entry and its position in a file. Line numbers count from 0, and `end` is exclusive."""
 
     entry: Entry
     form: Form
-    context: str = ""  # other words that should find the entry: headings above it, unknown fields
+    # Extra text by which a search finds the entry: headings above it, unknown fields.
+    context: str = ""
     has_id: bool = False
     fields: Mapping[str, range] = field(default_factory=dict)  # the lines of each written field
     body: Sequence[int] = ()  # the lines that hold the text
@@ -37,12 +38,12 @@ class Heading(NamedTuple):
     level: int
     name: str
     line: int
-    names: tuple[str, ...]  # of the headings above it, and then its own; the title is left out
+    names: tuple[str, ...]  # the path of headings down to this one, without the file's title
 
 
 class Problem(NamedTuple):
     kind: ProblemKind
-    line: int  # from 1
+    line: int  # counted from 1
     message: str
 
 
@@ -54,8 +55,9 @@ class Document:
     spans: list[Span] = field(default_factory=list)
     headings: list[Heading] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    table_ends: dict[int, int] = field(default_factory=dict)  # by the line of the table's head
-    closer: str = ""  # what would close the fence or comment that the file ends in
+    # Maps the line number of each table's header row to the line after the table.
+    table_ends: dict[int, int] = field(default_factory=dict)
+    closer: str = ""  # the closing delimiter, if the file ends inside a code fence or HTML comment
 
     @classmethod
     def of(cls, text: str, path: str) -> "Document":

@@ -25,8 +25,9 @@ from budmem.text.dates import parse_day
 from budmem.text.globs import BRACES
 from budmem.text.lazy_regex import lazy_regex
 
-# These labels have made a line a field in every release. Never add to them: stored text may open
-# with any other label, so log_entries.py takes other labels for fields only in a field's place.
+# The fields whose labels every release of budmem has recognised. Never add to this set: an existing
+# entry's text may start with any other label, and would turn into a field. log_entries.py accepts a
+# newer label only where the line's position shows that it is a field.
 BASIC_FIELDS = frozenset(
     {"category", "services", "tags", "importance", "confidence", "links", "source"}
     | {"kind", "scope", "supersedes", "stale", "date", "id"}
@@ -55,7 +56,9 @@ _PHRASE = lazy_regex(rf"(?:\\.|{_CODE}|[^;])+")
 _UNESCAPE = lazy_regex(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
 _NEEDS_CODE = lazy_regex(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
 _NAME_ITEM = lazy_regex(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
-_MAX_LENGTH = 30_000  # of a field, which has room for the most patterns at their longest
+# The most characters in a field of patterns; enough for the maximum number of patterns at their
+# maximum length.
+_MAX_LENGTH = 30_000
 _SPAN = lazy_regex(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 _PATTERN_ITEM = lazy_regex(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
 _BETWEEN_SPANS = lazy_regex(r"[\s.]*(?:(?:and|or)\s*)?")
@@ -67,7 +70,10 @@ _UNCLEAR = (
 
 
 def split_field(line: str) -> tuple[str | None, str] | None:
-    """Return the attribute (None if unknown) and raw value of a line that looks like a field."""
+    """Split a `Label: value` line into the name of the `Entry` attribute and the raw value.
+
+    The name is None for an unknown label. Return None if the line does not look like a field.
+    """
     found = _FIELD.match(line)
     return (name_of(found[2]), found[3].strip()) if found else None
 
@@ -78,7 +84,10 @@ def name_of(label: str) -> str | None:
 
 
 def looks_like_guard(line: str) -> bool:
-    """Whether a line with an unknown label was meant as a guard. "**Watch out**:" is prose."""
+    """Whether a line looks like an attempt at a guard field, perhaps with a misspelt label.
+
+    Ordinary prose such as "**Watch out**: ..." does not count.
+    """
     found = _FIELD.match(line)
     if not found or not found[1]:
         return False
@@ -89,35 +98,41 @@ def looks_like_guard(line: str) -> bool:
 
 
 def read_value(name: str, text: str) -> Any:
-    """Return a field's value. Raises InvalidInputError if the text cannot be one."""
+    """Parse `text` as the value of the field `name`. Raise InvalidInputError if it is invalid."""
     if _NEXT_FIELD.search(text, text.rfind("`") + 1):
         raise InvalidInputError("Each field needs a line of its own.")
     try:
         return _READERS.get(FIELDS[name].shape, unescape)(text)
     except InvalidInputError:
-        # Without its scope a guard would hold everywhere. As one glob, the line holds nowhere.
+        # Ignoring an invalid scope would make the guard apply to every file. Keep the whole text as
+        # one glob instead, which in practice matches no file.
         if name in ("forbid_in", "watch_in"):
             return (text,)
         raise
 
 
 def read_field(document: Document, line: int, name: str, raws: Sequence[str]) -> Any:
-    """Read a field whose value is in one or more parts. Note an unreadable one, and return None."""
+    """Parse a field's value from `raws`, which has one string for each line or list item.
+
+    If the value is invalid, record a problem in `document` and return None. The exceptions are an
+    invalid id, which is not reported, and invalid `watch_texts`, which are returned unparsed.
+    """
     try:
         values = [read_value(name, raw) for raw in raws]
     except InvalidInputError as error:
-        # Without a pattern, every change to the watched files would raise the rule.
+        # Ignoring this field would make every change to the watched files raise the rule, so keep
+        # the raw text as the pattern.
         if name == "watch_texts":
             document.note(line, f"{error} The line is read as one pattern.")
             return tuple(raws)
-        if name != "id":  # the entry gets a derived id, and loses nothing
+        if name != "id":  # an invalid id needs no warning, since an id is derived from the text
             document.note(line, f"{error} The field is ignored.")
         return None
     return values[0] if len(values) == 1 else tuple(dict.fromkeys(chain(*values)))
 
 
 def spell_value(entry: Entry, name: str) -> str:
-    """Return a field's value as it is written, or "" if it is not set."""
+    """Format an entry's field for markdown. Return "" if it is unset or has its default value."""
     value = getattr(entry, name)
     if value is None or (name == "importance" and value == DEFAULT_IMPORTANCE):
         return ""
@@ -151,13 +166,14 @@ def _id(text: str) -> str:
 
 
 def _day(text: str) -> str:
-    if not re.search(r"\d{4}|\d/\d", text):  # "yesterday" in a file would move with the calendar
+    # Reject relative dates such as "yesterday", whose meaning would change from day to day.
+    if not re.search(r"\d{4}|\d/\d", text):
         raise InvalidInputError("This is not a date. Write it as YYYY-MM-DD.")
     return parse_day(text).isoformat()
 
 
 def escape(text: str) -> str:
-    """Put a backslash before what markdown, or budmem, would take for markup. Code stays."""
+    """Backslash-escape whatever markdown or budmem would read as markup, except in code spans."""
     return _ESCAPE.sub(_with_backslash, text)
 
 
@@ -189,7 +205,10 @@ def split_phrases(text: str) -> tuple[str, ...]:
 
 
 def split_patterns(text: str) -> tuple[str, ...]:
-    """Split a field of commands or globs: code spans or plain text with commas, or `["a", "b"]`."""
+    """Split a field's value into its command or glob patterns.
+
+    The value is a comma-separated list of code spans or plain text, or a list like `["a", "b"]`.
+    """
     items = _pattern_items(text)
     if (listed := _bracketed_strings(text)) is not None:
         return tuple(dict.fromkeys(filter(str.strip, listed)))
@@ -200,7 +219,11 @@ def split_patterns(text: str) -> tuple[str, ...]:
 
 
 def split_regexes(text: str) -> tuple[str, ...]:
-    """Split a field of regexes. Text without backticks is one regex, commas and all."""
+    """Split a field's value into regexes, each of which is in backticks.
+
+    A value without backticks is a single regex, even if it has commas. Raise InvalidInputError if
+    it is unclear where each regex ends.
+    """
     coded = [bool(_SPAN.search(item)) for item in _pattern_items(text)]
     if coded and all(coded):
         return split_patterns(text)
@@ -218,7 +241,11 @@ def _pattern_items(text: str) -> list[str]:
 
 
 def _spans(item: str) -> list[str]:
-    """Return an item's code spans. Other words are refused: they may name a replacement."""
+    """Return the contents of the code spans in one item of a list of patterns.
+
+    Raise InvalidInputError if there are words around them other than "and" or "or". In "`pip` (use
+    `uv`)", for example, the second span is a replacement and must not become a pattern.
+    """
     parts = _SPAN.split(item)
     if parts[1:] and not all(map(_BETWEEN_SPANS.fullmatch, parts[::3])):
         raise InvalidInputError(_UNCLEAR)
@@ -233,9 +260,10 @@ def _bare(item: str) -> str:
 
 
 def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
-    """Expand each `["a", "b"]` that was given as one item, as agents and people do.
+    """Flatten a list argument in which an item is itself a list in a string, like `'["a", "b"]'`.
 
-    `[a, b]` is expanded only among names and ids: in a glob or a pattern, brackets mean a set.
+    Agents and people often pass lists that way. The unquoted form `[a, b]` is expanded only for
+    names and ids, because in a glob or a pattern, brackets are a character class.
     """
     if shape not in LISTS or shape == "regexes":
         return given
@@ -258,7 +286,7 @@ def _given_items(given: Any, shape: Shape) -> Iterable[Any]:
 def _bracketed_strings(text: str) -> list[str] | None:
     """Return the items of `["a", "b"]`, or None if the text is no such list."""
     if text.startswith("["):
-        for read in (json.loads, ast.literal_eval):  # the second takes single quotes
+        for read in (json.loads, ast.literal_eval):  # literal_eval also accepts single quotes
             with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
                 items = read(text)
                 if all(isinstance(item, str) for item in items):

@@ -24,9 +24,11 @@ from budmem.text import dates
 from budmem.text.lines import tidy
 from budmem.text.repeats import MARK
 
-# Above a quote, this keeps Prettier from rewriting it, and tells budmem to read it to the letter.
+# This comment above a blockquote stops Prettier from reformatting it, and makes budmem read it
+# without normalising whitespace or Unicode.
 VERBATIM = "<!-- prettier-ignore -->"
-# What follows a text of several lines. `render.log_entry` says why.
+# The comment that ends a log entry with a multi-line text. It makes the entry's last lines unique,
+# so that a git merge does not interleave two entries. See `render.log_entry`.
 END_MARK = re.compile(rf"<!-- end of ({ID_PATTERN}) -->")
 
 FLAG = re.compile(r"(?i)(?<!\\)(?:\*\*)?\[(promoted|superseded)\](?:\*\*)?$")
@@ -40,8 +42,8 @@ _STAMP = re.compile(
 )
 _BRACKETED_ID = re.compile(r"\[((?=[\w.-]*\d)[\w.-]{1,64}|[a-z2-7]{8})\](?![(\[])\s*")
 _QUOTE = re.compile(r" {0,3}> ?")
-# Below the text, "Service: restart it first" is prose. A field counts there only with a short
-# value, and these fields never do.
+# These fields are never recognised below an entry's text. Other fields are recognised there only if
+# their value is short, since a line like "Service: restart it first" is prose.
 _NEVER_LATE = ("confidence", "source", "kind", "scope", "date")
 _SHORT_VALUE_WORDS = 3
 _UNMARKED_GUARD = (
@@ -62,10 +64,10 @@ class Title:
     """A heading line, taken apart."""
 
     level: int
-    name: str  # all of its words
+    name: str  # the heading's text, including any date and time, but without flags
     words: str  # the words after the date and time
     words_at: int  # where `words` start in the line
-    date: str | None  # as spelled
+    date: str | None  # as written in the heading, not yet parsed
     time: str | None
     bracketed: bool  # whether the heading opens with a time or an id in brackets
     flags: frozenset[str]
@@ -77,7 +79,7 @@ class _Content:
 
     values: dict[str, Any] = field(default_factory=dict)
     fields: dict[str, range] = field(default_factory=dict)
-    # The labelled lines above the text that set nothing.
+    # The numbers of the `Label: value` lines above the text that were not accepted as fields.
     unknown: list[int] = field(default_factory=list)
     body: list[int] = field(default_factory=list)
 
@@ -87,7 +89,7 @@ class _Labelled(NamedTuple):
 
     name: str
     first: str  # what follows the label on its own line
-    raws: list[str]  # the whole value, in parts that are read one by one
+    raws: list[str]  # the whole value, as one or more strings that are parsed separately
     lines: range
 
 
@@ -119,7 +121,7 @@ def read_title(line: str) -> Title:
 
 
 def strip_flags(text: str) -> tuple[str, frozenset[str]]:
-    """Take [PROMOTED] and [SUPERSEDED] off a text's end, and return them in lower case."""
+    """Return `text` without a final [PROMOTED] or [SUPERSEDED], and those flags in lower case."""
     flags: frozenset[str] = frozenset()
     while (flag := FLAG.search(text, max(0, len(text) - 20))) and flag[1].lower() not in flags:
         text, flags = text[: flag.start()].rstrip(), flags | {flag[1].lower()}
@@ -127,7 +129,10 @@ def strip_flags(text: str) -> tuple[str, frozenset[str]]:
 
 
 def flags_last(heading: str) -> str:
-    """Move a heading's flags to its end, since people type more words after the flags."""
+    """Move flags such as [PROMOTED] to the end of a heading, the only place where they are parsed.
+
+    They end up in the middle when somebody types more words after them.
+    """
     flags = [found[1] for found in _INNER_FLAGS.finditer(heading) if found[1]]
     return _INNER_FLAGS.sub(lambda found: "" if found[1] else found[0], heading) + "".join(
         dict.fromkeys(flags)
@@ -135,10 +140,11 @@ def flags_last(heading: str) -> str:
 
 
 def has_own_fields(lines: Sequence[str], heading: int) -> bool:
-    """Whether a Category or an Id stands among the fields right under a heading."""
+    """Whether the fields directly below the heading at line `heading` include Category or Id."""
     for line in lines[heading + 1 : heading + 40]:
         if line and not line.startswith("<!--"):
-            labelled = None if "<!-- id:" in line else split_field(line)  # a bullet with an id
+            # A line with an id comment is a separate bullet entry, even if it looks like a field.
+            labelled = None if "<!-- id:" in line else split_field(line)
             if labelled is None:
                 return False
             if labelled[0] in ("category", "id"):
@@ -193,13 +199,18 @@ def asides(document: Document, span: Span) -> list[str]:
 def _read_content(
     document: Document, lines: Sequence[str], blocks: Sequence[Block], *, basic_only: bool = False
 ) -> _Content:
-    """Sort the lines into fields and text. With `basic_only`, other labels set nothing."""
+    """Sort the lines under an entry's heading into fields and text.
+
+    With `basic_only`, only the labels in `BASIC_FIELDS` are accepted as fields.
+    """
     content, last_field = _Content(), range(0)
-    among_fields: bool | None = None  # whether this run of labelled lines has a sure field in it
+    # Whether the current run of `Label: value` lines includes one that is certainly a field; None
+    # outside a run.
+    among_fields: bool | None = None
 
     @cache
     def basic_text() -> set[int]:
-        """Return the lines that would be text if only the basic fields counted."""
+        """Return the numbers of the lines that are text if only `BASIC_FIELDS` count as fields."""
         scratch = Document(document.path, "", document.lines)
         return set(_read_content(scratch, lines, blocks, basic_only=True).body)
 
@@ -245,10 +256,11 @@ def _is_field(
     among_fields: bool,
     basic_text: Callable[[], set[int]],
 ) -> bool:
-    """Whether a line with a known label is a field, and not text.
+    """Whether a line with a known label is a field, and not part of the entry's text.
 
-    People wrote "Applies when: the cache is cold" before that label meant anything. So a line with
-    a newer label stays in the text, unless its place shows that it is a field.
+    The text of an older entry may have a line like "Applies when: the cache is cold", written
+    before that label became a field. So a label outside `BASIC_FIELDS` counts only if its position
+    shows that it is a field, for example next to other fields or above the quoted text.
     """
     if typed.name in BASIC_FIELDS:
         return _is_sure_field(typed, lines, content)
@@ -286,7 +298,10 @@ def _is_meant_as_guard(typed: _Labelled, lines: Sequence[str]) -> bool:
 
 
 def _may_hold_field(block: Block, content: _Content) -> bool:
-    """Whether a block can hold a field. Below the text's start, a long list item is more text."""
+    """Whether a block's lines may be fields: it must be a paragraph or a list item.
+
+    Once the entry's text has begun, a list item of several lines is always part of the text.
+    """
     if block.kind == "item":
         return block.end == block.start + 1 or not content.body
     return block.kind == "paragraph"
@@ -295,14 +310,18 @@ def _may_hold_field(block: Block, content: _Content) -> bool:
 def _labelled_field(
     lines: Sequence[str], number: int, name: str | None, raw: str
 ) -> _Labelled | None:
-    """What a line with a field's label would set, with the lines that continue it."""
+    """Collect the raw value of the field `name` from line `number` and its continuation lines.
+
+    `raw` is what follows the label on the first line. Return None if `name` is None, which means
+    that the label is unknown.
+    """
     if name is None:
         return None
     if name == "id" and (remarked := _ID_WITH_REMARK.fullmatch(raw)):
         raw = remarked[1]
     field, end, raws = FIELDS[name], number + 1, [raw]
     if not raw and (field.shape in ("names", "paths") or name in LONG_LISTS):
-        # Prettier puts a blank line between the label and its list.
+        # Skip one blank line, which Prettier inserts between a label and its list.
         first = end + 1 if name in LONG_LISTS and lines[end : end + 1] == [""] else end
         if listed := _listed(lines, first, _LISTED_PATTERN if name in GUARD_FIELDS else _LISTED):
             raws = listed if name in GUARD_FIELDS else [field.joint.join(listed)]
@@ -329,7 +348,11 @@ def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Labelled]:
 
 
 def _is_sure_field(typed: _Labelled, lines: Sequence[str], content: _Content) -> bool:
-    """Whether a line is a field whatever stands beside it: a basic field, or a clear guard."""
+    """Whether a labelled line is certainly a field, whatever the neighbouring lines are.
+
+    That is so for a label in `BASIC_FIELDS`, unless the line reads as prose below the entry's text,
+    and for a guard whose value looks like patterns and not like a sentence.
+    """
     if typed.name in BASIC_FIELDS:
         return not content.body or _counts_late(typed)
     if typed.name not in GUARD_FIELDS:
@@ -383,13 +406,18 @@ def _take_field(document: Document, typed: _Labelled, content: _Content) -> bool
 
 
 def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
-    """Extend `cues` with the lines that wrap or repeat the field, and return where those end."""
+    """Append to `cues` the lines from `start` on that continue the "Applies when" field.
+
+    These are wrapped lines, or lines with the same label. Return the joined value, and the number
+    of the first line after them.
+    """
     ahead = list(
         takewhile(
             lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]
         )
     )
-    # If a quote follows, the quote is the text, and the lines above it cannot be.
+    # If a blockquote follows, that is the entry's text, so an unlabelled line above it must be a
+    # continuation of the cues.
     is_quoted = any(map(_QUOTE.match, ahead))
     for line in takewhile(
         lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead
@@ -406,7 +434,10 @@ def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
 
 
 def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> list[str]:
-    """Return a line of patterns and the lines that continue it, after a comma or the same label."""
+    """Return `first`, the value of a guard field, and the values of the lines that continue it.
+
+    A line continues the field if it repeats the label, or has no label and follows a final comma.
+    """
     raws = [first]
     for line in takewhile(
         lambda line: line and line[0] not in ">#<", lines[start : start + MAX_LIST]
@@ -419,7 +450,11 @@ def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> l
 
 
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
-    """Whether the lines with unknown labels are text: they are long, and no quote follows."""
+    """Whether the `Label: value` lines in `content.unknown` should be part of the entry's text.
+
+    They should if the entry has no other text, or if one of them is long and the text is not a
+    blockquote.
+    """
     if not content.body:
         return True
     is_quoted = _QUOTE.match(lines[content.body[0]])
@@ -427,13 +462,16 @@ def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
 
 
 def _listed(lines: Sequence[str], start: int, form: re.Pattern[str]) -> list[str]:
-    """Return the values of a field that is written as a list, one under another."""
+    """Return the items of the bullet list at line `start`, for as long as they match `form`."""
     items = (form.fullmatch(line) for line in lines[start : start + MAX_LIST])
     return [item[1] for item in takewhile(bool, items) if item]
 
 
 def _counts_late(typed: _Labelled) -> bool:
-    """Whether a basic field counts although it stands below the entry's text."""
+    """Whether a labelled line below an entry's text is a field, and not a sentence of the text.
+
+    Each comma-separated item must be a single word, or a few words for tags.
+    """
     if typed.name in _NEVER_LATE or not typed.first:
         return False
     most = _SHORT_VALUE_WORDS if typed.name == "tags" else 1
@@ -446,7 +484,7 @@ def _is_short(line: str) -> bool:
 
 
 def _text(document: Document, lines: Sequence[str], body: Sequence[int]) -> str:
-    """Return an entry's text: the quote without its marks, and then the rest of the body."""
+    """Join the lines numbered in `body` into an entry's text, without its opening quote's `>`s."""
     verbatim = bool(body) and lines[body[0] - 1] == VERBATIM
     text, quoting = [], True
     for previous, number in zip([None, *body], body, strict=False):
@@ -458,6 +496,6 @@ def _text(document: Document, lines: Sequence[str], body: Sequence[int]) -> str:
 
 
 def unquote(line: str, verbatim: bool) -> str:
-    """Take the `>` off a line. Unless it is `verbatim`, tidy its spaces and accents too."""
+    """Remove the `>` from a quoted line. Unless `verbatim`, also normalise spaces and Unicode."""
     line = line.replace("\0", "").rstrip("\r\n") if verbatim else tidy(line)
     return line.lstrip(" ").removeprefix(">").removeprefix(" ")

@@ -11,16 +11,22 @@ from budmem.markdown.merge_pieces import Piece
 from budmem.markdown.threeway import choose
 
 _OPENING = {"matter": 0, "file": 0, "title": 1}
-# Loose entries come first: a bullet under a headed entry would read as more of that entry.
+# Sort ranks. Entries without a heading go before entries with one, because a bullet placed below an
+# entry with a heading would be parsed as part of that entry.
 _LOOSE, _HEADED = 2, 3
-_UNTIMED = "~"  # after every time
+_UNTIMED = "~"  # the sort key for an entry without a time, which sorts after all real times
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 
 
 class FileVersion(NamedTuple):
-    """One version of a file, keyed by the pieces that stand for all versions."""
+    """One version of a file in a three-way merge: the base, ours or theirs.
 
-    pieces: Mapping[Piece, Piece]  # in order
+    Each key is the piece that represents an entry, heading or text in all three versions. `pieces`
+    maps it to this version's copy, `before` to the key of the preceding piece, and `section` to the
+    key of its heading.
+    """
+
+    pieces: Mapping[Piece, Piece]  # in file order
     before: Mapping[Piece, Piece | None]
     section: Mapping[Piece, Piece | None]
 
@@ -40,7 +46,10 @@ def in_order(
     merged: Mapping[Piece, Piece],
     versions: Sequence[FileVersion],
 ) -> list[Piece]:
-    """Order the pieces under their `homes`, alike whichever side is merged into which."""
+    """Return the pieces of the merged file in order, each under the heading that `homes` gives it.
+
+    The result is the same if ours and theirs are swapped.
+    """
     bodies: dict[Piece | None, list[list[Piece]]] = defaultdict(lambda: [[], [], []])
     for number, version in enumerate(versions):
         for key in version.pieces:
@@ -59,7 +68,10 @@ def in_order(
 
 
 def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]) -> list[Piece]:
-    """Order the pieces of both sides. A piece that one side lacks keeps its predecessor."""
+    """Merge the two sides' lists of pieces into one order.
+
+    A piece that only one side has stays after the shared piece that precedes it on that side.
+    """
     shared = set(ours) & set(theirs)
     runs: dict[Piece | None, tuple[list[Piece], list[Piece]]] = defaultdict(lambda: ([], []))
     for number, side in enumerate((ours, theirs)):
@@ -78,7 +90,7 @@ def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piec
 
 
 def _shared_order(base: Sequence[Piece], orders: list[list[Piece]]) -> list[Piece]:
-    """Of two orders of the same pieces, return that of the side that moved something."""
+    """Choose between two orderings of the same pieces, preferring one that differs from `base`."""
     rank = {piece: number for number, piece in enumerate(base)}
 
     def is_unmoved(order: list[Piece]) -> bool:
@@ -93,7 +105,10 @@ def _name(piece: Piece) -> tuple[str, ...]:
 
 
 def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
-    """Join two runs that were put in one place: log entries by time, the rest run by run."""
+    """Merge the pieces that the two sides inserted at the same position.
+
+    Log entries are sorted by time. Consecutive other pieces from one side stay together.
+    """
     if not ours or not theirs:
         return ours + theirs
     runs = [_groups(ours), _groups(theirs)]
@@ -107,7 +122,10 @@ def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
 
 
 def _groups(run: list[Piece]) -> list[list[Piece]]:
-    """Split a run of new pieces into groups that stay together: loose text follows its leader."""
+    """Split one side's new pieces into groups that must stay together in the merged file.
+
+    A piece without a heading, such as a bullet, joins the entry or text before it.
+    """
     groups: list[list[Piece]] = []
     for piece in run:
         if groups and _rank(piece) == _LOOSE and _rank(groups[-1][0]) >= _LOOSE:
@@ -118,7 +136,10 @@ def _groups(run: list[Piece]) -> list[list[Piece]]:
 
 
 def _rank(piece: Piece) -> int:
-    """Return a piece's sort order. A deeper heading comes first, to stay under its own parent."""
+    """Return the sort key for new pieces that are inserted at the same position.
+
+    A deeper heading sorts first, so that it does not become a subsection of another new heading.
+    """
     if piece.kind == "heading":
         return -piece.level
     return _HEADED if piece.kind == "headed" else _OPENING.get(piece.kind, _LOOSE)
@@ -131,7 +152,8 @@ def _when(group: list[Piece]) -> tuple[str, str]:
 
 class Layout(NamedTuple):
     lines: list[str]
-    extents: list[tuple[int, int]]  # where each entry should be found when the lines are read
+    # The (start, end) lines of each entry, to check against a re-parse.
+    extents: list[tuple[int, int]]
 
 
 def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[FileVersion], newline: str) -> Layout:
@@ -155,7 +177,10 @@ def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[FileVersion], newl
 
 
 def _closing(piece: Piece, following: Piece) -> list[str]:
-    """Return the lines that must end a piece, so that its new neighbour is not read as its text."""
+    """Return the lines to add after `piece`, so that `following` is not parsed as part of it.
+
+    They close an open code fence or comment, and end a log entry with `---`.
+    """
     if following.kind == "end":
         return []
     lines = [piece.closer] if piece.closer else []
@@ -171,7 +196,11 @@ def _closing(piece: Piece, following: Piece) -> list[str]:
 def _gap(
     before: Piece | None, key: Piece, versions: Sequence[FileVersion], newline: str
 ) -> tuple[str, ...]:
-    """Return the blank lines between two pieces: as the sides had them, if either had the pair."""
+    """Return the blank lines to put between the pieces `before` and `key`.
+
+    If the two are adjacent on either side of the merge, that spacing is kept. Otherwise it depends
+    on their kinds.
+    """
     base, ours, theirs = (
         side.pieces[key].gap if key in side.pieces and side.before[key] is before else None
         for side in versions
@@ -191,6 +220,6 @@ def _gap(
 
 
 def _is_spaced(side: FileVersion, key: Piece) -> bool:
-    """Whether a blank line parts a piece from a piece of its own kind right above it."""
+    """Whether, in `side`, a piece directly follows another of its kind, after a blank line."""
     before = side.before.get(key)
     return bool(before and before.kind == key.kind and side.pieces[key].gap)

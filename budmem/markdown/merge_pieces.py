@@ -22,21 +22,27 @@ from budmem.text.lines import tidy
 Kind = Form | Literal["heading", "title", "matter", "text", "end"]
 
 _SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
-_ALIKE = 0.5  # as git has it for a renamed file: half is still there
-_MOST_COMPARISONS = 250_000  # keeps a rewritten file from costing the square of its size
+# The share of words that two entries must have in common to count as one edited entry; git uses the
+# same threshold to detect renames.
+_ALIKE = 0.5
+# Caps the quadratic cost of comparing all pairs of entries in a rewritten file.
+_MOST_COMPARISONS = 250_000
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Part of one version of a file. Pieces that read the same are still different pieces."""
+    """An entry, heading or other run of lines in one version of a file that is being merged.
+
+    Pieces are compared by identity, so two pieces with the same text are not equal.
+    """
 
     kind: Kind
     lines: tuple[str, ...]  # with their line ends
     gap: tuple[str, ...]  # the blank lines before it
     section: "Piece | None"  # the nearest heading above it, other than the file's title
     span: Span | None = None
-    names: tuple[str, ...] = ()  # for a heading: the keys of its parents, and then its own
-    closer: str = ""  # what would close the fence or comment that it ends in
+    names: tuple[str, ...] = ()  # for a heading: the normalised names of its parents and itself
+    closer: str = ""  # the closing delimiter, if it ends inside a code fence or comment
 
     @cached_property
     def bare(self) -> tuple[str, ...]:
@@ -56,7 +62,10 @@ class Piece:
 
 
 def cut(document: Document) -> list[Piece]:
-    """Return the pieces in order. The last is empty, and holds the file's closing blank lines."""
+    """Split a document into pieces (entries, headings and other text), in file order.
+
+    The last piece is always an empty "end" piece, whose `gap` has the file's trailing blank lines.
+    """
     lines = document.lines
     spans = {span.start: span for span in document.spans}
     names = {heading.line: tuple(map(sections.key, heading.names)) for heading in document.headings}
@@ -84,7 +93,10 @@ def cut(document: Document) -> list[Piece]:
 
 
 def _text_end(lines: list[str], start: int, known: Container[int]) -> int:
-    """Other text runs to the next piece, or to a blank line that is not inside a comment."""
+    """Return the end, exclusive, of the text at `start` that is neither an entry nor a heading.
+
+    It ends at the next line number in `known`, or at a blank line outside an HTML comment.
+    """
     in_comment = False
     for number in range(start, len(lines)):
         if number in known or not (in_comment or lines[number].strip()):
@@ -96,7 +108,10 @@ def _text_end(lines: list[str], start: int, known: Container[int]) -> int:
 def identify(
     base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
 ) -> dict[Piece, Piece]:
-    """Map each piece to its representative: its version in the base, else ours, else theirs."""
+    """Work out which pieces in the three versions of a file are the same entry, heading or text.
+
+    Map every piece to one representative: the base's copy if there is one, else ours, else theirs.
+    """
     known = {piece: piece for piece in base}
     for side in (ours, theirs):
         _follow_headings(_Pairing(known, base, side))
@@ -113,7 +128,11 @@ def identify(
 
 @dataclass
 class _Pairing:
-    """Finds the `new` pieces among the `old`, signature by signature, and notes them in `known`."""
+    """Matches the pieces of one version of a file, `new`, with those of another, `old`.
+
+    Each call of `by` tries one more criterion on the pieces that are still unmatched. A match is
+    recorded in `known`, which maps a piece to the piece that represents it in all versions.
+    """
 
     known: dict[Piece, Piece]
     old: Sequence[Piece]
@@ -121,7 +140,7 @@ class _Pairing:
     paired: set[Piece] = field(default_factory=set)
 
     def only(self, wanted: Callable[[Piece], object]) -> "_Pairing":
-        """Return a pairing of only some pieces, which shares its results with this one."""
+        """Return a view of the `wanted` pieces. Matches made in the view also count in `self`."""
         return _Pairing(
             self.known, list(filter(wanted, self.old)), list(filter(wanted, self.new)), self.paired
         )
@@ -139,7 +158,10 @@ class _Pairing:
         signature: Callable[[Piece], Hashable],
         fits: Callable[[Piece, Piece], bool] = lambda old, new: True,
     ) -> None:
-        """Pair the unpaired pieces that have the same signature, in order. None matches nothing."""
+        """Match unpaired old and new pieces that have the same `signature`, in file order.
+
+        A piece whose signature is None is skipped, and so is a pair that `fits` rejects.
+        """
         waiting: dict[Hashable, deque[Piece]] = defaultdict(deque)
         for old in self.left(self.old):
             waiting[signature(old)].append(old)
@@ -149,7 +171,7 @@ class _Pairing:
                 self.join(queue.popleft(), new)
 
     def section(self, piece: Piece) -> Piece | None:
-        """Return the representative of the heading that a piece stands under."""
+        """Return the heading above a piece, or that heading's match in `known` if it has one."""
         return piece.section and self.known.get(piece.section, piece.section)
 
     def places(self) -> dict[Piece, Hashable]:
@@ -166,7 +188,7 @@ class _Pairing:
 
 
 def _follow_headings(pairing: _Pairing) -> None:
-    """Find the base's headings in one side: by their names, and then by their places."""
+    """Match the headings of one side of a merge with the base's: by name, then by position."""
     held: dict[Piece | None, set[str]] = defaultdict(set)
     for piece in (*pairing.old, *pairing.new):
         if piece.span:
@@ -175,7 +197,8 @@ def _follow_headings(pairing: _Pairing) -> None:
     headings.by(lambda piece: piece.names)
     headings.by(lambda piece: piece.names[-1])
     places = headings.places()
-    # Another heading in the same place is the old heading renamed, unless the entries went with it.
+    # A different heading at the same position counts as a rename if it kept at least one of the old
+    # heading's entries, or the old heading had none.
     headings.by(
         lambda piece: (places[piece], piece.level),
         lambda old, new: not held[old] or bool(held[old] & held[new]),
@@ -183,7 +206,7 @@ def _follow_headings(pairing: _Pairing) -> None:
 
 
 def _follow_content(pairing: _Pairing) -> None:
-    """Find the base's entries and texts in one side, by the surest sign first."""
+    """Match one side's entries and other text with the base's, trying the safest criteria first."""
     pairing.by(_single_kind)
     entries = pairing.only(lambda piece: piece.span)
     texts = pairing.only(lambda piece: piece.kind == "text")
@@ -194,7 +217,7 @@ def _follow_content(pairing: _Pairing) -> None:
     entries.by(lambda piece: piece.span and normalise(piece.span.entry.text), _may_be_same)
     _pair_alike(entries)
     places = entries.places()
-    # An entry with no id that stands where another stood is taken for its rewrite.
+    # Treat an entry without an id as a rewrite of the old entry at the same position.
     entries.by(
         lambda piece: None if piece.written_id else (places[piece], piece.kind), _may_be_same
     )
@@ -237,13 +260,18 @@ def _may_be_same(old: Piece, new: Piece) -> bool:
     before, after = old.span.entry, new.span.entry
     if old.written_id and new.written_id:
         return False
-    if old.written_id:  # an edit seldom takes both the id and the title away
+    # The new entry has no id. An edit rarely both removes the id and changes the title, so require
+    # the same title.
+    if old.written_id:
         return before.title == after.title
     return before.time == after.time or (before.title == after.title and not new.written_id)
 
 
 def _pair_alike(entries: _Pairing) -> None:
-    """Pair entries by their shared words, since a derived id changes when the text does."""
+    """Match the remaining old and new entries by the share of words that they have in common.
+
+    This finds an edited entry with no id in the file, whose derived id changes with its text.
+    """
     olds, news = entries.left(entries.old), entries.left(entries.new)
     if len(olds) * len(news) > _MOST_COMPARISONS:
         return

@@ -27,11 +27,12 @@ from budmem.markdown.threeway import (
 )
 from budmem.text.lines import line_end, split_lines
 
-# The titles and the table rule that budmem writes.
+# Matches the file titles and the table separator row that budmem itself generates.
 _OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: --- \|)+")
 
-# For these fields, the items that both sides added are united. Scopes and requirements are not: a
-# second scope or requirement would change the meaning of the first.
+# If both sides changed one of these list fields, the merge keeps the additions of both. Scope and
+# requirement fields are left out, and conflict instead: adding a second scope or requirement would
+# change the meaning of the first.
 _UNITED = (
     "when",
     "forbid_commands",
@@ -52,9 +53,10 @@ def merge(
     merge_lines: LineMerger,
     marker_size: int = MARKER_SIZE,
 ) -> Merged:
-    """Merge the file at `path` in a store.
+    """Merge three versions of the memory file at `path`, entry by entry.
 
-    `merge_lines` merges the text that is no entry, and any file that cannot be merged by entry.
+    `merge_lines` is a line-based merge. It is used for the text outside entries, and for the whole
+    file if that cannot be merged by entry.
     """
     if agree(base, ours, theirs):
         return Merged(choose(base, ours, theirs))
@@ -75,13 +77,17 @@ def merge(
         *(bool(file.lines) and not line_end(file.lines[-1]) for file in files)
     ):
         text = text.removesuffix(newline)
-    # Git would not find a marker behind a byte order mark.
+    # Drop the byte order mark if the file starts with a conflict marker, which git would otherwise
+    # not recognise.
     bom = "" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))
     return Merged(bom + text, conflicts)
 
 
 def _newline(files: Sequence[Document]) -> str:
-    """Choose our line end, unless only their side changed it. A file without one has no say."""
+    """Choose the merged file's line ending: ours, unless only their side changed it.
+
+    A version that has no line ending at all is ignored.
+    """
     base, ours, theirs = (
         file.newline if file.lines and line_end(file.lines[0]) else None for file in files
     )
@@ -89,14 +95,22 @@ def _newline(files: Sequence[Document]) -> str:
 
 
 def _with_line_ends(file: Document, newline: str) -> str:
-    """End every line with `newline`. A file that mostly has `newline` keeps its other ends."""
+    """Return the file's text with its line endings converted to `newline`.
+
+    If most lines already end with `newline`, no ending is converted. In both cases, a missing final
+    line ending is added.
+    """
     if file.newline == newline:
         return "".join(line if line_end(line) else line + newline for line in file.lines)
     return "".join(line.rstrip("\r\n") + newline for line in file.lines)
 
 
 def _settled_base(text: str, path: str, marker_size: int) -> Document:
-    """Parse the base without the conflicts that git leaves when it combines several bases."""
+    """Parse the merge base, dropping any conflicted regions in it.
+
+    When there are several merge bases, git merges them first, and leaves any conflicts in the
+    result.
+    """
     document = parse(text, path)
     sides = take_apart(text, MARKER_SIZE if document.conflicted else marker_size + 1)
     return parse(sides.shared, path) if sides else document
@@ -131,16 +145,21 @@ class _Merger:
         if ours.span:
             text = _combine(base, ours, theirs, self.path, self.merge_lines)
             return Merged(text) if text else marked(ours.bare, theirs.bare, self.marker_size)
-        if base is None and ours.kind == "heading":  # one name in two spellings
+        # Both added this heading, formatted differently.
+        if base is None and ours.kind == "heading":
             return Merged(min(ours.text, theirs.text))
         by_hand = [piece.text for piece in (ours, theirs) if not _OWN_LINE.fullmatch(piece.bare[0])]
-        # A hand-written line wins over budmem's own, and any rule will do under a table's head.
+        # If both sides added this piece, avoid a conflict where possible: prefer a hand-written
+        # line to one that budmem generated, and accept either version of a table's separator row.
         if base is None and (len(by_hand) < 2 or is_table_rule(ours.text.strip())):
             return Merged(min(by_hand or (ours.text, theirs.text)))
         return self.merge_lines(base.text if base else "", ours.text, theirs.text)
 
     def _spelled(self, piece: Piece, merged: Merged) -> Piece:
-        """Return a piece with the merged lines. A conflict counts as text, and not as an entry."""
+        """Return `piece` with its lines replaced by the merged text, and count any conflicts.
+
+        If the text has conflicts or is empty, the result is a plain "text" piece, and not an entry.
+        """
         self.conflicts += merged.conflicts
         lines = tuple(line.rstrip("\r\n") + self.newline for line in split_lines(merged.text))
         return (
@@ -151,7 +170,11 @@ class _Merger:
 
 
 def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
-    """Return the merged file, or None if it would not read back as the entries put in it."""
+    """Merge the base, our and their document entry by entry.
+
+    Return None if the result would duplicate a line, or would not parse back into the merged
+    entries. The caller then merges by lines.
+    """
     pieces = list(map(cut, documents))
     same = identify(*pieces)
     versions = [FileVersion.of(each, same) for each in pieces]
@@ -178,9 +201,10 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
 
 
 def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]) -> bool:
-    """Whether a line was kept twice, because the sides split or joined a text differently.
+    """Whether a line of text that occurs once in each version occurs more often in `merged`.
 
-    Pass only the pieces that have no id in any version: an id already prevents doubling.
+    This happens when the sides split or joined entries differently. Pass only the pieces that have
+    no id in any version, since entries with ids are matched reliably.
     """
 
     def count(pieces: Iterable[Piece]) -> Counter[str]:
@@ -205,7 +229,11 @@ def _is_wording(line: str) -> bool:
 
 
 def _home(key: Piece, versions: Sequence[FileVersion]) -> Piece | None:
-    """Choose a piece's heading: where a side moved it, or the first by name if both did."""
+    """Return the heading that a piece goes under in the merged file, or None for no heading.
+
+    If one side moved the piece, that move wins. If the sides chose different headings, the first in
+    alphabetical order wins.
+    """
     homes = [side.section[key] for side in versions[1:] if key in side.pieces]
     if key in versions[0].pieces:
         homes = [home for home in homes if home is not versions[0].section[key]] or homes
@@ -213,7 +241,10 @@ def _home(key: Piece, versions: Sequence[FileVersion]) -> Piece | None:
 
 
 def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[FileVersion]) -> None:
-    """Drop one side's new label for an empty section, if the other side has filled the section."""
+    """Remove from `homes` each placeholder that one side added to a section that the other filled.
+
+    A placeholder is a line such as `<!-- Nothing yet -->`.
+    """
     base, ours, theirs = (version.pieces for version in versions)
     for own, other in ((ours, theirs), (theirs, ours)):
         filled = {home for key, home in homes.items() if key.span and key in other}
@@ -262,8 +293,8 @@ def _combine(
             fields[name] = tuple(united(old, *sorted(sides)))
         else:
             return None
-    # Once the three versions have the same values, they differ only in spelling, comments and
-    # unknown fields.
+    # Write the merged values into all three versions. They then differ only in formatting, comments
+    # and unknown fields, which are merged as text.
     wanted = Entry(**fields, id=entry_id, path=path)
     old, mine, other = (
         _revised(piece.text, wanted) if piece else "" for piece in (base, ours, theirs)
@@ -274,10 +305,13 @@ def _combine(
 
 
 def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    """Whether the sides' guards differ in an entry that the base lacks, as after a squash merge.
+    """Whether two versions of an entry that is not in the merge base have conflicting guards.
 
-    A pattern that only one side has may have been added there, or removed on the other side. The
-    exception is two annotations of one rule with no item in common: two people made them apart.
+    Such an entry can result from a squash merge. Without a base, a pattern that only one side has
+    may have been added there or removed on the other side, so any difference is a conflict.
+
+    The exception is two annotations (entries that hold guards for a rule in a rule file) with no
+    cue or pattern in common. Those were created independently, and can be combined.
     """
     if ours["annotates"] and all(set(ours[name]).isdisjoint(theirs[name]) for name in _UNITED):
         return False
@@ -285,14 +319,17 @@ def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bo
 
 
 def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    """Whether one side ended the entry while the other gave it new text or a new guard."""
+    """Whether one side retired or superseded an entry while the other changed its text or guards.
+
+    Only new text and added guards count. A clean merge would bury them in an inactive entry.
+    """
     current = [side for side in (ours, theirs) if not (side["superseded"] or side["stale"])]
     if len(current) != 1:
         return False
     kept = current[0]
     ended = theirs if kept is ours else ours
     if all(ended[name] == base[name] for name in ("superseded", "stale")):
-        return False  # it had ended before, and one side has restored it
+        return False  # the entry was already inactive in the base, and one side restored it
     has_new_guard = any(set(kept[name]) - {*base[name], *ended[name]} for name in GUARD_FIELDS)
     return has_new_guard or kept["text"] not in (base["text"], ended["text"])
 
@@ -306,8 +343,8 @@ def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
         return choose(*ids) or first.entry.id
     if ids[0]:
         return None
-    # Each side wrote in the id that it derived. A promoted entry's id is in MEMORY.md too, so that
-    # id must stay.
+    # The base has no id, and the sides added different ids. If one side promoted the entry, keep
+    # that side's id, because the copy in MEMORY.md has it too.
     sides = [piece.span.entry for piece in (ours, theirs) if piece.span]
     promoted = [entry.id for entry in sides if entry.promoted and not is_curated(entry.path)]
     if promoted:
@@ -316,7 +353,7 @@ def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
 
 
 def _is_edited(base: Piece, piece: Piece, path: str) -> bool:
-    """Whether more happened to an entry than a formatter, or its id being written in."""
+    """Whether an entry differs from `base` by more than formatting or the addition of its id."""
     before, after = _read(base.text, path), _read(piece.text, path)
     if not before or not after or _values(before) != _values(after):
         return True
@@ -324,7 +361,10 @@ def _is_edited(base: Piece, piece: Piece, path: str) -> bool:
 
 
 def _read(text: str, path: str) -> Entry | None:
-    """Return the one entry of a text, without what it would take from the headings above it."""
+    """Parse a text on its own, and return its entry, or None unless it has exactly one.
+
+    The entry lacks the fields that it would inherit from the headings above it in its file.
+    """
     entries = parse(text, path).entries
     return entries[0] if len(entries) == 1 else None
 
@@ -351,12 +391,16 @@ def _words(text: str) -> Counter[str]:
 
 
 def _merge_remainder(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> str | None:
-    """Merge versions of an entry that differ only in spelling, comments and unknown fields."""
+    """Merge three versions of an entry that differ only in formatting, comments and unknown fields.
+
+    Return None if they conflict.
+    """
     if agree(base, ours, theirs):
         return choose(base, ours, theirs)
     old, mine, other = map(_words, (base, ours, theirs))
     if mine == other:
-        # An import writes bullets, so any other form is its author's.
+        # The sides have the same words. Prefer the version that is not a bullet: `budmem import`
+        # writes bullets, so any other format was chosen by the author.
         return max(ours, theirs, key=lambda text: (not text.startswith("- "), len(text), text))
     if old in (mine, other):
         return theirs if mine == old else ours

@@ -26,14 +26,16 @@ _SEEMS_MIXED = (
     "conflict can leave them. Run `budmem check --fix`, or separate them by hand. If they are "
     "right, put a blank line between them."
 )
-_SHARED_LINES = 4  # git splits a conflict only at this many lines in a row that both sides have
+# Git splits a conflict in two only where both sides share at least this many consecutive lines.
+_SHARED_LINES = 4
 
 
 def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> None:
-    """Report mixed entries.
+    """Record a problem in `document` if a bad merge has interleaved the lines of its entries.
 
-    Where ids prove the mix, drop the guards too, since nothing tells which rule each belongs to.
-    Where only the layout suggests it, somebody may have typed it so, and the guards stay.
+    If misplaced ids prove it, also remove the guards from the affected entries, since it is unknown
+    which entry each guard belongs to. If only the layout suggests it, the file may have been typed
+    that way on purpose, so the guards are kept.
     """
     if document.conflicted:
         return
@@ -41,7 +43,8 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
     unclosed = [n for n, (span, after) in enumerate(pairwise(spans)) if _runs_into(span, after)]
     suspects = [n for n in unclosed if _has_lost_its_text(spans[n], spans[n + 1], lines)]
     mixed = set(_with_foreign_ids(spans, lines, blocks))
-    # The lost lines of an unclosed entry may stand after another entry's closing rule.
+    # If an entry is cut short by the next heading, its remaining lines may have ended up further
+    # down, after another entry's closing `---`. Look for them there.
     if unclosed:
         orphans = [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]
         if orphans:
@@ -66,7 +69,8 @@ def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
     above_text = lines[after.start + 1 : after.body[0]]
     if len(above_text) < _SHARED_LINES or all(above_text):
         return False
-    # One entry has two headings if one side of the merge has flagged or retitled it.
+    # Equal times suggest two versions of one entry's heading, which a merge leaves if one side
+    # added a flag or changed the title.
     is_second_heading = span.entry.time == after.entry.time
     return len(after.body) > 1 or (after.has_id and (span.has_id or is_second_heading))
 
@@ -84,7 +88,10 @@ def _is_orphan(span: Span, lines: Sequence[str]) -> bool:
 def _with_foreign_ids(
     spans: Sequence[Span], lines: Sequence[str], blocks: Sequence[Block]
 ) -> Iterator[int]:
-    """Yield the positions of entries that hold a second Id field, or another entry's end mark."""
+    """Yield the index of each entry that contains another entry's id.
+
+    That id may be in a second Id field, or in an `<!-- end of ID -->` comment.
+    """
     written = {n: span for n, span in enumerate(spans) if span.form == "headed" and span.has_id}
     own_lines = {span.fields["id"].start for span in written.values()}
     ids: dict[int, str] = {}
@@ -98,7 +105,9 @@ def _with_foreign_ids(
                     ids[number] = field[1]
     if not ids and not marks:
         return
-    # An entry that was copied by hand and given a new id may keep the mark of its original.
+    # An entry that was copied by hand and given a new id may still have the original's
+    # `<!-- end of ID -->` comment. So that comment counts as misplaced only if the entry with that
+    # id lacks it.
     unmarked = {
         span.entry.id for span in written.values() if span.entry.id not in _held(marks, span)
     }
@@ -108,7 +117,7 @@ def _with_foreign_ids(
 
 
 def _held(by_line: dict[int, str], span: Span) -> set[str]:
-    """Return the ids that stand on the lines of an entry."""
+    """Return the ids in `by_line`, a map from line number to id, that lie within `span`."""
     return {by_line[number] for number in range(span.start, span.end) if number in by_line}
 
 
@@ -117,9 +126,11 @@ def is_mixed(document: Document) -> bool:
 
 
 def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Span, list[str]]]:
-    """The lines to put in place of each mixed entry, taken from earlier versions of the file.
+    """Work out how to repair interleaved entries from `earlier` versions of the file.
 
-    Returns nothing unless the earlier entries have exactly the lines that the mixed ones have.
+    Return (damaged span, replacement lines) pairs. The first span gets all the restored entries,
+    and the other spans get no lines, which means that they are to be removed. Return [] unless the
+    restored entries consist of exactly the same lines as the damaged ones.
     """
     versions: dict[str, list[list[str]]] = {}
     for version in earlier:
@@ -146,7 +157,8 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
     ]
     restored: list[str] = []
     for lines in found:
-        # An entry that was typed and later given an id is found twice: by heading and by id.
+        # A hand-written entry that later got an id is found twice, by its heading and by its id.
+        # Skip the version whose lines are a subset of the other's.
         if not any(_content(lines) < _content(other) for other in found):
             restored += ["", *lines]
     if not damaged or _content(restored) != _content(held):
@@ -155,7 +167,7 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
 
 
 def _naming_line(document: Document, span: Span) -> str:
-    """The line that an entry is known by in every version: its Id, or else its heading."""
+    """Return the line that identifies an entry across versions: its Id field, else its heading."""
     return document.lines[span.fields.get("id", [span.start])[0]].rstrip("\r\n")
 
 

@@ -28,13 +28,18 @@ _MAX_HEADING = 400
 
 
 def parse(text: str, path: str, *, split: bool = False) -> Document:
-    """Parse the file at `path` in a store. With `split`, a file is never one whole entry."""
+    """Parse `text`, the contents of the file at `path` in a store, into a document of entries.
+
+    A file other than MEMORY.md whose front matter has a name or a description is normally read as a
+    single entry. With `split`, it is divided into entries like any other file.
+    """
     document = Document.of(text, path)
     lines = [tidy(line) for line in document.lines]
     matter, start = read_front_matter(lines)
     blocks = list(split_blocks([""] * start + lines[start:]))
     is_named = matter.keys() & {"name", "description"}
-    if not (blocks or split or is_named):  # front matter with nothing under it is text
+    # If the file has nothing but front matter, parse the front matter as ordinary text.
+    if not (blocks or split or is_named):
         matter, start, blocks = {}, 0, list(split_blocks(lines))
     _note_damage(document, blocks)
     reader = _Reader(document, lines, blocks, _file_values(document, matter))
@@ -89,7 +94,7 @@ class _Group(NamedTuple):
     """A heading above the entries being read."""
 
     level: int
-    name: str  # empty if the heading only gives a date, or starts an entry
+    name: str  # empty if the heading is just a date, or is an entry's own heading
     date: str | None
     is_title: bool = False
 
@@ -101,9 +106,9 @@ class _Reader:
         self, document: Document, lines: list[str], blocks: list[Block], file_values: dict[str, Any]
     ) -> None:
         self.document, self.lines, self.file_values = document, lines, file_values
-        self.blocks = deque(blocks)  # those that are still unread
+        self.blocks = deque(blocks)  # the blocks that have not been read yet
         self.groups: list[_Group] = []
-        self.outline: list[Heading] = []  # the last heading, and those that it stands under
+        self.outline: list[Heading] = []  # the most recent heading, preceded by its parent headings
 
     def read(self) -> None:
         while self.blocks:
@@ -120,7 +125,8 @@ class _Reader:
             taken.append(self.blocks.popleft())
         first, end = (taken[0].start, taken[-1].end) if taken else (start, start)
         title = matter.get("name") or matter["description"]
-        # If the body holds no text, the added line is read too.
+        # Append the description as an extra line. If the body yields no entry, the second pass of
+        # the loop includes that line, so that it becomes the entry's text.
         lines = [*self.lines[:end], matter.get("description") or title]
         for last in (end, end + 1):
             span = first < last and read_loose(
@@ -153,7 +159,8 @@ class _Reader:
             self.groups.append(_Group(title.level, name, day, is_title))
             self._add_heading(title, block.start)
             return
-        # Text after the entry's closing rule is of the same day.
+        # Remember this heading's date, so that any text after the entry's closing `---` inherits
+        # it.
         self.groups.append(_Group(title.level, "", day))
         blocks = self._take_entry(block, title)
         span = read_headed(document, self.lines, title, blocks, self._inherited())
@@ -172,20 +179,31 @@ class _Reader:
         self.document.headings.append(self.outline[-1])
 
     def _may_be_title(self, title: Title) -> bool:
-        """Whether a heading is of level 1, and no other heading or log entry opens the file."""
+        """Whether a heading can be the file's title: it is of level 1, and is the first heading.
+
+        A heading that opens with a time or an id in brackets starts a log entry, and is never a
+        title.
+        """
         spans = self.document.spans
         is_first = not self.document.headings and not (spans and spans[0].form == "headed")
         return is_first and title.level == 1 and not title.bracketed
 
     def _opens_series(self, title: Title) -> bool:
-        """Whether a dated heading is the first of several of its kind, and so no title."""
+        """Whether a heading has a date, and a later level-1 heading has one too.
+
+        The heading is then one of a series of dated headings, and not the file's title.
+        """
         later = (self.lines[block.start] for block in self.blocks if block.kind == "heading")
         return bool(title.date) and any(
             line.startswith("# ") and read_title(line).date for line in later
         )
 
     def _take_entry(self, heading: Block, title: Title) -> list[Block]:
-        """Take the blocks of an entry, up to its closing rule or the next heading of its level."""
+        """Remove from the queue and return the blocks of the entry that starts at `heading`.
+
+        The entry ends with a `---` line, or before the next log entry or heading of the same or a
+        higher level.
+        """
         taken = [heading]
         while self.blocks:
             block = self.blocks[0]
@@ -194,7 +212,7 @@ class _Reader:
             ):
                 break
             taken.append(self.blocks.popleft())
-            # A rule right under the heading only underlines it.
+            # A `---` directly below the heading is an underline, and does not end the entry.
             if block.kind == "rule" and block.start > heading.end:
                 break
         while taken[-1].kind in ("comment", "marker"):
@@ -215,7 +233,7 @@ class _Reader:
                 self.document.spans.append(replace(span, entry=entry, context=context))
 
     def _pieces(self, block: Block) -> Iterator[tuple[Form, int, int]]:
-        """Yield the form and lines of each entry in a block. Each row of a table is an entry."""
+        """Yield (form, start line, end line) for each entry in a block. A table row is an entry."""
         if block.kind != "paragraph":
             yield "item" if block.kind == "item" else "paragraph", block.start, block.end
             return
@@ -253,14 +271,14 @@ class _Reader:
         return values
 
     def _context(self) -> str:
-        """Return the headings above the next entry, as words that a search finds it by."""
+        """Return the headings above the next entry, one per line, for searches to match."""
         return "\n".join(
             group.name for group in self.groups if group.name not in ("", sections.TITLE)
         )
 
 
 def _derive_ids(document: Document) -> None:
-    """Give each entry without an id one that follows from its text and its file's name."""
+    """Give each entry that has no id a hash of its text and its file's name as its id."""
     name = ARCHIVE_SUFFIX.sub("", document.path.rpartition("/")[2])
     written = {span.entry.id for span in document.spans}
     seen = Counter[str]()

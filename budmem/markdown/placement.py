@@ -23,10 +23,10 @@ from budmem.markdown.log_entries import read_title
 from budmem.markdown.sections import SECTIONS, SERVICES, TITLE, key
 from budmem.markdown.splice import Splice
 
-Names = tuple[str, ...]  # of a section's heading and those above it, without the file's title
+Names = tuple[str, ...]  # the path of headings down to a section, without the file's title
 Lines = list[str]
 
-_DEEPEST = 5  # headings of level 2 to 6
+_DEEPEST = 5  # the most nested sections, since they use heading levels 2 to 6
 
 
 def skeleton(services: Iterable[str]) -> str:
@@ -43,7 +43,7 @@ def skeleton(services: Iterable[str]) -> str:
 
 
 def bullet(entry: Entry, noted: Iterable[str] = ()) -> Lines:
-    """Spell an entry as a bullet, with the fields named in `noted` in its comment."""
+    """Format an entry as a bullet, with the fields named in `noted` in its HTML comment."""
     return render.loose_entry(entry, _lead(entry, noted))
 
 
@@ -53,14 +53,16 @@ def _lead(entry: Entry, noted: Iterable[str]) -> Lead:
 
 
 def insert(document: Document, section: Sequence[str], lines: Lines) -> Splice:
-    """Put lines at the end of a section's own text, creating the headings that are missing.
+    """Return a splice that adds `lines` to a section, before any subsections.
 
-    The section's first heading may stand at any depth, since people regroup MEMORY.md.
+    `section` is a path of headings, and missing headings are created. Its first heading is looked
+    for at any depth, since people reorganise MEMORY.md.
     """
     first = key(section[0])
     if named := [heading for heading in document.headings if key(heading.name) == first]:
         section = [*min(named, key=lambda heading: heading.level).names, *section[1:]]
-    # A new section takes its place in the standard order.
+    # If the section has to be created, put it before the first existing section that follows it in
+    # the standard order.
     order = _keys(SECTIONS)
     later = order[order.index(first) :] if first in order else ()
     starts = (
@@ -80,17 +82,17 @@ def place(
     *,
     bullets: bool = True,
 ) -> list[Splice]:
-    """Return splices that add imported entries to a file whose name gives `day`.
+    """Return splices that add imported entries to a file. `day` is the date in the file's name.
 
-    An entry with a `log_path` has its fields in that log. `heads` maps the id of each entry that
-    was a row of a table to the head of that table.
+    An entry with a `log_path` is written without its fields, since its copy in that daily log has
+    them. `heads` maps the id of each entry that was a table row to that table's header row.
     """
     is_new = not any(map(str.strip, document.lines))
     title = next((heading.name for heading in document.headings[:1] if not heading.names), None)
     if is_new:
         title = _new_title(document, entries[0], day)
     grouped = defaultdict[Names, Lines](list)
-    above: Lines = []  # what had no heading over it, not even a title
+    above: Lines = []  # entries that had no heading above them, and so go above the file's title
     headed, rows, last_table = [], [], None
     ends = tables.ends(document)
     for entry in entries:
@@ -110,7 +112,8 @@ def place(
         elif table == last_table:
             group += lines
         else:
-            # The head may have been left out as a duplicate of another table's.
+            # Start a new table, and write its header row here: the import may have skipped that row
+            # as a duplicate of another table's header.
             rule = "|" + " --- |" * tables.columns(head)
             _add_lines(group, [*lines, rule] if entry.text == head else [head, rule, *lines])
         last_table = table
@@ -128,13 +131,15 @@ class _Additions:
     """Works out where groups of lines go in a file, and which headings they need."""
 
     def __init__(self, document: Document, grouped: Mapping[Names, Lines], room: int) -> None:
-        """`room` is the line at which new sections of the top level go."""
+        """Plan the additions. New top-level sections are inserted at line number `room`."""
         self._document = document
         self._splices: list[Splice] = []
-        self._blocks = defaultdict[int, list[Lines]](list)  # by the line that they go before
+        # Keyed by the line to insert them before.
+        self._blocks = defaultdict[int, list[Lines]](list)
         outline = {_keys(heading.names): heading for heading in reversed(document.headings)}
         present = defaultdict[Names, Lines](list)
-        missing = defaultdict[Names, dict[Names, Lines]](dict)  # by the nearest heading that exists
+        # The sections to create, keyed by their nearest existing parent heading.
+        missing = defaultdict[Names, dict[Names, Lines]](dict)
         for names, lines in grouped.items():
             keys = _keys(names)
             while keys and keys not in outline:
@@ -158,7 +163,9 @@ class _Additions:
         """Add blocks after the last text that precedes line `at`."""
         lines = self._document.lines
         if self._document.closer and not any(map(str.strip, lines[at:])):
-            at = len(lines)  # the blank lines at the end are inside the open fence or comment
+            # The file ends inside an unclosed code fence or comment, which includes the trailing
+            # blank lines, so add the blocks after those lines.
+            at = len(lines)
         else:
             while at and not lines[at - 1].strip():
                 at -= 1
@@ -176,12 +183,16 @@ class _Additions:
         return splices
 
     def _extend(self, heading: Heading, lines: Lines) -> None:
-        """Add lines to a heading's own text: to its list, or in place of its placeholder."""
+        """Add lines under an existing heading, before its subsections.
+
+        They continue the section's list, replace its placeholder, or else follow its text.
+        """
         document, end = self._document, self._own_end(heading.line)
         spans = [span for span in document.spans if heading.line < span.start < end]
         filled = [n for n in range(heading.line, end) if document.lines[n].strip(" \t\r\n-*_")]
         ends_open = document.closer and end == len(document.lines)
-        # A paragraph or a table right under a list would be more of its last item.
+        # Only a bullet may directly follow a list. A paragraph or a table row there would be parsed
+        # as part of the list's last item.
         is_item = not lines[0].startswith(("**", "~~", "|"))
         if spans and spans[-1].form == "item" and is_item and not ends_open:
             last = spans[-1].end
@@ -211,7 +222,7 @@ class _Additions:
         return len(self._document.lines)
 
     def _gap_before(self, number: int) -> Lines:
-        """Return the blank line that must part new lines from line `number`, if that has text."""
+        """Return a blank line to insert before line `number` if that line has text, or else []."""
         return [""] if splice.has_text(self._document, number) else []
 
 
@@ -239,7 +250,7 @@ def _add_lines(group: Lines, lines: Lines) -> None:
 
 
 def _is_loose(entry: Entry) -> bool:
-    """Whether an entry was written under a section's heading, with no heading of its own."""
+    """Whether an entry belongs to a section and has no heading of its own, as with a bullet."""
     has_heading = entry.time or (has_own_title(entry) and opens(entry.title, entry.text))
     return bool(entry.section) and not has_heading
 
@@ -248,14 +259,19 @@ def _new_title(document: Document, first: Entry, day: str | None) -> str | None:
     if is_curated(document.path):
         return TITLE
     name = first.section or ""
-    # A dated heading, or one above a log entry, can only have been the title of the entry's file.
+    # Reuse the first entry's section as the title if it must have been the title of the source
+    # file: it is a single heading that has a date, or that was directly above a log entry.
     if name and SECTION_SEPARATOR not in name and (first.time or read_title(f"# {name}").date):
         return name
     return day and render.log_title(day).removeprefix("# ")
 
 
 def _names(entry: Entry) -> Names:
-    """Return the headings to put an entry under. None may read as the start of a log entry."""
+    """Return the path of headings to put an entry under.
+
+    A heading that would be parsed as the start of a log entry, because it opens with a date or a
+    bracketed time or id, gets the prefix "Notes: ".
+    """
     names = []
     for name in entry.section.split(SECTION_SEPARATOR, _DEEPEST - 1) if entry.section else []:
         title = read_title(f"## {escape(name)}")
@@ -264,9 +280,10 @@ def _names(entry: Entry) -> Names:
 
 
 def _loose(entry: Entry, curated_names: Names, day: str | None, table_head: str) -> Lines:
-    """Spell an imported entry as a bullet, a table's row or a paragraph.
+    """Format an imported entry as a bullet, a table row or a paragraph.
 
-    A paragraph is for a text that opens in bold, which in a bullet would read as a title.
+    A text that starts in bold becomes a paragraph, because in a bullet the bold part would be
+    parsed as the entry's title.
     """
     implied = vars(Entry(id=entry.id, title="", text="", **sections.implied_by(curated_names)))
     noted = [name for name in FIELDS if name != "date" and getattr(entry, name) != implied[name]]
