@@ -27,33 +27,37 @@ from budmem.store import location
 from budmem.store.local import sessions
 from budmem.text.lines import well_formed
 
-# A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in
-# memory.
+# Longer transcript lines are skipped, since parsing a line can take some thirty times its size in
+# memory. A turn with a pasted screenshot or two still fits.
 MAX_LINE_BYTES = 4 * 1024 * 1024
-# One tool result can fill the shorter tail, so a longer tail is tried next.
+# How much of a transcript's end to read for the latest turns. One tool result can fill the first
+# size, so the second is tried if too few turns are found.
 _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 
 _MOST_AT_ONCE = 200  # learnings that are put in the inbox before progress is saved
-_MOST_AT_A_STOP = 1_000_000  # characters
+_MOST_AT_A_STOP = 1_000_000  # the most characters of the user's turns to search at one stop event
 _MARK_BYTES = 512
-_RELAY_BYTES = 128 * 1024  # from the record of a hook's answer to the message that repeats it
+# How far back to search a transcript for the record of a hook's reply, from a user message that may
+# only repeat that reply.
+_RELAY_BYTES = 128 * 1024
 _MAX_EXPORT_BYTES = 64 * 1024 * 1024
 
 
 class TypedTurn(NamedTuple):
-    """What the user typed, and the byte offset from which to go on reading."""
+    """One message that the user typed. `offset` is the byte offset at which to go on reading."""
 
     text: str
     offset: int
-    start: int = 0  # the offset from which to read this turn again, with `before`
-    place: int = 0  # where it is in its conversation: an offset, or the number of its record
-    before: str = ""  # what the agent last said since the turn before
-    identity: str = ""  # the same in a conversation that was forked from this one
-    time: float = 0  # in seconds, if the record has it
+    start: int = 0  # the offset from which to read this turn again, including its `before`
+    place: int = 0  # its position in the conversation: a byte offset, or a record number
+    before: str = ""  # the agent's last message since the user's previous turn
+    identity: str = ""  # an id that stays the same in a fork of the conversation, or ""
+    time: float = 0  # Unix time, or 0 if the record has no timestamp
 
 
-# A record or None, its place, and the offsets of its start and its end. A record that is no line
-# of a file has its number as its place, and 0 for both offsets.
+# (record, position, start offset, end offset). The record is None if it was not parsed. For a line
+# of a file, the position is its start offset. For any other record, the position is its index, and
+# both offsets are 0.
 _Placed = tuple[Record | None, int, int, int]
 
 
@@ -95,7 +99,7 @@ def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
     size = path.stat().st_size if path.is_file() else 0
     texts: list[str] = []
     for tail in _TAIL_BYTES:
-        # The cut line at the start is no JSON, so it is skipped like any other such line.
+        # Reading may start in mid-line. That fragment is not valid JSON, so it is skipped.
         texts = [turn.text for turn in read_turns(reader, path, max(0, size - tail)) if turn.text]
         if len(texts) >= count or tail >= size:
             break
@@ -114,7 +118,7 @@ def _lines(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iter
                 skipped["damaged"] += 1
             elif len(line) == MAX_LINE_BYTES and reader.may_hold_words(line):
                 skipped["too long"] += 1
-        # A last line with no line end is finished if it parses.
+        # A last line without a newline may be half-written, so it is yielded only if it parses.
         if is_finished or record is not None:
             yield record, start, start, position
             start = position
@@ -139,7 +143,8 @@ def _exported(path: Path) -> Iterable[object] | None:
     whole = parsed(path.read_bytes())
     if whole and "messages" in whole:
         return [] if is_subagents(whole) else present(whole, "messages", list)
-    # Some people save JSON Lines under this suffix. Anything else counts as one damaged record.
+    # The file may be JSON Lines despite its suffix, and None makes the caller read it as such. If
+    # it is not that either, report it as one damaged record.
     return None if any(opening(path)) else [None]
 
 
@@ -164,7 +169,10 @@ def _turns(
 
 
 def _said(reader: Reader, record: Record) -> tuple[str, str]:
-    """Return who speaks in a record, and the words, without what was injected or pasted."""
+    """Return a transcript record's speaker and text, or empty strings if it is not a message.
+
+    Pasted and injected text is removed from any message but the agent's.
+    """
     speaker, text = reader.said(record) or ("", "")
     text = well_formed(text.replace("\0", ""))
     if speaker == "agent" or not text:
@@ -175,7 +183,11 @@ def _said(reader: Reader, record: Record) -> tuple[str, str]:
 
 
 def was_just_relayed(reader: Reader, path: Path, words: str) -> bool:
-    """Whether the end of a transcript, which may not be written yet, names a text as a hook's."""
+    """Whether `words` appear as a hook's output near the end of the transcript at `path`.
+
+    If so, a prompt with these words came from a hook and not from the user. Return False if the
+    transcript does not exist yet, or cannot be read.
+    """
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -184,7 +196,10 @@ def was_just_relayed(reader: Reader, path: Path, words: str) -> bool:
 
 
 def _relayed_before(reader: Reader, file: BinaryIO, offset: int) -> set[str]:
-    """The hooks' texts that are named just before an offset. The file is left at that offset."""
+    """Return the texts that hooks sent in the `_RELAY_BYTES` of a transcript before `offset`.
+
+    The file's position is left at `offset`.
+    """
     start = file.seek(max(0, offset - _RELAY_BYTES))
     lines = filter(reader.may_hold_words, file.read(offset - start).split(b"\n"))
     spoken = (_said(reader, parsed(line) or {}) for line in lines)
@@ -203,9 +218,10 @@ def _time(record: Record) -> float:
 
 
 def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
-    """Put a transcript's learnings in the inbox, reading each part of it once.
+    """Find possible lessons in what the user typed in a transcript, and put them in the inbox.
 
-    Progress is saved every second, so that a hook that runs out of time leaves less for the next.
+    Reading resumes where the last call stopped. The position is saved every second, so that if the
+    hook times out, the next hook need not start over.
     """
     if not path.is_file():
         return
@@ -222,9 +238,10 @@ def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
 
 
 def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
-    """Put the learnings of the latest turns in the inbox, up to a total length.
+    """Find possible lessons in the user's latest turns, and put them in the inbox.
 
-    An agent without a transcript file sends the same turns again at every stop.
+    This is for an agent without a transcript file, which sends the same turns again at every stop.
+    So older turns are skipped once `_MOST_AT_A_STOP` characters have been collected.
     """
     latest: list[str] = []
     for turn in reversed(turns):
@@ -235,7 +252,10 @@ def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
 
 
 def candidates(reader: Reader, path: Path) -> list[Candidate]:
-    """Return the learnings in a whole transcript. A subagent's has none."""
+    """Return the possible lessons in what the user typed in a whole transcript.
+
+    A subagent's transcript gives an empty list, since the user typed none of it.
+    """
     if not path.exists():
         raise InvalidInputError(f"The transcript {path} does not exist.")
     if path.is_file() and is_subagents(next(opening(path), {})):
@@ -251,7 +271,7 @@ def candidates(reader: Reader, path: Path) -> list[Candidate]:
 def _learnings(turns: Iterable[str]) -> list[Candidate]:
     found: list[Candidate] = []
     for turn in filter(None, turns):
-        # Imported here, so that a stop with no new turn does not pay for it.
+        # Imported in the loop, so that a hook with no new turn to read avoids the slow import.
         from budmem.learning import learnings
 
         found += learnings.find_in_message(turn)
@@ -269,7 +289,10 @@ def _offer(corpus: Corpus, found: list[Candidate]) -> None:
 
 
 def mark(path: Path, offset: int) -> str:
-    """Hash the bytes before an offset, to tell a grown transcript from a rewritten one."""
+    """Return a checksum of the bytes just before `offset` in a transcript.
+
+    Comparing it later shows whether the transcript was only appended to, or was rewritten.
+    """
     with opened(path) as file:
         file.seek(max(0, offset - _MARK_BYTES))
         return hashlib.sha256(file.read(min(offset, _MARK_BYTES))).hexdigest()[:16]

@@ -30,28 +30,32 @@ from budmem.store.git import git
 from budmem.store.local import review_comments
 from budmem.store.local.review_comments import MOMENT, Comment, FetchedSpan
 
-_PAGE_SIZE = 100  # the most that GitHub gives
+_PAGE_SIZE = 100  # the largest page that GitHub's API allows
 _TEAM = ("OWNER", "MEMBER", "COLLABORATOR")
-_MAX_TEXT = 2000  # characters. Even in four-byte characters, one comment then fits a batch.
+# A comment is truncated to this many characters, so that it fits in one batch for the agent even if
+# every character takes four bytes.
+_MAX_TEXT = 2000
 _CODE_LINES, _CODE_WIDTH = 4, 160
 
-Progress = Callable[[int, int], None]  # given the pages done, and how many there are in all
+Progress = Callable[[int, int], None]  # called with the pages fetched and the total pages
 
 DEFAULT_DAYS = 90
-# GitHub has nothing older, and some systems cannot convert much older days.
+# Earlier dates are clamped to this. GitHub has nothing older, and some systems cannot convert much
+# earlier dates to UTC.
 _EARLIEST = date(2008, 1, 1)
 log = logging.getLogger(__name__)
-_NEEDS_LOGIN = 4  # gh's exit status
+_NEEDS_LOGIN = 4  # gh's exit status when the user is not logged in
 _TIMEOUT_SECONDS = 120
 _MOST_ATTEMPTS = 5
-_DEFAULT_WAIT_SECONDS = 60  # what GitHub asks for when it names no time
-_LONGEST_WAIT_SECONDS = 3660  # its limits are by the hour
-# With these set, gh would colour its JSON even into a pipe.
+_DEFAULT_WAIT_SECONDS = 60  # GitHub's advice for a rate limit that names no time to wait
+_LONGEST_WAIT_SECONDS = 3660  # GitHub's rate limits reset every hour
+# These variables are removed from gh's environment, or it would colour its JSON even in a pipe.
 _FORCES_COLOUR = ("GH_FORCE_TTY", "CLICOLOR_FORCE")
 _HTTP_ANSWER = re.compile(r"HTTP/\S+ (\d{3}).*\n")
 _RESUMES = "What was fetched is kept, and the next run goes on from there."
 _GITHUB = "github.com"
-# The order is gh's own: a fork's pull requests are upstream.
+# Remote names in the order that gh prefers them. "upstream" is first, because a fork's pull
+# requests are in the upstream repository.
 _PREFERRED_REMOTES = ("upstream", "github", "origin")
 _HOST = r"(?P<host>[a-z0-9][a-z0-9._-]*)"
 _NAME = r"(?P<name>\w[\w.-]*/(?!\.+$)[\w.-]+?)"
@@ -68,10 +72,11 @@ class Repository(NamedTuple):
 
 
 def fetch(store: Store, repository: Repository, since: str, progress: Progress) -> None:
-    """Fetch the comments written or edited from `since` on that no earlier run has fetched.
+    """Fetch and save the review comments written or edited from the time `since` on.
 
-    Each request starts at the last moment of the page before. Page numbers would shift when
-    somebody edits a comment meanwhile, and a comment would be skipped.
+    Comments that an earlier run fetched are skipped. Each request asks for the comments updated
+    since the latest timestamp of the previous page. Page numbers alone would shift if somebody
+    edited a comment meanwhile, and a comment would be missed.
     """
     span = review_comments.fetched_span(store, str(repository))
     if span is None or not span.since <= since <= span.until:
@@ -79,7 +84,8 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
     secrets = SecretFilter(store)
     page, pages_done = 1, 0
     while True:
-        # Go back a second: `since` may exclude its own moment, which several comments can share.
+        # Go back a second, since GitHub's `since` may exclude comments with exactly that timestamp,
+        # and several comments can share one.
         after = datetime.fromisoformat(span.until) - timedelta(seconds=1)
         query = (
             f"sort=updated&direction=asc&since={after:{MOMENT}}&per_page={_PAGE_SIZE}&page={page}"
@@ -87,7 +93,8 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
         response = _get(repository.host, f"repos/{repository.name}/pulls/comments?{query}")
         comments, latest = _read_page(secrets, response.body)
         pages_left = _pages_after(page, response.headers.get("link", "")) if response.body else 0
-        # Only when a whole page has one moment does the next page need its number.
+        # If the latest timestamp advanced, ask for page 1 from there. If the whole page had the
+        # same timestamp, that would return the same page, so ask for the next page number.
         page = 1 if latest > span.until else page + 1
         span = FetchedSpan(span.since, max(latest, span.until))
         review_comments.keep_page(store, str(repository), comments, span)
@@ -98,7 +105,11 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
 
 
 def _pages_after(page: int, link_header: str) -> int:
-    """Count the pages left. The header's addresses are not used: they could name any host."""
+    """Return how many pages follow `page`, according to GitHub's `Link` header.
+
+    Only the page number is taken from it. Its URLs are never requested, as they could name any
+    host.
+    """
     if 'rel="next"' not in link_header:
         return 0
     last = re.search(r'[?&]page=(\d{1,9})[^>]*>; rel="last"', link_header)
@@ -106,7 +117,7 @@ def _pages_after(page: int, link_header: str) -> int:
 
 
 def _read_page(secrets: SecretFilter, body: Any) -> tuple[list[Comment], str]:
-    """A page's comments, and the moment at which the latest of them was updated."""
+    """Return the non-empty comments in a page of GitHub's answer, and its latest update time."""
     try:
         if not isinstance(body, list):
             raise TypeError
@@ -122,7 +133,7 @@ def _read_page(secrets: SecretFilter, body: Any) -> tuple[list[Comment], str]:
 def _comment(secrets: SecretFilter, given: Mapping[str, Any]) -> Comment:
     user = given.get("user") or {}  # null for a deleted account
     start_line, line = _lines(given)
-    # The filter comes before any cut, since it would not know half a secret.
+    # Redact secrets before truncating, since the filter would not recognise half a secret.
     text = secrets.hide((given["body"] or "").replace("\r\n", "\n").strip())
     diff = secrets.hide(given.get("diff_hunk") or "").splitlines()[1:]
     return Comment(
@@ -142,7 +153,11 @@ def _comment(secrets: SecretFilter, given: Mapping[str, Any]) -> Comment:
 
 
 def _lines(given: Mapping[str, Any]) -> tuple[int | None, int | None]:
-    """Return a comment's first and last line: the original lines, if those have since changed."""
+    """Return the first and last line number that a review comment is on.
+
+    If the code has since changed, return the original numbers. Return (None, None) for a comment on
+    a whole file, or with no line.
+    """
     prefix = "" if given.get("line") else "original_"
     last = given.get(f"{prefix}line")
     if not last or given.get("subject_type") == "file":
@@ -151,7 +166,7 @@ def _lines(given: Mapping[str, Any]) -> tuple[int | None, int | None]:
 
 
 def _moment(text: str) -> str:
-    """Return a time in a single format, since times are compared as text."""
+    """Normalise an ISO timestamp to one format in UTC, so that timestamps compare as strings."""
     return datetime.fromisoformat(text).astimezone(UTC).strftime(MOMENT)
 
 
@@ -160,9 +175,9 @@ def _cut(text: str, most: int) -> str:
 
 
 class CommentFilter(NamedTuple):
-    """Which comments are read.
+    """Selects which review comments to read.
 
-    The default is the team's, since anybody can comment on a public repository.
+    By default only the team's comments are read, since anybody can comment on a public repository.
     """
 
     since: date
@@ -171,7 +186,7 @@ class CommentFilter(NamedTuple):
 
     @property
     def first_moment(self) -> str:
-        """The start of the day `since`, as GitHub spells moments."""
+        """Local midnight at the start of the day `since`, as a UTC timestamp in GitHub's format."""
         midnight = datetime.combine(max(self.since, _EARLIEST), datetime.min.time())
         return midnight.astimezone(UTC).strftime(MOMENT)
 
@@ -182,7 +197,7 @@ class CommentFilter(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """The unread comments that a wider selection would have."""
+    """How many unread comments were filtered out: from people outside the team, and from bots."""
 
     outsiders: int
     bots: int
@@ -191,7 +206,10 @@ class LeftOut(NamedTuple):
 def next_batch(
     store: Store, repository: Repository, selection: CommentFilter
 ) -> tuple[Batch, LeftOut]:
-    """Return the next unread comments: newest thread first, each thread in its own order."""
+    """Return the next batch of unread comments, and counts of those that `selection` excludes.
+
+    The newest thread comes first, and each thread's comments are oldest first.
+    """
     unread = review_comments.unread(store, str(repository), selection.first_moment)
     chosen = sorted(
         filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id)
@@ -244,7 +262,7 @@ class _Response(NamedTuple):
 
     @property
     def message(self) -> str:
-        """GitHub's own words on a failure."""
+        """The error message in GitHub's response, shortened, or "" if it has none."""
         said = self.body.get("message", "") if isinstance(self.body, dict) else ""
         return shorten(str(said), 200)
 
@@ -317,7 +335,11 @@ def _run_gh(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 def _rate_limit_seconds(response: _Response) -> int:
-    """Return how long a rate limit lasts, or 0. A missing permission has the status 403 too."""
+    """Return how many seconds to wait for a rate limit, or 0 if the response is not one.
+
+    GitHub also answers 403 for a missing permission, so a 403 counts only if its headers or its
+    message indicate a rate limit.
+    """
     headers = response.headers
     is_used_up = headers["x-ratelimit-remaining"] == "0"
     says_so = is_used_up or "retry-after" in headers or "rate limit" in response.message.lower()
@@ -343,7 +365,7 @@ def find_repository(clone: Path | None) -> Repository:
         return Repository(found["host"] or os.environ.get("GH_HOST") or _GITHUB, found["name"])
     remotes = _remotes(clone) if clone else []
     chosen_host = os.environ.get("GH_HOST", "").lower()
-    # With GH_HOST set, gh passes over the remotes on other hosts, whatever their names.
+    # Try the remotes on GH_HOST first, because gh ignores remotes on other hosts when it is set.
     for remote in sorted(remotes, key=lambda remote: remote.host != chosen_host):
         if remote.host in (_GITHUB, chosen_host) or _is_logged_in_to(remote.host):
             return remote
@@ -357,9 +379,13 @@ def find_repository(clone: Path | None) -> Repository:
 
 
 def _remotes(clone: Path) -> list[Repository]:
-    """Return a clone's remotes: the choice of `gh repo set-default`, then the preferred names."""
+    """Return the repositories that a clone's remotes point to, best first.
+
+    The choice of `gh repo set-default` comes first, then `_PREFERRED_REMOTES`, then the rest.
+    """
     marked = git.settings(clone, r"^remote\..*\.gh-resolved$")
-    # gh stores "base" for the remote's own repository, and OWNER/REPO for one that has no remote.
+    # Map a remote's name to what `gh repo set-default` stored for it: "base" for the remote's own
+    # repository, or OWNER/REPO if the user chose a repository that has no remote.
     chosen = {key.partition(".")[2].rpartition(".")[0]: value for key, value in marked}
     order = [*chosen, *_PREFERRED_REMOTES]
     names = git.remotes(clone)
@@ -367,7 +393,7 @@ def _remotes(clone: Path) -> list[Repository]:
     for name in sorted(names, key=lambda name: order.index(name) if name in order else len(order)):
         url = git.remote_url(clone, name)
         found = _URL.fullmatch(url)
-        if found and ":" in url:  # without a colon it is a folder
+        if found and ":" in url:  # a URL without a colon is a local path
             host = found["host"] if url.startswith("http") else _behind_ssh_alias(found["host"])
             host = _GITHUB if host.lower().endswith(f".{_GITHUB}") else host.lower()
             default = _GH_REPO.fullmatch(chosen.get(name, ""))
@@ -376,7 +402,7 @@ def _remotes(clone: Path) -> list[Repository]:
 
 
 def _behind_ssh_alias(host: str) -> str:
-    """Return the host that the user's SSH settings give for a name, as gh does. Nothing is sent."""
+    """Resolve a host alias through the user's SSH config, as gh does. This uses no network."""
     if host != _GITHUB and (ssh := disk.find_program("ssh")):
         printed = subprocess.run([ssh, "-G", host], input=b"", capture_output=True).stdout
         if found := re.search(rb"(?m)^hostname (\S+)", printed):

@@ -1,4 +1,4 @@
-"""Outline a script for bash, or for a shell like it."""
+"""Parse a script for bash, or a similar shell, into the steps defined in `steps.py`."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ from budmem.guards.steps import (
 )
 
 _MOST_REPAIRS = 20
-_MOST_PARSED = 1024 * 1024  # bytes in all, since the script is parsed anew after each repair
+# The most bytes to parse for one script, summed over all attempts, since the script is parsed again
+# after each repair.
+_MOST_PARSED = 1024 * 1024
 
 _COMPARISON = re.compile(rb"(?<=[ \t])=[=~](?![^\s;&|()<>`])")
 _ESCAPES = re.compile(rb"(?:\\[ -~])+")
@@ -30,25 +32,31 @@ _WORD = re.compile(rf"""(?:{_QUOTED.pattern}|[^'"\\ \t\n])*+""", re.DOTALL)
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _WRITING = (">", ">>", ">|", "&>", "&>>")
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|"}
-_CHAINS = ("list", "pipeline")  # a redirection after a chain belongs to its last command
+# Node types that chain commands. A redirection after a chain belongs to its last command.
+_CHAINS = ("list", "pipeline")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _WITHOUT_COMMAND = ("test_command", "variable_assignment", "variable_assignments")
 _MAY_NOT_RUN = ("do_group", "case_item")
-# From `<<` on: the word, the rest of its command, what follows a `;`, and the document.
+# Matches what follows `<<` in `cat <<EOF; next`. The groups are the delimiter with the rest of its
+# command, the bare delimiter, what follows the `;`, and the here-document.
 _AFTER_HERE_DOCUMENT = re.compile(
     rb"""(['"\\]?(\w+)['"]?[^\n;'"]*);([^\n]*)(\n(?:.*?\n)??\t*\2)$""", re.DOTALL | re.MULTILINE
 )
 
 
 class _RunOnError(Exception):
-    """The parser has joined two lines, as it does after some pipes.
+    """The parser has wrongly read two lines as one command, as it does after some pipes.
 
-    The first line ends at the offset `args[0]`.
+    `args[0]` is the byte offset at which the first line ends.
     """
 
 
 def parse(text: str) -> Items:
-    """Where the parser is known to misread a script, respell the script and parse it again."""
+    """Parse a bash script into steps, or raise `UnreadableError`.
+
+    tree-sitter misreads a few constructs. These are rewritten in an equivalent form, and the script
+    is parsed again.
+    """
     source = text.encode()
     for _ in range(min(_MOST_REPAIRS, _MOST_PARSED // (len(source) + 1))):
         root = steps.tree_of(_parser(), source)
@@ -67,7 +75,7 @@ def parse(text: str) -> Items:
 
 
 class _Outline:
-    """Turns the tree of a script into steps."""
+    """Converts a script's tree-sitter syntax tree into steps: commands, groups and conditionals."""
 
     def __init__(self, source: bytes) -> None:
         self._source = source
@@ -79,7 +87,8 @@ class _Outline:
             return self.items(body, [*(child for child in children if child != body), *redirects])
         if node.type in ("command", "redirected_statement"):
             return self._simple([*children, *redirects])
-        if node.type in ("declaration_command", "unset_command"):  # `export` is no named node
+        # The keyword, such as `export`, is an unnamed node, so use all the children.
+        if node.type in ("declaration_command", "unset_command"):
             return self._simple([*node.children, *redirects])
         if node.type in _CHAINS:
             return self._chain(node.children, redirects)
@@ -94,7 +103,7 @@ class _Outline:
         return self._compound(node)
 
     def _compound(self, node: Node) -> Items:
-        """Outline a node that only holds other statements, such as a loop or a subshell."""
+        """Return the steps of a node that only holds statements, such as a loop or a subshell."""
         within = self._statements(node.children)
         if not within:
             return []
@@ -111,7 +120,8 @@ class _Outline:
             if node.type == "&" and items:
                 items[-1] = "&"
             elif node.is_named:
-                # A statement that runs no command, such as `[ -f a ]`, still has a status.
+                # A statement that runs no command, such as `[ -f a ]`, still has an exit status, so
+                # an empty command takes its place.
                 own = self.items(node) or ([Simple()] if node.type in _WITHOUT_COMMAND else [])
                 items += [*own, ";"] if own else []
         return items
@@ -126,7 +136,10 @@ class _Outline:
         return items
 
     def _conditional(self, nodes: Sequence[Node]) -> Conditional:
-        """Take the children of an `if`, or those of an `elif` with the clauses that follow it."""
+        """Build a `Conditional` from the child nodes of an `if` statement.
+
+        For an `elif`, `nodes` are its children followed by the remaining `elif` and `else` clauses.
+        """
         kinds = [node.type for node in nodes]
         then = kinds.index("then")
         clauses = [node for node in nodes if node.type in ("elif_clause", "else_clause")]
@@ -141,12 +154,16 @@ class _Outline:
         )
 
     def _simple(self, parts: Sequence[Node], *, runs: bool = True) -> Items:
-        """Return a command, and then what the parser has nested in its here-document's line."""
+        """Return the step for one simple command, followed by any commands chained after its `<<`.
+
+        In `cat <<EOF | next`, the parser nests `| next` inside the here-document's node, so it is
+        extracted here. With `runs=False` the step has only redirections, and no words.
+        """
         parts, words, stdin = list(parts), [], None
         targets: list[tuple[str, Node]] = []
         expanded: list[Node] = []
         following: list[Node] = []
-        for part in parts:  # grows on the way
+        for part in parts:  # the loop appends to the list, and visits the new items too
             if part.type == "file_redirect":
                 target, *more = part.children_by_field_name("destination") or [part]
                 operator = next(child.type for child in part.children if not child.is_named)
@@ -191,8 +208,8 @@ class _Outline:
     def _here_document(self, node: Node) -> str:
         """Return the text of a here-document.
 
-        The parser ends a document at any line that starts with the delimiter, but a shell needs the
-        delimiter alone on its line. A script on which they differ is unreadable.
+        The parser ends a here-document at any line that starts with the delimiter, but a shell
+        needs the delimiter alone on its line. Raise `UnreadableError` if the two would disagree.
         """
         parts = {child.type: child for child in node.children}
         end = parts["heredoc_end"]
@@ -209,7 +226,10 @@ def _parser() -> Parser:
 
 
 def _here_document_ended(source: bytes, root: Node) -> bytes:
-    """The parser fails at `cat <<EOF; next`. Move what follows the `;` to after the document."""
+    """Return the script with `next` in `cat <<EOF; next` moved to after the here-document.
+
+    The parser fails on the original form. Only the first occurrence is rewritten.
+    """
     for node in _descendants(root):
         found = node.type == "heredoc_start" and _AFTER_HERE_DOCUMENT.match(source, node.start_byte)
         if found:
@@ -221,7 +241,10 @@ def _here_document_ended(source: bytes, root: Node) -> bytes:
 
 
 def _comparisons_quoted(source: bytes, root: Node) -> bytes:
-    """Quote each bare `==`, as in `echo == Tests ==`, which the parser takes for an operator."""
+    """Return the script with quotes around each `==` or `=~` that is a command's argument.
+
+    The parser would take it for an operator, as in `echo == Tests ==`.
+    """
     if not _COMPARISON.search(source):
         return source
     misread = {
@@ -238,7 +261,7 @@ def _comparisons_quoted(source: bytes, root: Node) -> bytes:
 
 def _descendants(root: Node) -> list[Node]:
     nodes = [root]
-    for node in nodes:  # grows on the way
+    for node in nodes:  # the loop appends to the list, and visits the new items too
         nodes += node.children
     return nodes
 
@@ -248,7 +271,11 @@ def _text(node: Node) -> str:
 
 
 def _words(source: bytes, nodes: Sequence[Node]) -> Words:
-    """Return the words of some nodes, with the escapes that the parser drops after a quote."""
+    """Return the unquoted shell words that `nodes` cover in `source`.
+
+    The parser leaves out backslash escapes that directly follow a closing quote, so each node's
+    span is extended to include them.
+    """
     spans = []
     for node in nodes:
         escapes = _ESCAPES.match(source, node.end_byte)
@@ -259,7 +286,10 @@ def _words(source: bytes, nodes: Sequence[Node]) -> Words:
 
 
 def _word(text: str) -> str:
-    """Remove a word's quotes. What the shell would expand stays as it is written."""
+    """Remove a shell word's quotes and escapes, without expanding variables or globs.
+
+    A word that starts with a quote is returned as a `Quoted`.
+    """
     word = _QUOTED.sub(_unquoted, text) if _WORD.fullmatch(text) else text
     return Quoted(word) if text.startswith(("'", '"', "$'")) else word
 

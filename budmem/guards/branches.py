@@ -18,19 +18,20 @@ _LEAVE_IN_DOUBT = ("gh pr checkout", "git branch -m", "git branch -M", "git stas
 _MAKE_CHECKOUTS = ("git worktree add", "git clone", "git init")
 _CHANGING = (*_SWITCHES, *_LEAVE_IN_DOUBT, *_MAKE_CHECKOUTS)
 _SUBCOMMANDS = {pattern.split()[1] for pattern in _CHANGING}
-_MOST_CHANGES = 100  # in one line. Each may cost a run of git.
+# The most branch-changing commands to follow in one shell line, since each may need a git call.
+_MOST_CHANGES = 100
 
 
 def current(folder: Path) -> str:
-    """Return the branch of the worktree that a folder is in, or nothing if it is on none."""
+    """Return the branch checked out in the worktree that contains `folder`, or "" if none is."""
     repo = location.find_repo(folder)
-    with suppress(GitError):  # the guards that name no branch must still be judged
+    with suppress(GitError):  # ignored, so that guards for all branches are still checked
         return git.branch(repo) if repo else ""
     return ""
 
 
 class Checkouts:
-    """Follows the commands of a line that change a worktree's branch."""
+    """Works out which branch is checked out at each command of a shell line, without running it."""
 
     def __init__(self, run: Sequence[Command]) -> None:
         self._run = run
@@ -39,7 +40,10 @@ class Checkouts:
         self._at_start: dict[Path, str] = {}
 
     def branch(self, folder: Path, position: int) -> str | None:
-        """Return a folder's branch before the command at a position, or None if it is unknown."""
+        """Return the branch of `folder` just before the shell line's command at index `position`.
+
+        Return "" if it is on no branch, and None if the branch cannot be known.
+        """
         if len(self._changes) > _MOST_CHANGES:
             return None
         repo = _repo(folder)
@@ -51,7 +55,8 @@ class Checkouts:
         for at in (at for at in self._changes if at < position):
             command = self._run[at]
             if commands.first_match(_MAKE_CHECKOUTS, command):
-                if not folder.is_dir():  # it may be in the new checkout
+                # the folder may be in the checkout that this command creates
+                if not folder.is_dir():
                     return None
             elif command.folder is None:
                 branch = None
@@ -79,7 +84,7 @@ def _target(command: Command, repo: Path, before: str | None, previous: str | No
         return None
     reading = Reading(command.words, command.dialect)
     subcommand, *names = (operand.word for operand in reading.arguments())
-    # Before the subcommand, `-c` and `-C` are git's own.
+    # Drop the options that come before the subcommand: `git -c` and `git -C` create no branch.
     reading.options = [option for option in reading.options if not option.owner]
     new = reading.find("-b", "-B", "-c", "-C", "--orphan")
     if new:
@@ -100,7 +105,7 @@ def _target(command: Command, repo: Path, before: str | None, previous: str | No
 
 
 def _restores_files(command: Command, reading: Reading, names: Sequence[str]) -> bool:
-    """Whether a `git checkout` leaves the branch as it is."""
+    """Whether a `git checkout` only restores files or stays on HEAD, and so switches no branch."""
     name, folder = names[0], Path(command.folder or "")
     if (
         len(names) > 1
@@ -110,7 +115,7 @@ def _restores_files(command: Command, reading: Reading, names: Sequence[str]) ->
         return True
     if name in ("HEAD", "@") or "*" in name:
         return True
-    # A name that is both a file and a branch means the branch.
+    # If the name is both a file and a branch, git switches to the branch.
     with suppress(GitError):
         return os.path.lexists(folder / name) and not git.commit_of(folder, f"refs/heads/{name}")
     return True

@@ -1,8 +1,8 @@
-"""Try a tool call on the guards.
+"""Check a tool call against the guards.
 
-This runs before every tool call. So most guards are ruled out by the text of the command alone,
-and no parser or other library is loaded until a guard may concern the call. That first test uses
-no regular expression, since compiling one would cost more than the whole test.
+This runs before every tool call. So most guards are ruled out by the text of the command alone, and
+no parser or other library is loaded until a guard may concern the call. That first test uses no
+regular expression, since compiling one would cost more than the whole test.
 """
 
 import os
@@ -24,15 +24,19 @@ if TYPE_CHECKING:
 _PUNCTUATION = str.maketrans(dict.fromkeys("!#$%&()*+,./:;<=>?@[]^`{|}~", " "))
 _WRITERS = {"tee", "sed", "content", "ac", "out"}  # as in `Set-Content` and `Out-File`
 _MOST_PATHS = 100
-_MOST_LETTERS = 3  # in a pattern's `-abc`. A longer word may hold a value, or be one name.
+# An option such as `-abc` in a pattern is split into `-a -b -c` only up to this many letters. A
+# longer word may include a value, or be one option's name.
+_MOST_LETTERS = 3
 
 
 class ShellLine:
-    """A shell line without its quotes and its case, for quick tests that rule a guard out."""
+    """A shell line, lower-cased and without quotes, for quick tests that avoid parsing it."""
 
     def __init__(self, line: str) -> None:
         text = _unquoted(line)
-        if "\\" in text:  # an escape, a slash of Windows, or a line end for `printf`
+        # A backslash may be an escape, a Windows path separator, or part of a `\n` for `printf`.
+        # Keep all three readings, so that a test can match any of them.
+        if "\\" in text:
             readings = (text.replace("\\", ""), text.replace("\\", "/"), text.replace("\\n", "\n"))
             text = "\n".join(readings)
         self.text = text
@@ -42,7 +46,10 @@ class ShellLine:
         self._letters = set("".join(short_options))
 
     def may_match(self, pattern: str) -> bool:
-        """Whether the line has something for each word of a pattern. A `!pattern` never does."""
+        """Whether the line may match a command pattern, because every word of the pattern occurs.
+
+        An option may occur under another of its names. An exception (`!pattern`) gives False.
+        """
         if pattern.startswith("!") or len(pattern) > patterns.MAX_LENGTH:
             return False
         words = _unquoted(pattern).replace("\\", "*").split()
@@ -64,7 +71,10 @@ class ShellLine:
         return all(piece in self.text for piece in word.removeprefix("./").split("*"))
 
     def _has_program(self, word: str) -> bool:
-        """Whether the line names a program as a whole word: `rm` is a part of many others."""
+        """Whether the line contains the name of the program `word`, or an alias of it.
+
+        An alphanumeric name must be a whole word, since `rm` is a substring of many other words.
+        """
         names = syntaxes.program_names(word.removesuffix(".exe"))
         if len(names) == 1 and not names[0].isalnum():
             return self._has(names[0])
@@ -100,29 +110,34 @@ class _Trial(NamedTuple):
     guard: Guard
     field: str
     pattern: str
-    run: Callable[[Guard, str, Clock], tuple[str, str] | None]  # gives what matched, and where
-    size: int = 0  # of a regular expression
+    # Tests the pattern. Returns (matched text, file path), or None if it does not match.
+    run: Callable[[Guard, str, Clock], tuple[str, str] | None]
+    size: int = 0  # the size of a regular expression, so that large ones can be tried last
 
 
 class _Place(NamedTuple):
-    """A file or a folder, with the paths from the git root that one store's guards know it by."""
+    """A file or folder that a tool call touches, as one store's guards see it.
+
+    `names` are its paths from the git root, of which a symbolic link may give two. The list is
+    empty if the store's guards do not apply there.
+    """
 
     names: list[str]
     ignores_case: bool
 
     def spelt(self, globs: Sequence[str]) -> Sequence[str]:
-        """Return paths or globs as the disk compares them."""
+        """Return paths or globs in lower case if the file system ignores case, else as given."""
         return [glob.lower() for glob in globs] if self.ignores_case else globs
 
     def first(self, test: Callable[..., bool], globs: Sequence[str], *more: Clock) -> str | None:
-        """Return the first name that passes `test`, which is a function of `places`."""
+        """Return the first of this file's paths that passes `test(globs, path, *more)`, or None."""
         for name, spelling in zip(self.names, self.spelt(self.names), strict=True):
             if test(self.spelt(globs), spelling, *more):
                 return name
         return None
 
     def is_under(self, guard: Guard) -> bool:
-        """Whether the place lies in the guard's package, and in none that overrides the guard."""
+        """Whether this path is in the guard's package, and not in a package that overrides it."""
         path, only_in, *overridden = self.spelt(
             [self.names[0], guard.only_in, *guard.overridden_in]
         )
@@ -131,14 +146,16 @@ class _Place(NamedTuple):
 
 def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> CallVerdict:
     line, trials, is_unreadable = ShellLine(call.command), list[_Trial](), False
-    # Each store uses its own wrappers, so that a clone has no say in personal guards.
+    # Parse the line with each store's own `wrappers` setting (programs that run another command),
+    # so that a cloned repository's settings cannot affect the user's personal guards.
     read = cache(partial(_read, call))
     for store, own in guards.items():
         if own and (call.writes or _may_concern(own, call, line)):
             script = read(store.config.wrappers)
             is_unreadable |= script is None
             trials += _Trials(store, call, *script or ((), ())).of(own, line)
-    # Compiling cannot be cut short, so what is slow to compile goes last.
+    # Compiling a regular expression cannot be interrupted, so try the largest ones last, where they
+    # cannot use up the time of the other patterns.
     trials.sort(key=lambda trial: trial.size)
     results, late = share({number: partial(_breach, trial) for number, trial in enumerate(trials)})
     found: dict[tuple[str, str, str], Breach] = {}
@@ -149,7 +166,7 @@ def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> CallVerdict:
 
 
 def _read(call: Call, wrappers: Sequence[str]) -> tuple[Sequence[Command], Sequence[Write]] | None:
-    """Return what a call's shell line runs and writes, or None if it cannot be parsed."""
+    """Return the commands and file writes of a call's shell line, or None if it won't parse."""
     if not call.command:
         return (), ()
     from budmem.guards import shell
@@ -168,7 +185,10 @@ def paths_of(store: Store, call: Call) -> list[str]:
 
 
 def _breach(trial: _Trial, clock: Clock) -> Breach | None:
-    """Run a trial and return its breach, if any. A pattern that is unfit guards nothing."""
+    """Test one pattern of a guard, and return a `Breach` if it matches the call.
+
+    A pattern that is malformed, too long or matches everything is ignored, and gives None.
+    """
     try:
         clock()
         found = trial.run(trial.guard, trial.pattern, clock)
@@ -180,7 +200,7 @@ def _breach(trial: _Trial, clock: Clock) -> Breach | None:
 
 
 class _Trials:
-    """Makes a trial of each pattern of one store's guards that may match a call."""
+    """Builds a `_Trial`, a test to run later, for each guard pattern that may match a tool call."""
 
     def __init__(
         self, store: Store, call: Call, commands: Sequence[Command], writes: Sequence[Write]
@@ -217,7 +237,11 @@ class _Trials:
                         yield _Trial(guard, "forbid_texts", pattern, written, texts.size(pattern))
 
     def _is_on_branch(self, guard: Guard, folder: Path, position: int, clock: Clock) -> bool:
-        """Whether the guard holds on a folder's branch, just before the command at a position."""
+        """Whether the guard applies on the branch of `folder`, just before command `position`.
+
+        A guard whose `Forbid in` names no branch always applies. Any other does not apply if the
+        branch is unknown.
+        """
         if not places.split_branches(guard.forbid_in)[1]:
             return True
         branch = self._checkouts.branch(folder, position)
@@ -242,7 +266,8 @@ class _Trials:
             clock()
             if not commands.first_match(listed, command):
                 continue
-            # A clone must not be able to shut the way out of its own guards.
+            # Only a personal guard may block `budmem allow`. Otherwise a cloned repository could
+            # forbid the very command that lifts its guards.
             if commands.lifts_guards(command.words) and not self._store.personal:
                 continue
             if self._holds_for(guard, command.folder, position, clock):
@@ -250,7 +275,10 @@ class _Trials:
         return None
 
     def _holds_for(self, guard: Guard, folder: str | None, position: int, clock: Clock) -> bool:
-        """Whether a guard is in force for the command at a position, which works in a folder."""
+        """Whether a guard applies to the shell line's command at `position`, run in `folder`.
+
+        `folder` is None if it is unknown. A guard with a `Forbid in` then does not apply.
+        """
         if folder is None and guard.forbid_in:
             return False
         path = self._call.folder if folder is None else Path(folder)
@@ -265,10 +293,10 @@ class _Trials:
         return holds and self._is_on_branch(guard, path, position, clock)
 
     def _holds_outside(self, guard: Guard, folder: Path) -> bool:
-        """Whether a guard holds in a folder outside its project.
+        """Whether a project's guard applies to a command that runs in a folder outside it.
 
-        A project's guard follows its own agent to a folder such as /tmp, but to no other
-        repository.
+        It applies if an agent working in the project goes to a folder such as /tmp. It does not
+        apply in another git repository, or if the agent was started in a folder above the project.
         """
         start, repo = self._call.started_in, self._store.repo
         if start and repo and start.resolve() in repo.parents:
@@ -306,7 +334,10 @@ class _Trials:
 
 
 def _is_generator(guard: Guard, words: Sequence[str]) -> bool:
-    """Whether the rule itself names the command that writes."""
+    """Whether the guard's rule names the command `words` in backticks.
+
+    Such a command is taken to generate the forbidden file, and is allowed to write it.
+    """
     from budmem.guards import commands
 
     return any(tuple(words[: len(named)]) == named for named in commands.named_in(guard.text))

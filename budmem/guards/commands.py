@@ -12,7 +12,8 @@ from budmem.guards import places, syntaxes
 from budmem.guards.guard import Command, Dialect
 from budmem.guards.syntaxes import Syntax
 
-# In a program that is not known, a longer word such as `-force` is taken for one option.
+# For an unknown program, `-abcd` is split into single-letter options only up to this many letters.
+# A longer word, such as `-force`, is read as one option.
 _MOST_BUNDLED = 4
 _OPTION = re.compile(r"(--?[^\s=-][^\s=]*)(?:=(.*))?", re.DOTALL)
 ASSIGNMENT = re.compile(r"\w+=")
@@ -20,17 +21,22 @@ _SWITCHED_OFF = ("false", "$false")
 
 
 class Quoted(str):
-    """A word that opened with a quote. After an option it is a value, whatever it looks like."""
+    """A shell word that started with a quote.
+
+    After an unquoted option it is read as that option's value, even if it looks like an option.
+    """
 
 
 class Option(NamedTuple):
-    names: tuple[str, ...]  # as it is spelt, and then its other names
-    mark: str  # as in `syntaxes`
-    word: str  # the word that spells the option, alone or in a bundle
-    position: int  # of that word
-    owner: str  # the program, if the same name means something else after its first operand
-    attached: str | None = None  # its value within the word
-    following: str | None = None  # the next word, if that is no option
+    names: tuple[str, ...]  # the name as typed, followed by its aliases
+    mark: str  # its suffix in the tables of `syntaxes`, such as "=" if it takes a value
+    word: str  # the word that contains the option, such as `-f` or `-uf`
+    position: int  # the index of `word` in the command
+    # The program that the option belongs to, where the same name would mean something else later in
+    # the command, as in `git -C x switch -C y`. Otherwise "".
+    owner: str
+    attached: str | None = None  # a value in the same word, as in `--name=value`
+    following: str | None = None  # the next word, unless that is an option too
 
     @property
     def value(self) -> str | None:
@@ -38,7 +44,11 @@ class Option(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """A word that is no option. It is "unsure" if it may be the value of the option before it."""
+    """A word of a command that is not an option.
+
+    Its `role` is "value" if it is the value of the option before it, "operand" if it is not, and
+    "unsure" if it could be either.
+    """
 
     word: str
     position: int
@@ -47,7 +57,7 @@ class Operand(NamedTuple):
 
 
 class Reading:
-    """The `options` and the `operands` of a command. The first operand is the program."""
+    """A command's words, parsed into `options` and `operands`. The first operand is the program."""
 
     def __init__(self, words: Sequence[str], dialect: Dialect = "posix") -> None:
         self.options: list[Option] = []
@@ -55,7 +65,8 @@ class Reading:
         self.words = tuple(words)
         self.dialect: Dialect = dialect
         self.program = syntaxes.program(words[0], dialect) if words else ""
-        # Before the program, words are read as they are after a wrapper such as `env`.
+        # Start as if after a wrapper such as `env`: `NAME=value` words may come first, and the
+        # first other word is the program.
         self._name, self._syntax = "", Syntax(hands_over=True)
         self._has_operand, self._options_ended = False, True
         for position, word in enumerate(words):
@@ -73,29 +84,33 @@ class Reading:
         return next((each for each in self.options if not set(names).isdisjoint(each.names)), None)
 
     def arguments(self) -> list[Operand]:
-        """Return the operands after the program, without the words that are surely values."""
+        """Return the operands after the program, without `--` and known values of options."""
         return [each for each in self.operands[1:] if each.role != "value" and each.word != "--"]
 
     def leading_options(self) -> tuple[list[Option], int]:
-        """Return the options before the first argument, and its position, or else the end's."""
+        """Return the options before the first argument, and the index of that argument.
+
+        If there is no argument, the index is the number of words.
+        """
         arguments = self.arguments()
         end = arguments[0].position if arguments else len(self.words)
         return [option for option in self.options if option.position < end], end
 
     def _start(self, name: str) -> None:
-        """Read the words that follow by the syntax of a program or of a subcommand."""
+        """Switch to the option syntax of the program or subcommand `name` for the next words."""
         self._name, self._syntax = name, syntaxes.syntax_of(name, self.dialect)
         self._has_operand = self._options_ended = False
 
     def _option_before(self, position: int) -> Option | None:
-        """Return the option whose value this word could be."""
+        """Return the option just before word `position`, if it has no value attached, or None."""
         last = self.options[-1] if self.options else None
         if last and last.position == position - 1 and last.attached is None:
             return last
         return None
 
     def _is_value(self, word: str, before: Option) -> bool:
-        # A script may quote every word, options included.
+        # A quoted word is taken for the option's value, unless the option is quoted too: some
+        # scripts quote every word, and then quotes say nothing.
         is_set_apart = isinstance(word, Quoted) and not isinstance(before.word, Quoted)
         return before.mark in ("=", "/") or is_set_apart
 
@@ -127,7 +142,7 @@ class Reading:
             self._has_operand = True
 
     def _add_options(self, word: str, position: int) -> bool:
-        """Add the options that a word stands for, and say whether there were any."""
+        """Record the options in a word such as `--force` or `-uf`. Return False if it has none."""
         spelt = word.replace(":", "=", 1) if self._syntax.is_cmdlet else word
         if self._is_bundle(word):
             self._add_bundle(word, position)
@@ -148,7 +163,10 @@ class Reading:
         return True
 
     def _add_bundle(self, word: str, position: int) -> None:
-        """Add an option for each letter, up to one whose value is the rest of the word."""
+        """Record an option for each letter of a word such as `-uf`.
+
+        Stop at an option that takes a value, since the rest of the word is that value.
+        """
         for end, letter in enumerate(word[1:], start=2):
             option = self._option(f"-{letter}", word, position)
             is_last = option.mark in ("=", "/", "?") or not word[end : end + 1].isalnum()
@@ -167,7 +185,11 @@ class Reading:
 
 @cache
 def words_of(pattern: str) -> list[str]:
-    """Split a pattern as a shell would. An error's message is the end of a sentence."""
+    """Split a command pattern into words, as a shell would.
+
+    Raise `InvalidInputError` unless it is one simple command. The message has no subject ("has a
+    quote that is not closed"), so that the caller can put the pattern before it.
+    """
     import shlex
 
     if not any(quote in pattern for quote in "'\""):
@@ -188,12 +210,16 @@ def words_of(pattern: str) -> list[str]:
 
 
 def first_match(patterns: Sequence[str], command: Command) -> str | None:
-    """Return the first of a field's patterns that matches a command, unless a `!pattern` does."""
+    """Return the first of `patterns` that matches a command.
+
+    Return None if none does, or if an exception (`!pattern`) matches too.
+    """
     own, exceptions = places.split(patterns)
     found = next((each for each in own if matches(each, command.words, command.dialect)), None)
     if found is None:
         return None
-    # Doubt lets a command through, so `!* --dry-run` also excepts `npm run deploy -- --dry-run`.
+    # Try the exceptions with `--` removed as well, so that `!* --dry-run` also excepts
+    # `npm run deploy -- --dry-run`. When in doubt, a command is allowed.
     readings = (command.words, [word for word in command.words if word != "--"])
     for exception in exceptions:
         if any(matches(exception, words, command.dialect) for words in readings):
@@ -204,7 +230,7 @@ def first_match(patterns: Sequence[str], command: Command) -> str | None:
 def matches(pattern: str, words: Sequence[str], dialect: Dialect = "posix") -> bool:
     """Whether a command starts with a pattern's operands, and has its options in any position.
 
-    A lone `*` is any number of words. Options that the pattern does not name are passed over.
+    A lone `*` matches any number of words. Options that the pattern does not name are ignored.
     """
     wanted = words_of(pattern)
     if wanted and wanted[0] != "*" and not (words and _is_program(wanted[0], words[0], dialect)):
@@ -213,7 +239,7 @@ def matches(pattern: str, words: Sequence[str], dialect: Dialect = "posix") -> b
 
 
 class _Match:
-    """One pattern, tried on one command."""
+    """Matches the words of a pattern (`wanted`) against the words of a command (`given`)."""
 
     def __init__(self, wanted: Sequence[str], words: Sequence[str], dialect: Dialect) -> None:
         self.wanted, self.given = Reading(wanted, dialect), Reading(words, dialect)
@@ -226,9 +252,10 @@ class _Match:
         return has_options and self._has_operands()
 
     def _has(self, wanted: Option, value: str | None) -> bool:
-        """Whether the command has an option, with a value if one is given."""
+        """Whether the command has the pattern's option `wanted`, with `value` if that is set."""
         for option in self.given.options:
-            # After a `*`, the pattern does not say whose option it means.
+            # The option must belong to the same program as in the pattern, such as `git` and not
+            # its subcommand. After a `*` the pattern leaves that open, so any program will do.
             if option.owner != wanted.owner and wanted.position < self.first_star:
                 continue
             if value == wanted.attached and _fits(wanted.word, option.word):
@@ -247,8 +274,14 @@ class _Match:
         return name in option.names or is_shortened
 
     def _has_operands(self) -> bool:
-        """Whether the pattern's operands come in order. All ways to match are followed at once."""
-        starts, after_star = {0}, False  # the operands at which the rest of the pattern may start
+        """Whether the command starts with the pattern's operands, in order.
+
+        A `*`, or a word that may be an option's value, can match in several ways. So the set of all
+        possible positions is tracked, which avoids backtracking.
+        """
+        # `starts` holds the indexes of the command's operands at which the rest of the pattern may
+        # start to match.
+        starts, after_star = {0}, False
         for wanted in self.wanted.operands:
             if wanted.word == "*":
                 starts = set(range(min(starts), len(self.given.operands) + 1))
@@ -265,11 +298,16 @@ class _Match:
         return True
 
     def _ends(self, wanted: Operand, starts: set[int], after_star: bool) -> set[int]:
-        """Return the place after each operand that fits, passing over the values of options."""
+        """Return the index after each operand of the command that matches `wanted`.
+
+        A match must be at one of the indexes in `starts`, or be separated from one only by words
+        that may be the values of options.
+        """
         ends, is_in_reach = set(), False
         for number, operand in enumerate(self.given.operands):
             is_in_reach = is_in_reach or number in starts
-            # `--body "*plan*"` in a pattern must not match `--title "The plan"`.
+            # A quoted word after an option is that option's value, so do not match it as an
+            # operand: `--body "*plan*"` in a pattern must not match `--title "The plan"`.
             both_unsure = wanted.role == operand.role == "unsure"
             is_quoted_value = both_unsure and isinstance(operand.word, Quoted)
             if is_in_reach and (operand.role != "value" or after_star) and not is_quoted_value:
@@ -292,7 +330,7 @@ class _Match:
 
 
 def _is_program(wanted: str, word: str, dialect: Dialect) -> bool:
-    """Whether a word is a path that ends as the wanted one does."""
+    """Whether a command's first word runs the program `wanted`, as `/usr/bin/git` runs `git`."""
     if ASSIGNMENT.match(word):
         return bool(ASSIGNMENT.match(wanted)) and _fits(wanted, word)
     wanted = syntaxes.as_path(wanted, dialect).removeprefix("./").removesuffix(".exe")
@@ -318,10 +356,11 @@ def lifts_guards(words: Sequence[str]) -> bool:
 
 
 def named_in(rule: str) -> set[tuple[str, ...]]:
-    """The commands that a rule names in backticks, as in "Regenerate it with `uv export > FILE`".
+    """Return the words of each command that a rule's text names in backticks.
 
-    They may write the files of its `Forbid edit`. Only the first paragraph counts, because an agent
-    may merge more paragraphs into a rule.
+    For "Regenerate it with `uv export > FILE`" that is ("uv", "export"). These commands are allowed
+    to write the files of the rule's `Forbid edit`. Only the first paragraph counts, because an
+    agent may merge more paragraphs into a rule, and must not gain an exemption that way.
     """
     spans = rule.partition("\n\n")[0].split("`")[1::2]
     return {tuple(span.partition(">")[0].split()) for span in spans} - {()}

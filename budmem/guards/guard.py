@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 WATCHING = ("watch_in", "watch_texts", "require_changes", "require_commands", "check_before")
 
 Dialect = Literal["posix", "powershell", "cmd"]
-# Gives the seconds that are left for matching, or raises TimeoutError. See `patterns.share`.
+# A function that returns the seconds left for pattern matching, or raises TimeoutError if the time
+# is up. See `patterns.share`.
 Clock = Callable[[], float]
 
 
@@ -36,9 +37,11 @@ class Guard(NamedTuple):
     check_before: Sequence[str]
     title: str
     store: str = ""
-    only_in: str = ""  # the folder of its package, from the git root
-    overridden_in: tuple[str, ...] = ()  # packages
-    is_free_of_secrets: bool = False  # the index knows so, which spares loading the filter
+    only_in: str = ""  # if set, the package folder that it is limited to, from the git root
+    overridden_in: tuple[str, ...] = ()  # the folders of packages that override this guard
+    # True if the index has found no secret in it, so it can be shown without loading the secret
+    # filter.
+    is_free_of_secrets: bool = False
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> "Guard":
@@ -67,14 +70,15 @@ class Change(NamedTuple):
     old: str | None
     new: str
     everywhere: bool = False
-    is_hunk: bool = False  # of a patch: whole lines, which come after those of the hunk before
+    # True for a hunk of a patch, which replaces whole lines, located after the previous hunk's.
+    is_hunk: bool = False
 
 
 class Write(NamedTuple):
     file: Path
-    changes: tuple[Change, ...] = ()  # none, if the text is not known
+    changes: tuple[Change, ...] = ()  # empty if the text to be written is not known
     by: tuple[str, ...] = ()  # the words of the shell command that writes
-    position: int = 0  # how many of the line's commands come before it
+    position: int = 0  # how many commands of the shell line come before this write
 
 
 class Command(NamedTuple):
@@ -83,8 +87,9 @@ class Command(NamedTuple):
     words: tuple[str, ...]
     folder: str | None  # the working folder. None if only running the line would tell.
     dialect: Dialect = "posix"
-    needs: tuple[int, ...] = ()  # positions of the commands that have succeeded whenever it runs
-    is_optional: bool = False  # it stands in a branch, a loop or a function, or after `||`
+    # The positions of the commands that must have succeeded for this one to run, as with `a && b`.
+    needs: tuple[int, ...] = ()
+    is_optional: bool = False  # it may not run: it is in an `if`, loop or function, or after `||`
     is_vouched_for: bool = False  # if the whole line succeeds, so did this command
 
 
@@ -94,7 +99,7 @@ class Call(NamedTuple):
     folder: Path
     command: str = ""
     writes: tuple[Write, ...] = ()
-    dialect: Dialect = "posix"  # of the command
+    dialect: Dialect = "posix"  # the shell syntax of `command`
     started_in: Path | None = None  # where the user started the agent
 
 
@@ -103,28 +108,35 @@ class Breach(NamedTuple):
     field: str
     pattern: str
     found: str  # the command or the text that matched
-    path: str = ""  # of the file, from the git root
+    path: str = ""  # the path of the file written, from the git root
     line: int = 1
 
 
 def watches(guard: "Guard | Entry") -> bool:
-    """Whether a guard watches or requires anything."""
+    """Whether a guard sets any `Watch`, `Require` or `Check before` field."""
     return any(getattr(guard, field) for field in WATCHING)
 
 
 def judges_changes(guard: "Guard | Entry") -> bool:
-    """Whether a change can raise a guard. A forbidden command leaves no trace in files."""
+    """Whether a guard can be checked against a diff.
+
+    A guard that only forbids commands cannot, since a diff does not show which commands ran.
+    """
     return watches(guard) or bool(guard.forbid_edits or guard.forbid_texts)
 
 
 def bans_of(guard: Guard) -> Guard:
-    """Return a guard without what it watches and requires."""
+    """Return a copy of a guard with its `Watch`, `Require` and `Check before` fields cleared."""
     return guard._replace(
         watch_in=(), watch_texts=(), require_changes=(), require_commands=(), check_before=()
     )
 
 
 def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
-    """Return the guards due at the end of a turn. `Check before` delays a watch, but not a ban."""
+    """Return the guards to check against the agent's changes at the end of a turn.
+
+    A guard with `Check before` keeps only its `Forbid` fields, because its watches and requirements
+    are checked when that command runs.
+    """
     due = (bans_of(guard) if guard.check_before else guard for guard in guards)
     return list(filter(judges_changes, due))

@@ -14,22 +14,25 @@ from budmem.guards import commands, places, wording
 from budmem.guards.patterns import SECONDS, clock_for
 from budmem.store import listing
 
-# A whole word and a comma. An option such as `-d,` does not end an item of a list.
+# Matches a word followed by a comma and a space, a sign that several patterns were given as one. It
+# does not match a short option such as `-d,`, where the comma is a value.
 _ENDS_AN_ITEM = re.compile(r"(?:^|\s)(?:--)?\w[\w.-]*,\s")
 _QUOTED_OR_BRACED = re.compile(r"'[^']*'|\"[^\"]*\"|\{[^{}]*\}")
 _FILES_BY_EXTENSION = re.compile(r"\*[^/]*\.[^/]+$")
-_NO_BRANCH_NAME = re.compile(r"^refs/|[\s,|`]")  # a full ref, or a list of names
+# Matches what is not one short branch name: a full ref, or a list of names.
+_NO_BRANCH_NAME = re.compile(r"^refs/|[\s,|`]")
 _OF_COMMANDS = ("forbid_commands", "require_commands", "check_before")
 _OF_FILES = ("forbid_edits", "require_changes")
-_SCOPES = ("forbid_in", "watch_in")  # these may have only exceptions
+_SCOPES = ("forbid_in", "watch_in")  # fields that are valid with only `!pattern` exceptions
 _EXCEPTED = "can never fire, because an exception covers all of it"
 _ONE_AT_A_TIME = "reads as several patterns. Give each on its own"
 
 
 def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator[tuple[str, str]]:
-    """Yield each field of an entry that does nothing, with a sentence that says why.
+    """Yield (field, explanation) for each guard field of an entry that can have no effect.
 
-    `base` is the folder that globs start at. Without it, no file is looked at.
+    `base` is the folder that the globs are relative to. If it is None, the checks that need the
+    file system are skipped.
     """
     run, texts = attributes.get("forbid_commands"), attributes.get("forbid_texts")
     within, branches = places.split_branches(attributes.get("forbid_in") or ())
@@ -98,7 +101,8 @@ def _is_always_met(attributes: Mapping[str, Any]) -> bool:
         return False
     clock = clock_for(SECONDS)
     paths = [path for glob in watched for path in places.samples(glob)]
-    # An exception may leave out some of the watched files, which the samples would not show.
+    # If `Require change` has a `!glob` exception, return False: it may exclude some watched files,
+    # and the sample paths would not reveal that.
     return not places.split(required)[1] and all(
         places.covers(required, path, clock) for path in paths
     )

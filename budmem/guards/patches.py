@@ -1,4 +1,4 @@
-"""The writes of an `apply_patch` call, in the format that OpenAI's models use in every client."""
+"""Parse an `apply_patch` call, the edit format of OpenAI's models, into its file writes."""
 
 import os
 import re

@@ -1,7 +1,7 @@
-"""Keep a guard's patterns within bounds, since a stranger may have written them.
+"""Validate a guard's patterns and limit their running time, since a stranger may have written them.
 
-A pattern that is malformed, too long or matches everything guards nothing. All the patterns that
-are tried on one call or change share one time limit.
+A pattern that is malformed, too long or matches everything is ignored. All the patterns that are
+tried on one call or change share one time limit.
 """
 
 import re
@@ -16,35 +16,45 @@ from budmem.guards.guard import Clock, Command
 
 MAX_LENGTH = 500
 _EVERYTHING = "matches everything"
-# These samples have nothing in common, so a pattern that matches them all matches anything.
+# Two unrelated samples each of text, paths and commands. A pattern that matches both samples of its
+# kind is taken to match everything, and is rejected.
 _TEXTS = ("the quick brown fox", "RETRY_LIMIT = 3;")
 _PATHS = ("NOTICE.txt", "src/app/main.c")
 _COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
 
 
-SECONDS = 0.75  # of processor time, so that a busy machine lets nothing through
-_ROUNDS = 3  # even a quick trial may run out of time twice, while libraries are loading
+# The time limit for all the patterns tried on one call or change. It is CPU time, so that a busy
+# machine does not make guards time out and let a call through.
+SECONDS = 0.75
+# How many attempts a pattern gets. Even a quick one may time out twice while libraries load.
+_ROUNDS = 3
 
 _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 
 def fault(field: str, pattern: str, clock: Clock, forbid_in: Sequence[str] = ()) -> str | None:
-    """What is wrong with a pattern, as the end of a sentence. `forbid_in` is that of its entry."""
+    """Return what is wrong with a guard's pattern, or None if it is valid.
+
+    The text has no subject ("matches everything"), so that the caller can put the pattern before
+    it. `forbid_in` is the `Forbid in` field of the same entry.
+    """
     if len(pattern) > MAX_LENGTH:
         return f"is longer than the limit of {MAX_LENGTH} characters"
     if "[REDACTED" in pattern:
         return "has lost a part to the secret filter"
     try:
         if field == "forbid_edits" and places.split_branches(forbid_in)[1]:
-            return _scope_fault(pattern, clock)  # some branch may be closed to all edits
+            # A guard that is limited to some branches may forbid all edits there, so allow a glob
+            # that matches everything.
+            return _scope_fault(pattern, clock)
         return _FAULTS[field](pattern, clock)
     except InvalidInputError as error:
         return str(error)
 
 
 def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    """Yield the field, the pattern and the fault of each unfit pattern in an entry's attributes."""
+    """Yield (field, pattern, what is wrong) for each invalid pattern in an entry's attributes."""
     forbid_in = patterns.get("forbid_in") or ()
     for field in _FAULTS:
         for pattern in patterns.get(field) or ():
@@ -55,7 +65,10 @@ def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 
 def is_among(patterns: Sequence[str], command: Command) -> bool:
-    """Whether a command matches a field such as `Require command`, ignoring unfit patterns."""
+    """Whether a command matches the patterns of a field such as `Require command`.
+
+    Invalid patterns are ignored.
+    """
     from budmem.guards import commands
 
     return commands.first_match(_fit_commands(*patterns), command) is not None
@@ -98,7 +111,10 @@ def _everything(pattern: str) -> str:
 
 
 def _scope_fault(pattern: str, clock: Clock) -> str | None:
-    """Return the fault of a glob that limits a guard. Such a glob may match everything."""
+    """Return what is wrong with a glob that limits where a guard applies, or None.
+
+    Unlike other globs, it is allowed to match everything.
+    """
     why = _glob_fault(pattern, clock)
     return None if why == _EVERYTHING else why
 
@@ -130,9 +146,11 @@ _FAULTS: dict[str, Callable[[str, Clock], str | None]] = {
 def share(
     trials: Mapping[_Key, Callable[[Clock], _Result]], seconds: float = SECONDS
 ) -> tuple[dict[_Key, _Result], list[_Key]]:
-    """Run the trials within one time limit. Return their results, and the keys of the late ones.
+    """Run the functions in `trials` within one shared time limit.
 
-    In each round, the unfinished trials get equal parts of the time, so a slow one starves none.
+    Return the results by key, and the keys of the functions that did not finish. They run in
+    several rounds. In each, the unfinished functions get equal shares of the time, so that a slow
+    one cannot starve the others.
     """
     end, results, late = time.process_time() + seconds, {}, list(trials)
     for rounds in range(_ROUNDS, 0, -1):

@@ -17,19 +17,22 @@ _LONGEST_COMMAND = 100_000  # characters
 
 
 def covers(listed: Sequence[str], path: str, clock: Clock) -> bool:
-    """Whether a glob matches a path from the git root, and no `!glob` excepts the path."""
+    """Whether `path`, from the git root, matches a glob in `listed` and none of its `!globs`."""
     found = any(not glob.startswith("!") and _matches(glob, path, clock) for glob in listed)
     return found and not _excepts(listed, path, clock)
 
 
 def split(listed: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return a field's own patterns, and its exceptions without their `!`."""
+    """Split patterns into the ordinary ones and the exceptions (`!pattern`), without the `!`."""
     own = [pattern for pattern in listed if not pattern.startswith("!")]
     return own, [pattern[1:] for pattern in listed if pattern.startswith("!")]
 
 
 def samples(glob: str) -> list[str]:
-    """Return made-up paths that a glob matches, shallow and deep, to try other globs on."""
+    """Return made-up paths, shallow and deep, that a glob matches.
+
+    Callers use them to test whether other globs cover this one.
+    """
     paths = []
     for spelling in globs.spellings(plain(glob)):
         for folders in ("NAME", "NAME/NAME/NAME"):
@@ -42,7 +45,11 @@ def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
 
 
 def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
-    """Whether `Forbid in` has a path, on whatever branch. None is a place outside the project."""
+    """Whether the globs of a `Forbid in` field include `path`, ignoring `branch:` patterns.
+
+    A field with no globs, or only `!glob` exceptions, includes everything that is not excepted.
+    `path` is None for a location outside the project, which only such a field includes.
+    """
     listed = split_branches(listed)[0]
     if any(not glob.startswith("!") for glob in listed):
         return path is not None and covers(listed, path, clock)
@@ -50,7 +57,10 @@ def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
 
 
 def may_cover(listed: Sequence[str], text: str) -> bool:
-    """Whether a glob may match a path in a text. This quick test loads no library."""
+    """Whether `text` may contain a path that matches a glob in `listed`.
+
+    This is a quick substring test, which avoids importing the glob library.
+    """
     return any(globs.may_match(plain(glob), text) for glob in listed if not glob.startswith("!"))
 
 
@@ -60,7 +70,7 @@ def may_be_within(listed: Sequence[str], text: str) -> bool:
 
 
 def split_branches(listed: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return the globs of paths in a `Forbid in`, and those of branches without their `branch:`."""
+    """Split a `Forbid in` field into path globs and branch globs, without the `branch:` prefix."""
     paths, branches = [], []
     for glob in listed:
         sign, is_branch, name = glob.partition(_BRANCH)
@@ -72,10 +82,15 @@ def split_branches(listed: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def is_on(listed: Sequence[str], branch: str, clock: Clock) -> bool:
-    """Whether `Forbid in` has a branch. An empty name is no branch, which no glob matches."""
+    """Whether the `branch:` patterns of a `Forbid in` field include `branch`.
+
+    A field without such patterns includes every branch. An empty `branch` means that none is
+    checked out, and matches no glob.
+    """
 
     def has(glob: str) -> bool:
-        # In git's own patterns a `*` spans slashes. No branch has a colon, so that stands in.
+        # In git's branch patterns a `*` also matches slashes, unlike in a path glob. So replace
+        # slashes with colons, which no branch name can contain.
         return bool(branch) and globs.matches(
             glob.replace("/", ":"), branch.replace("/", ":"), clock
         )
@@ -85,9 +100,9 @@ def is_on(listed: Sequence[str], branch: str, clock: Clock) -> bool:
 
 
 def ignores_case(repo: Path) -> bool:
-    """Whether `core.ignorecase` is set, as git does in a new clone on such a disk.
+    """Whether the repository has `core.ignorecase`, which git sets on a case-insensitive disk.
 
-    The file is read here, because running git before every edit would cost too much.
+    The config file is read directly, because running git before every edit would be too slow.
     """
     try:
         settings = (location.common_dir(repo) / "config").read_bytes()
@@ -115,10 +130,14 @@ def _matches(given: str, path: str, clock: Clock) -> bool:
 
 
 def named_paths(call: Call) -> list[Path]:
-    """Return the paths that a call may work on. Parsing is slow, so a command's are guessed."""
+    """Return the paths that a tool call may work on.
+
+    A shell command's paths are guessed from its words, because parsing it would be slow.
+    """
     found = [call.folder, *(write.file for write in call.writes)]
     for word in words_in(call)[:_MOST_WORDS]:
-        # The last path may be a folder that the command has gone to.
+        # The command may have done a `cd` to the last path found, so try the word relative to that
+        # as well as to the working directory.
         for folder in (found[-1], call.folder):
             if os.path.isdir(os.path.join(folder, word.partition("/")[0])):
                 found.append(folder / word)
@@ -132,14 +151,21 @@ def words_in(call: Call) -> list[str]:
 
 
 def native(path: str) -> str:
-    """Spell a shell's path as Python does. On Windows, Git Bash calls a drive `/c`."""
+    """Convert a path in a shell command to a native path.
+
+    Expand `~`, and on Windows turn Git Bash's `/c/` into `c:/`.
+    """
     if os.name == "nt":
         path = re.sub(r"^/([A-Za-z])(?:/|$)", r"\1:/", path)
     return os.path.expanduser(path)
 
 
 def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
-    """Yield a file's paths from the git root: with symbolic links resolved, then as given."""
+    """Yield a file's paths from the git root, for matching against a store's guards.
+
+    The path with symbolic links resolved comes first, then the path as given, if it differs. A path
+    where the store's guards do not apply is left out.
+    """
     real, given = Path(os.path.realpath(file)), Path(os.path.normpath(file))
     paths = [real, given] if given != real and os.path.realpath(given) == str(real) else [real]
     for path in paths:
@@ -148,9 +174,10 @@ def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
 
 
 def _root_for(store: Store, folder: Path, path: Path) -> Path | None:
-    """Return the folder from which a store's guards name a path, or None if they do not apply.
+    """Return the folder that a store's globs are relative to, when matching `path`.
 
-    A project's guards hold in all its worktrees, and personal guards in any folder.
+    Return None if the store's guards do not apply to `path`. A project's guards apply in all of its
+    worktrees, and personal guards in any folder.
     """
     repo = location.find_repo(path)
     if store.personal:

@@ -1,12 +1,12 @@
-"""Outline a PowerShell script.
+"""Parse a PowerShell script into the steps defined in `steps.py`.
 
-The grammar knows the arguments of cmdlets, and stumbles over those of other programs, such as
-`--format=%H`, `--` or `@types/node`. So the parser gets a masked script of the same length, in
-which every word of a command and every string is a run of x's. The tree of that script gives the
-places of the true words.
+The tree-sitter grammar knows the arguments of cmdlets, but fails on those of other programs, such
+as `--format=%H`, `--` or `@types/node`. So the parser gets a masked script of the same length, in
+which every word of a command and every string is a run of x's. The offsets in that script's tree
+locate the real words.
 
-The grammar also lacks some valid syntax, such as `$a ? 1 : 2`. So a tree with
-errors is used, provided that it has every command whose start was seen while masking.
+The grammar also lacks some valid syntax, such as `$a ? 1 : 2`. So a tree with errors is still used,
+provided that it has every command whose start was seen while masking.
 """
 
 import re
@@ -19,7 +19,8 @@ from budmem.guards import steps
 from budmem.guards.commands import Quoted
 from budmem.guards.steps import Conditional, Group, Items, Redirection, Simple, UnreadableError
 
-# A text that is never closed runs to the end, so that no search for its end is repeated.
+# Matches a PowerShell string, here-string or backtick escape. An unclosed string matches to the end
+# of the script, so that the search for its closing quote is not repeated.
 _STRING = (
     r"""@'[ \t]*\n(?P<literal>.*?)\n?(?:^'@|\Z)"""
     r"""|@"[ \t]*\n(?P<expanding>.*?)\n?(?:^"@|\Z)"""
@@ -28,7 +29,8 @@ _STRING = (
     r"""|`(?P<escaped>[^\n])"""
 )
 _LAYOUT = (
-    # A statement goes on in the next line after a backtick or a comma, and before a pipe.
+    # A newline counts as a blank after a backtick or a comma, and before a pipe, because the
+    # statement continues on the next line.
     r"(?P<blank>[ \t]+|`\n|(?<=,)\n|\n(?=[ \t]*+\|)|<#.*?(?:#>|\Z)|#[^\n]*)"
     r"|(?P<separator>[;\n]|\|\|?|&&)"
     r"|(?P<open>[$@]?\(|@?\{)"
@@ -46,14 +48,16 @@ def _compiled(pattern: str) -> re.Pattern[bytes]:
     return re.compile(pattern.encode(), re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 
-# A member after an argument, as in `(ls).Count`, is blanked out.
+# Matches one token among a command's arguments. The group `member` is a member access, such as
+# `.Count` in `(ls).Count`, which is replaced with spaces before parsing.
 _IN_COMMAND = _compiled(rf"(?!\{{\}})(?:{_LAYOUT})|(?P<member>(?<=\))[.\[][\w.\[\]-]*)|{_WORD}|.")
-# After an assignment, or one of these words, a command may start. `??` is masked as one.
+# Matches one token of an expression. The group `assignment` is anything after which a command may
+# start: `=`, `in`, `return`, and `??`, which is replaced with `=` before parsing.
 _IN_EXPRESSION = _compiled(
     rf"{_LAYOUT}|(?P<word>{_STRING})|(?P<assignment>=|\?\?=?|(?:in|return)\b)"
     r"|(?P<redirection>[\d*]?>(?:&\d)?)|\$\{[^{}]*+\}|[$-]?\w+|."
 )
-# A name that is no keyword, and no key of a hash table.
+# Matches the start of a command's name, but not a keyword or a hash table's key (`name =`).
 _COMMAND_NAME = _compiled(
     rf"(?!(?:{_KEYWORDS})(?![\w./\\-])|\w++[ \t]*+=)(?:[a-z_/\\~%?]|\.\S|\d++[a-z]\b)"
 )
@@ -67,7 +71,9 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _REDIRECTION = re.compile(r"([\d*]?)(>>?)(.*)", re.DOTALL)
 _TESTS_SUCCESS = re.compile(r"\$\?|\$lastexitcode\s+-eq\s+0", re.IGNORECASE)
 _TESTS_FAILURE = re.compile(r"(?:!|-not)\s*\$\?|\$lastexitcode(?:\s+-ne\s+0)?", re.IGNORECASE)
-_MOST_BYTES_WITH_ERRORS = 32 * 1024  # such a tree is flat, and slow to walk
+# A longer script with parse errors is treated as unreadable, since a tree with errors is flat and
+# slow to walk.
+_MOST_BYTES_WITH_ERRORS = 32 * 1024
 _RUN_LATER = ("function_statement", "script_block_expression", "class_statement", "trap_statement")
 _TRY_CLAUSES = ("try_statement", "finally_clause")
 
@@ -94,11 +100,15 @@ def _parser() -> Parser:
 
 
 class _Outline:
-    """Turns the tree of a masked script into steps, with the words of the script itself."""
+    """Converts a script's syntax tree into steps: commands, groups and conditionals.
+
+    The tree was parsed from a copy of the script with its words masked by x's, so the real words
+    are read from `source`, at the same offsets.
+    """
 
     def __init__(self, source: bytes) -> None:
         self._source = source
-        self.starts: set[int] = set()  # the offsets of the commands that were outlined
+        self.starts: set[int] = set()  # the byte offsets of the commands converted so far
 
     def items(self, node: Node) -> Items:
         if node.type == "statement_list":
@@ -143,7 +153,11 @@ class _Outline:
         return [item for statement in statements for item in (*statement, ";")]
 
     def _on_failure(self, node: Node) -> Items:
-        """Read `if (!$?) { exit 1 }` as `|| exit 1`, which Windows PowerShell lacks."""
+        """Return an operator and a step for an `if` that tests whether the last command failed.
+
+        `if (!$?) { exit 1 }` is converted to `|| exit 1`, since that is how it is written in
+        Windows PowerShell, which lacks `||`. Any other such `if` stays a conditional.
+        """
         conditional = self._conditional(node, [])
         match conditional:
             case Conditional(_, [*before, Simple(("exit", *_)) as leaving, ";"], []):
@@ -156,7 +170,8 @@ class _Outline:
         condition, block, *others = node.named_children
         then = [item for child in block.named_children for item in self.items(child)]
         otherwise = [item for child in others for item in (*self.items(child), ";")]
-        # A condition tests a value, and not whether its commands succeeded.
+        # A PowerShell condition tests a value and not an exit status, so taking the branch does not
+        # show that the condition's commands succeeded. Hence `hides_status`.
         return Conditional(
             tested or [Group(self.items(condition), hides_status=True)], then, otherwise
         )
@@ -166,7 +181,7 @@ class _Outline:
         for child in node.named_children:
             if child.type == "command":
                 items += [self._command(child), "|"]
-            else:  # an expression. What it gives to the pipe is known only if it is a string.
+            else:  # an expression, whose output is known only if it is a string literal
                 text = self._text(child)
                 stdin = _word(text) if _QUOTED.fullmatch(text) else None
                 items += [Simple(stdin=stdin, substitutions=self.items(child)), "|"]
@@ -175,12 +190,13 @@ class _Outline:
     def _command(self, node: Node) -> Simple:
         self.starts.add(node.start_byte)
         parts, pipe = [], node.prev_sibling
-        if pipe and self._text(pipe) != "|":  # it masks a redirection
+        # a redirection that was masked as a pipe for the parser
+        if pipe and self._text(pipe) != "|":
             parts.append(pipe)
         for child in node.named_children:
             if child.type == "command_elements":
                 parts += child.named_children
-            elif child.type != "command_invokation_operator":  # `&` and `.`
+            elif child.type != "command_invokation_operator":  # skip the call operators `&` and `.`
                 parts.append(child)
         return self._simple(parts)
 
@@ -211,7 +227,10 @@ class _Outline:
 
 
 def _word(text: str) -> str:
-    """Remove a word's quotes. What PowerShell would expand stays as it is written."""
+    """Remove a PowerShell word's quotes and escapes, without expanding variables.
+
+    A word that starts with a quote is returned as a `Quoted`.
+    """
     word = _QUOTED.sub(_unquoted, text)
     return Quoted(word) if text.startswith(("'", '"', "@'", '@"')) else word
 
@@ -229,10 +248,15 @@ def _unquoted(found: re.Match[str]) -> str:
 
 
 def _mask(source: bytes) -> tuple[bytes, set[int]]:
-    """Return the script as the parser gets it, and the offsets at which its commands start."""
+    """Return a masked copy of a script, and the byte offsets at which its commands start.
+
+    The copy has the same length, but strings and the words of commands are replaced with x's,
+    because the tree-sitter grammar fails on many arguments of ordinary programs.
+    """
     parts: list[bytes] = []
     starts = set()
-    # As in PowerShell itself, the start of a statement decides how the rest of it is read.
+    # As in PowerShell itself, a statement's first token decides whether the rest is read as a
+    # command or as an expression. `mode` is "start" until that token is seen.
     mode, outer_modes, position = "start", [], 0
     while position < len(source):
         if mode == "start" and _CALL.match(source, position):
@@ -263,18 +287,23 @@ def _mask(source: bytes) -> tuple[bytes, set[int]]:
 def _token(kind: str | None, text: bytes, mode: str) -> bytes:
     if kind in ("blank", "member"):
         return b" " * len(text)
-    if text == b"&":  # it starts a job in the background, which the grammar lacks
+    if text == b"&":  # the grammar lacks `&` for a background job, so use a separator
         return b";"
     if text.startswith(b"??"):
         return b"=".ljust(len(text))
     if kind == "redirection":
-        # A redirection after an expression is masked as a pipe, which may have any target.
+        # Disguise a redirection after an expression as a pipe into a command, since the grammar
+        # then accepts any target.
         return b"|".ljust(len(text), b"x")
     return _masked_word(text, mode) if kind == "word" else text
 
 
 def _masked_word(text: bytes, mode: str) -> bytes:
-    """Return a run of x's, in which only the commands of `"$(...)"` are kept."""
+    """Return a stand-in of the same length for a word, made of x's, that the grammar can parse.
+
+    A `$(...)` inside a double-quoted string is kept, with its content masked in turn, so that the
+    commands in it are still found.
+    """
     within = bytearray(b"x" * len(text))
     for string in _QUOTED_BYTES.finditer(text):
         group = "double" if string["double"] else "expanding"

@@ -10,8 +10,8 @@ from budmem.recall.context import framed
 from budmem.text.notes import inert
 from budmem.text.plurals import count
 
-# Claude Code cuts a command's output at 30,000 characters, and warns of an MCP result past 10,000
-# tokens.
+# Each part of an audit must fit in one tool result. Claude Code truncates a command's output at
+# 30,000 characters, and warns about an MCP result of over 10,000 tokens.
 _PART_BYTES = 24_000
 _MOST_PATHS = 40
 _RAISED = "## Raised by a pattern. The line may or may not break the rule"
@@ -19,9 +19,10 @@ _IN_SCOPE = "## In the change's scope"
 
 
 def spell(audit: Audit, number: int, next_step: str) -> str:
-    """Return one part, counted from 1.
+    """Return the text of part `number` of an audit, counting from 1.
 
-    `next_step` says how to get another, with {} for its number.
+    A long audit is split into parts that each fit in one tool result. `next_step` is the sentence
+    that tells the agent how to get the next part, with {} in place of that part's number.
     """
     if not audit.paths:
         return (
@@ -51,7 +52,10 @@ def _overview(audit: Audit) -> Iterator[str]:
 
 
 def _parts(audit: Audit) -> list[list[str]]:
-    """A rule is never cut, so one that is longer than a part has a part to itself."""
+    """Split an audit's headings and rules into parts of about `_PART_BYTES` at most.
+
+    A rule is never split, so a rule that is longer than the limit gets a part to itself.
+    """
     parts: list[list[str]] = [[]]
     room, last_heading = _PART_BYTES, ""
     for heading, item in _items(audit):
@@ -68,7 +72,7 @@ def _parts(audit: Audit) -> list[list[str]]:
 
 
 def _items(audit: Audit) -> Iterator[tuple[str, str]]:
-    """Yield each rule once, after the heading that it stands under."""
+    """Yield (heading, bullet) for each rule of an audit, starting with the raised rules."""
     raised = {rule.guard.id for rule in audit.raised}
     entries = {entry.id: entry for entry in audit.rules}
     for rule in audit.raised:
@@ -84,7 +88,11 @@ def _items(audit: Audit) -> Iterator[tuple[str, str]]:
 
 
 def _heading(entry: Entry) -> str:
-    """A rule of a rule file may make sense only under its file's name and its section."""
+    """Return the heading to list an entry under, followed by the paths that it links to.
+
+    A rule from a rule file, such as CLAUDE.md, may make no sense out of context, so its heading
+    names that file and the section.
+    """
     heading = _IN_SCOPE
     if entry.is_rule:
         heading = " > ".join(filter(None, (f"## {file_of(entry)}", entry.section)))

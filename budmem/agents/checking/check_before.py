@@ -39,9 +39,15 @@ _BASE_OPTIONS = ("--base", "-B", "--target-branch")  # of `gh pr create` and `gl
 
 
 def answer(work: GuardedWork, script: Script) -> Reply:
-    """Deny a shell line at its first command with an unmet requirement, or an unasked watch."""
+    """Deny a shell line if it runs a `Check before` command, such as `git commit`, too early.
+
+    The line is denied at the first such command whose change leaves a rule's requirement unmet, or
+    matches a watch pattern that the agent has not been asked about yet. An empty reply lets the
+    line run.
+    """
     for position, command in enumerate(script.commands):
-        # Leave out the bans, which are checked before each tool and at the end of the turn.
+        # Drop `Forbid edit` and `Forbid text`, which are checked elsewhere: before each tool call
+        # and at the end of the turn.
         due = [
             guard._replace(forbid_edits=(), forbid_texts=())
             for guard in work.guards
@@ -68,19 +74,26 @@ def _raised(
     work: GuardedWork, due: Sequence[Guard], repo: Path, script: Script, position: int
 ) -> list[Question]:
     command = script.commands[position]
-    # `subject` stays the same while the agent mends this commit or branch.
+    # `subject` identifies the commit or branch being checked. It stays the same while the agent
+    # fixes the change, so a retry is not asked the same questions again.
     change, subject = _covered(repo, command, script.commands[:position])
     written = work.written(repo, script, before=position) - {file.path for file in change}
     change += [FileChange(path, path) for path in sorted(written)]
 
     def identify(place: Raised) -> object:
-        """Identify a place, so that a watch on whole files is asked about once for all files."""
+        """Return the identity of a match, by which a repeated question is recognised.
+
+        A matched line is identified by its path and words. A match on a whole file has no text, so
+        all such files share one identity, and the agent is asked about them only once.
+        """
         return subject, place.text and (place.path, place.text.split())
 
     def is_unmet(place: Raised) -> bool:
-        """False if the same line runs the required command, as `make test && git commit` does.
+        """Return False for a missing required command that this shell line runs in time.
 
-        The command itself counts too, or a command that requires itself could never run.
+        An example is `make test && git commit`, if the line does not write the watched file in
+        between. The checked command itself counts too, or a command that requires itself could
+        never run.
         """
         return place.kind not in ("missing-command", "hidden-status") or not any(
             is_among(place.guard.require_commands, script.commands[at])
@@ -94,8 +107,9 @@ def _raised(
 def _denial(work: GuardedWork, raised: Sequence[Question]) -> Reply:
     asked, rules = questions.listed(raised, work.event)
     required = [each for each in asked if each.is_requirement]
-    # A watch that cannot be marked as asked would deny the call for ever. The requirements come
-    # first in `asked`.
+    # Record the questions about watch patterns as asked, so that a retry passes. They follow the
+    # requirements in `asked`. If recording fails, they would deny the call for ever, so let the
+    # call through unless a requirement is unmet.
     if not questions.mark_asked(work.turn, asked[len(required) :]) and not required:
         return Reply()
     ids = " ".join(each.guard.id for each in required)
@@ -137,9 +151,10 @@ def _denial(work: GuardedWork, raised: Sequence[Question]) -> Reply:
 def _covered(
     repo: Path, command: Command, earlier: Sequence[Command]
 ) -> tuple[list[FileChange], str]:
-    """Return the change that `command` covers, and a name for that commit or branch.
+    """Return the changed files to check before `command`, and an id for its commit or branch.
 
-    `earlier` has the commands before it in its shell line.
+    For `git commit` the files are what it would commit. For any other command they are the changes
+    of the whole branch. `earlier` holds the commands before `command` in its shell line.
     """
     if commands.matches("git commit", command.words, command.dialect):
         return (_of_commit(repo, command, earlier), git.commit_of(repo))
@@ -149,9 +164,14 @@ def _covered(
 
 
 def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[FileChange]:
-    """Return what is staged or the line will stage, or else everything that is uncommitted."""
+    """Return the changes that a `git commit` command would commit.
+
+    They are what is staged now, and what the command or an `earlier` `git add` in its shell line
+    will stage. If that is nothing and the commit is no amend, return all uncommitted changes.
+    """
     change = diffs.staged(repo)
-    # The paths that the line stages. Only `git add` without `--update` takes untracked files.
+    # Collect patterns for the tracked and the untracked files that the shell line will stage. Only
+    # `git add` without `--update` stages untracked files.
     own_paths = list(_named_paths(repo, commit))
     of_tracked, of_untracked = [*own_paths], []
     if commands.matches("git commit --all", commit.words, commit.dialect):
@@ -190,11 +210,11 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
 
 
 def _named_paths(repo: Path, command: Command) -> Iterator[str]:
-    """The paths that `git add` or `git commit` is given, as patterns from the git root."""
+    """Yield the path arguments of `git add` or `git commit`, as globs from the git root."""
     for operand in Reading(command.words, command.dialect).arguments()[1:]:
         word = operand.word
         if command.folder is None or re.search(r"^[:~]|[$`{]", word):
-            yield "*"  # only the shell or git can resolve this path
+            yield "*"  # only the shell or git can expand this path, so assume any file
         else:
             path = os.path.relpath(os.path.join(os.path.realpath(command.folder), word), repo)
             yield "*" if path == "." else path.replace(os.sep, "/")

@@ -25,7 +25,12 @@ _TOO_LARGE = "the call was too large to check"
 
 
 def reply_to(roots: Sequence[Path], event: Event) -> Reply:
-    """Return a denial of a call, or the rules that this turn or the last one has raised."""
+    """Return the guards' reply to a hook event, or an empty reply if they have nothing to say.
+
+    Before a tool call, the reply may deny the call. At the end of a turn, it lists the rules that
+    the turn's changes raise. At a prompt, it delivers such a list from the last turn, if that could
+    not be sent to the agent then.
+    """
     turn = _turn_of(event)
     if event.kind == "before_tool":
         return _before_tool(roots, event)
@@ -39,10 +44,10 @@ def reply_to(roots: Sequence[Path], event: Event) -> Reply:
 
 
 def _before_tool(roots: Sequence[Path], event: Event) -> Reply:
-    """Deny a call that would break a guard of any of these stores.
+    """Deny a tool call that would break a guard of any of the stores at `roots`.
 
-    A wrong denial costs more than a missed one, so a call that cannot be checked goes through, and
-    is logged.
+    Blocking a harmless call is worse than missing a bad one, so a call that cannot be checked is
+    allowed, and logged.
     """
     if event.command or event.writes or event.is_too_large:
         for work in _guarded(roots, event):
@@ -82,7 +87,7 @@ def _judge(work: "GuardedWork", event: Event) -> Reply:
 
 
 def denial(root: Path, breaches: Sequence[Breach]) -> str:
-    """Return what an agent is told of the rules that its call would break."""
+    """Return the message that tells an agent which rules its denied tool call would break."""
     from budmem.entry import shorten
     from budmem.guards.wording import matched
     from budmem.text.notes import inert
@@ -92,7 +97,9 @@ def denial(root: Path, breaches: Sequence[Breach]) -> str:
         guard = breach.guard
         lines += [f"{guard.name}: {shorten(guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
         if guard.origin not in ("personal", "shared"):
-            with suppress(Exception):  # no error in looking for a warning may prevent the denial
+            # The warning that a rule may be outdated is optional, so an error in looking it up must
+            # not prevent the denial.
+            with suppress(Exception):
                 from budmem.operations.outdated_warnings import warnings_by_id
 
                 if warning := warnings_by_id(root / guard.store, [guard.id]).get(guard.id):
@@ -109,12 +116,14 @@ def denial(root: Path, breaches: Sequence[Breach]) -> str:
 
 
 def _at_stop(turn: Facts, event: Event) -> Reply:
-    # What a subagent cannot be asked about comes up when its parent's turn ends.
+    # This subagent cannot be sent back to work, so skip the check. Its changes are checked when its
+    # parent's turn ends.
     if event.is_subagent and not event.can_continue:
         return Reply()
     if turn.names("continued") and not turn.names("unmended"):
         return Reply()
-    # A subagent whose start was not seen has worked since the user's prompt at the earliest.
+    # If a subagent's start was not recorded, compare with the main agent's checkpoint from the
+    # user's prompt, since the subagent cannot have started before that.
     starts = turn.read("start") or Facts(event.conversation, _MAIN_AGENT).read("start")
     if not any(starts.values()):
         return Reply()
@@ -127,13 +136,17 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
 
 
 def follow(roots: Sequence[Path], event: Event) -> None:
-    """Record what later checks need of an event. Call this after the answer, which may write."""
+    """Update the recorded state of the turn after a hook event, for later checks to use.
+
+    Call this after answering the event. Answering may save an entry, and a checkpoint taken before
+    that would make the write look like the agent's own change.
+    """
     turn = _turn_of(event)
     if event.kind == "end":
         turn.drop_all()
     elif _starts_turn(turn, event):
-        # An agent's program also sends prompts of its own in the middle of a turn, as when a
-        # background task ends.
+        # Not every prompt is typed by the user. The agent's program also sends prompts in the
+        # middle of a turn, as when a background task ends, and those leave the turn's state alone.
         is_typed = not (event.delegated or event.prompt.lstrip().startswith("<task-notification"))
         if turn.names("stopped"):
             turn.drop_all()
@@ -151,10 +164,12 @@ def follow(roots: Sequence[Path], event: Event) -> None:
 
 
 def _resume(turn: Facts) -> None:
-    """Go on with a turn that has had no stop, or drop it if the agent has not worked in it.
+    """Handle a prompt that the user typed before the previous turn fired its stop event.
 
-    This happens when the user types in the middle of a turn, or interrupts an agent that sends no
-    event for that. Changes since the last tool ended are the user's.
+    This happens when the user types in the middle of a turn, or interrupts an agent that fires no
+    event for that. If the agent has run no tool yet, the turn's state is dropped. Otherwise the
+    turn goes on. Changes since the last tool call ended are the user's, so they are added to the
+    turn's starting checkpoints, and do not count as the agent's.
     """
     paused = turn.read("worked").get("last")
     if not paused:
@@ -173,14 +188,16 @@ def _resume(turn: Facts) -> None:
 
 def _starts_turn(turn: Facts, event: Event) -> bool:
     if event.kind == "subagent_start":
-        # A subagent that is known only by the tool call that starts it has another name when it
-        # stops.
+        # `event.task` is set if the event is really the tool call that launches the subagent. The
+        # subagent then stops under a different id, so a turn started here would never be found
+        # again.
         return event.task is None and event.can_continue
     if event.kind != "prompt":
         return False
     from budmem.text.notes import CHECK_CLOSING, CHECK_OPENING
 
-    # Some agents send budmem's request to go on as a prompt, and may join other hooks' texts to it.
+    # When budmem sends an agent back to check its changes, some agents deliver that request as a
+    # prompt, perhaps joined to other hooks' texts. Such a prompt starts no new turn.
     prompt = event.prompt.strip()
     is_our_request = prompt.startswith(CHECK_OPENING) and prompt.endswith(CHECK_CLOSING)
     holds_our_request = event.relays_hooks and CHECK_OPENING in prompt and turn.names("continued")
@@ -192,7 +209,7 @@ def _turn_of(event: Event) -> Facts:
 
 
 def _guarded(roots: Sequence[Path], event: Event) -> "Iterator[GuardedWork]":
-    """Yield the event's work under each store that has a guard in force."""
+    """Yield a `GuardedWork` for each store in `roots` that has at least one guard in force."""
     from budmem.agents.checking import guarded_work
 
     for root in roots:

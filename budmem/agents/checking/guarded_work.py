@@ -28,14 +28,16 @@ from budmem.store.local.turn_state import Facts
 if TYPE_CHECKING:
     from budmem.guards.shell import Script
 
-Patterns = tuple[str, ...]  # the commands of one field of a guard
+Patterns = tuple[str, ...]  # the command patterns in one field of a guard
 
 
 class GuardedWork:
-    """An agent's work at one event, under the guards of `stores`, which are read with `opened`.
+    """The guards in force at one hook event, with methods that record what the agent does.
 
-    Each store's own settings say whether its guards are checked, so that a clone cannot switch off
-    the user's personal guards. Guards that were lifted in `project` are left out.
+    `opened` is the store that the hook opened, and `stores` are all the stores whose guards apply
+    with it. Each store's own settings say whether its guards are checked, so that a cloned
+    repository cannot switch off the user's personal guards. Guards that the user has lifted in the
+    folder `project`, with `budmem allow`, are left out.
     """
 
     def __init__(
@@ -43,7 +45,8 @@ class GuardedWork:
     ) -> None:
         self.event, self.turn, self.opened = event, turn, opened
         self.stores = [each for each in stores if each.config.hooks]
-        # This store's settings and log are used.
+        # The store whose settings and log are used: `opened`, or if its hooks are switched off, the
+        # first store that has them on.
         self.store = opened if opened.config.hooks or not self.stores else self.stores[0]
         self.by_store = guards.in_force(self.stores, project)
         self.guards = [guard for own in self.by_store.values() for guard in own]
@@ -58,7 +61,11 @@ class GuardedWork:
         journal.record(self.store, "unguarded", reason=_loggable(reason), **details)
 
     def is_first_hook(self) -> bool:
-        """Whether no other registration of the hook has denied this call, which counts once."""
+        """Mark this event as handled, and return whether this hook is the first to handle it.
+
+        The hook may be installed more than once, and then every copy denies the same call. Only the
+        first should count the denial.
+        """
         from budmem.store.local import sessions
 
         event = self.event
@@ -67,7 +74,11 @@ class GuardedWork:
         )
 
     def work_tree(self, folder: str | Path | None) -> Path | None:
-        """Return the working tree of a folder, or of the event's, if the guards hold there."""
+        """Return the root of the git working tree that contains `folder`, or the event's cwd.
+
+        Return None outside git, and in a repository where this store's guards do not apply. A
+        project's guards apply in the worktrees of its own clone, and personal guards everywhere.
+        """
         repo = location.find_repo(Path(os.path.realpath(folder or self.event.cwd)))
         if repo is None or self.store.personal:
             return repo
@@ -75,7 +86,10 @@ class GuardedWork:
         return repo if is_ours else None
 
     def begin_turn(self, folder: Path) -> None:
-        """Take a checkpoint of the working tree at `folder`, if any guard checks the turn's end."""
+        """Snapshot the working tree at `folder`, to compare with at the end of the turn.
+
+        Do nothing if no guard is checked then, or if this turn already has a snapshot of that tree.
+        """
         repo = self.work_tree(folder) or self.opened.repo
         if not self.due_at_end or ascii(repo) in self.turn.names("start"):
             return
@@ -93,9 +107,10 @@ class GuardedWork:
             self.log_unchecked(f"The turn's start cannot be recorded in {config.data_dir()}.")
 
     def before_writing(self) -> None:
-        """Start checking a package, worktree or repository that a tool is about to write to.
+        """Record the files and packages that a tool is about to write to, for later checks.
 
-        The guards of that place may not have been known when the turn began.
+        Also snapshot their working trees if this turn has not done so yet. The files may be in a
+        package, worktree or repository whose guards were not known when the turn began.
         """
         checked_later = self.due_at_end + [guard for guard in self.guards if guard.check_before]
         if packages := {guard.only_in for guard in checked_later if guard.only_in}:
@@ -113,8 +128,13 @@ class GuardedWork:
             self.turn.write("written", map(file_key, files))
 
     def after_command(self) -> None:
-        """Take a checkpoint if the shell line ran a required command, or a file's generator."""
-        # A generator may write its files and still fail.
+        """Snapshot the working tree if the shell line ran a command that later checks ask about.
+
+        That is a rule's `Require command`, or a command that may generate the files of a
+        `Forbid edit`. The snapshot shows later whether a file has changed since the command ran.
+        """
+        # A command that generates files may write them and still fail, so it counts even if the
+        # line failed. A required command does not.
         fields = {generators(guard) for guard in self.due_at_end if guard.forbid_edits}
         if self.event.succeeded is not False:
             fields |= {tuple(guard.require_commands) for guard in self.guards}
@@ -123,10 +143,13 @@ class GuardedWork:
             return
         from budmem.store.git import checkpoints
 
-        runs: dict[Path, dict[str, int]] = {}  # the position in the line, by working tree and key
+        # For each working tree: the key to save a snapshot under, and the position in the shell
+        # line of the command that the snapshot is for.
+        runs: dict[Path, dict[str, int]] = {}
         for position, command in enumerate(script.commands):
             repo = self.work_tree(command.folder)
-            # A command in a branch or after `||` may not have run at all.
+            # A command inside an `if` or after `||` may not have run at all, so it counts only if
+            # the line's success implies its own.
             if repo and (command.is_vouched_for or not command.is_optional):
                 for patterns in fields:
                     if is_among(patterns, command):
@@ -139,21 +162,25 @@ class GuardedWork:
                 self.log_unchecked(error)
                 continue
             for key, position in positions.items():
-                # In `make test && sed -i ... FILE`, the tests did not see the file as it is now.
+                # In `make test && sed -i ... FILE`, the tests did not see FILE as it is now. So
+                # record files written later in the line as absent, which makes them count as
+                # changed since the command.
                 unseen = dict.fromkeys(self.written(repo, script, position), checkpoints.NO_FILE)
                 seen = after._replace(files=after.files | unseen)
                 self.turn.shared.write("run", [key], checkpoints.packed(seen))
 
     def _keys_of_run(self, repo: Path, patterns: Patterns, command: Command) -> Iterator[str]:
         yield run_key(repo, patterns, must_succeed=False)
-        # Where the agent's program gives no status, running the command is enough.
+        # Count the run as a success if the line's success implies the command's. If the agent
+        # reports no exit status, having run the command is enough.
         if command.is_vouched_for or self.event.succeeded is None:
             yield run_key(repo, patterns, must_succeed=True)
 
     def script_if_named(self, fields: Iterable[Sequence[str]]) -> "Script | None":
-        """Parse the event's shell line, if it has the words of some command in `fields`.
+        """Return the event's parsed shell line, if it may match a command pattern in `fields`.
 
-        Most lines have none, and then the parser, which is slow to load, is not needed.
+        A quick text test rules out most lines, which avoids loading the slow parser. Return None
+        for those lines, and for a line that cannot be parsed.
         """
         event = self.event
         line = ShellLine(event.command)
@@ -174,18 +201,20 @@ class GuardedWork:
         return {
             path
             for write in script.writes
-            # `make test | tee test.log` only saves what the command printed.
+            # Ignore `tee`: `make test | tee test.log` only saves the command's output.
             if after < write.position < before and write.by[:1] != ("tee",)
             for path in places.names_of(self.store, repo, write.file)
         }
 
 
 def in_store(root: Path, event: Event, turn: Facts) -> GuardedWork | None:
-    """Return an event's work under the guards of a store, and of those that are read with it.
+    """Return the `GuardedWork` for the store at `root` and the stores that apply with it.
 
-    If the store cannot be read, that is logged, and the store above or the personal store is used.
+    If the store cannot be read, log that, and fall back to the store in a parent folder, or else to
+    the personal store. Return None if there is none to fall back to.
     """
-    # The personal store serves every project, so its lifted guards are looked up by the agent's.
+    # Guards are lifted for one project at a time. The personal store belongs to no project, so use
+    # the project that the agent is working in.
     project = event.project or event.cwd if root == location.personal_root() else root
     try:
         store = Store(root)
@@ -198,25 +227,30 @@ def in_store(root: Path, event: Event, turn: Facts) -> GuardedWork | None:
 
 
 def _loggable(reason: str | Exception) -> str:
-    """Only name an unexpected error, since its message may quote a secret of the call."""
+    """Return a reason as text that is safe to log.
+
+    An unexpected exception is reduced to its class name, since its message may quote a secret from
+    the tool call.
+    """
     return str(reason) if isinstance(reason, str | BudmemError) else type(reason).__name__
 
 
 def _stores_for(store: Store, event: Event, turn: Facts) -> list[Store]:
-    if event.is_too_large:  # its paths are not known
+    if event.is_too_large:  # the call's paths are unknown, so include every package's store
         return relatives.read_with_packages(store)
     paths = paths_of(store, event.call) if store.repo else []
-    # A command at the git root may change or commit the files of a package.
+    # A command at the git root may change or commit a package's files without naming them, so add
+    # the packages that tools have written to in this conversation.
     if not event.writes and guard_state.package_mark().exists():
         paths += turn.shared.names("package")
     return relatives.read_with(store, paths)
 
 
 def generators(guard: Guard) -> Patterns:
-    """Return the commands that may write a guard's forbidden files.
+    """Return the commands that are allowed to generate the files of a guard's `Forbid edit`.
 
-    They are those that its rule names, and a program that a file is named after, as `uv` for
-    `uv.lock`.
+    They are the commands that the rule's text names in backticks, and any program that a forbidden
+    lock file is named after, such as `uv` for `uv.lock`.
     """
     from budmem.guards.commands import named_in
 
@@ -228,12 +262,15 @@ def generators(guard: Guard) -> Patterns:
 
 
 def run_key(repo: Path, patterns: Sequence[str], *, must_succeed: bool) -> str:
-    """Name the checkpoint after a command. This is a digest, since a pattern may hold a secret."""
+    """Return the key for the snapshot taken after a command matching `patterns` ran in `repo`.
+
+    The key is a hash, since a pattern may contain a secret.
+    """
     import hashlib
 
     return hashlib.sha256(ascii((repo, must_succeed, *patterns)).encode()).hexdigest()
 
 
 def file_key(file: Path) -> str:
-    """Name a file among those that an agent's tools have written."""
+    """Return the key under which a file is recorded as written by an agent's tools."""
     return ascii(os.path.realpath(file))

@@ -23,18 +23,18 @@ from budmem.text.notes import CHECK_CLOSING, CHECK_OPENING, inert
 from budmem.text.plurals import count
 
 _MOST_RULES = 8
-_MOST_PLACES = 1000  # of one rule, that are remembered as asked about
+_MOST_PLACES = 1000  # for each rule, the most matches that are recorded as asked about
 _PATH_WIDTH = 100
-_FRAME_BYTES = 1000  # for all the sentences around the rules
+_FRAME_BYTES = 1000  # reserved in a reply for the sentences before and after the rules
 
 
 class Question(NamedTuple):
-    """One raised rule."""
+    """A rule that a change has raised, with the matches to ask the agent about."""
 
-    store: Store  # that holds the rule
+    store: Store  # the store that holds the rule
     guard: Guard
-    places: Sequence[Raised]  # the surest first
-    keys: Sequence[str]  # one for each place, so that none is asked about again
+    places: Sequence[Raised]  # the lines or files that matched, the most certain first
+    keys: Sequence[str]  # an id for each place, recorded so that it is asked about only once
 
     @property
     def is_requirement(self) -> bool:
@@ -42,12 +42,21 @@ class Question(NamedTuple):
 
     @property
     def keys_until_mended(self) -> Sequence[str]:
-        """A requirement has one key, since changing the watched line does not meet it."""
+        """The keys by which to tell later whether the agent has fixed what raised the rule.
+
+        Normally each matched place has a key. A requirement has one key for the whole rule, since
+        editing the matched line does not meet the requirement.
+        """
         return [ascii((self.store.root, self.guard.id))] if self.is_requirement else self.keys
 
 
 def at_end_of_turn(event: Event, turn: Facts, starts: Iterable[Any]) -> Reply:
-    """Ask about the rules raised since `starts`, the turn's checkpoints in each working tree."""
+    """Return a reply that asks the agent to check the rules that this turn's changes raise.
+
+    `starts` holds (store root, working tree, packed checkpoint) for each working tree, from the
+    start of the turn. The reply is empty if nothing new is raised, or if the agent has already been
+    sent back once in this turn.
+    """
     raised = []
     for root, repo, packed in starts:
         store = Store(Path(root))
@@ -59,7 +68,8 @@ def at_end_of_turn(event: Event, turn: Facts, starts: Iterable[Any]) -> Reply:
         _count_mended(turn, raised)
         return Reply()
     new = not_yet_asked(turn, raised)
-    # Of two hooks that answer the same stop, only one can record this.
+    # If the hook is installed twice, both copies get this event. Only one of them succeeds in
+    # writing "continued", so the agent is asked only once.
     if not new or not turn.write("continued", ["once"], replace=False):
         return Reply()
     asked, rules = listed(new, event)
@@ -97,8 +107,9 @@ def _raised_in_tree(
         journal.record(store, "unguarded", reason=sentence)
     own_paths = {file.path for file in done.change}
     if event.is_subagent:
-        # A subagent shares the working tree with other agents, and cannot answer for their files.
-        # Such a file can still be the companion change that a rule requires.
+        # A subagent shares the working tree with other agents, so do not ask it about files that
+        # only they wrote. Those files stay in `done.change`, where they can still satisfy a rule's
+        # `Require change`.
         written = turn.names("written") | set(map(file_key, event.files))
         foreign = turn.names_of_other_agents("written") - written
         own_paths = {path for path in own_paths if file_key(repo / path) not in foreign}
@@ -106,7 +117,11 @@ def _raised_in_tree(
         return []
 
     def identify(place: Raised) -> object:
-        """Identify a line by its words, since its number moves, and a file by its content."""
+        """Return the identity of a match, by which a repeated question is recognised.
+
+        That is the path and the line's words, since line numbers shift. For a match on a whole file
+        it is the path and the file's checksum.
+        """
         content = done.checksums.get(place.path, start.time)
         return place.path, place.text.split() or content
 
@@ -118,7 +133,11 @@ def _raised_in_tree(
 
 
 def _count_mended(turn: Facts, still_raised: Iterable[Question]) -> None:
-    """Count the raised rules whose line has since changed, or whose requirement is now met."""
+    """Update the statistics for each rule that the agent was asked about and has since fixed.
+
+    A rule counts as fixed if its matched line has changed or its requirement is now met, so that it
+    is not in `still_raised`.
+    """
     remaining = {key for each in still_raised for key in each.keys_until_mended}
     unmended = turn.read("unmended")
     turn.drop("unmended")
@@ -140,9 +159,11 @@ def raised_by(
     identify: Callable[[Raised], object],
     counts: Callable[[Raised], bool],
 ) -> list[Question]:
-    """Return a question for each rule that a change raises, and that no command has settled.
+    """Return a `Question` for each guard in `due` that `change` raises.
 
-    Only the places that pass `counts` are kept. Places that `identify` names alike are the same.
+    A match is dropped if `counts` returns False for it, or if its file is unchanged since the
+    rule's required command, or the file's generator, ran. `identify` returns a match's identity,
+    from which its key is derived, so that the same match is not asked about twice.
     """
     judgement = raising.judge(due, change, branch=partial(branches.current, repo))
     for sentence in judgement.left_out:
@@ -162,7 +183,7 @@ def raised_by(
         keys, seen = [], Counter[str]()
         for place in places:
             identity = ascii((store.root, guard.id, place.kind, repo, identify(place)))
-            # Number lines with the same words, so that each is a place of its own.
+            # Number identical lines, so that each of them gets a different key.
             if place.text:
                 seen[identity] += 1
             keys.append(derived_id(identity, str(seen[identity])))
@@ -172,7 +193,11 @@ def raised_by(
 
 
 def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> list[Raised]:
-    """Leave out a file that is as its generator left it, or as a required command saw it."""
+    """Return one rule's matches, without those that a command has already dealt with.
+
+    A forbidden file is dropped if it is unchanged since a command that may generate it ran. A
+    watched file is dropped if it is unchanged since the rule's required command succeeded.
+    """
     guard = places[0].guard
     if forbidden := {each.path for each in places if each.field == "forbid_edits"}:
         by_hand = changed_since(generators(guard), *sorted(forbidden), must_succeed=False)
@@ -181,8 +206,8 @@ def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> 
         changed = partial(changed_since, tuple(guard.require_commands), *sorted(watched))
         unmet = changed(must_succeed=True)
         places = [each for each in places if each.kind != "missing-command" or each.path in unmet]
-        # Only the agent has seen whether `make test | tail` passed. Ask the agent once, and do not
-        # require another run.
+        # The required command ran, but its exit status was hidden, as in `make test | tail`. Only
+        # the agent saw whether it passed, so ask the agent once, and do not require another run.
         if unmet and unmet.isdisjoint(changed(must_succeed=False)):
             return [
                 each._replace(kind="hidden-status") if each.kind == "missing-command" else each
@@ -192,7 +217,10 @@ def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> 
 
 
 def not_yet_asked(turn: Facts, questions: Iterable[Question]) -> list[Question]:
-    """Narrow questions to the places that this conversation has not been asked about."""
+    """Return the questions without the matches already asked about in this conversation.
+
+    A question with no match left is dropped.
+    """
     asked = turn.shared.names("asked")
     left = []
     for each in questions:
@@ -204,12 +232,12 @@ def not_yet_asked(turn: Facts, questions: Iterable[Question]) -> list[Question]:
 
 
 def mark_asked(turn: Facts, questions: Iterable[Question]) -> bool:
-    """Record questions as asked, and return whether that worked. If not, they would recur."""
+    """Record questions as asked, so that they are not repeated. Return whether any was saved."""
     return turn.shared.write("asked", [key for each in questions for key in each.keys])
 
 
 def add_to_figures(questions: Sequence[Question], outcome: guard_state.Event) -> None:
-    """Count questions in the figures that `budmem guards` shows, and log them."""
+    """Add the questions' rules to the statistics that `budmem guards` shows, and log them."""
     for store in {each.store for each in questions}:
         ids = [each.guard.id for each in questions if each.store is store]
         guard_state.count(store, ids, outcome)
@@ -217,15 +245,17 @@ def add_to_figures(questions: Sequence[Question], outcome: guard_state.Event) ->
 
 
 def listed(raised: Sequence[Question], event: Event) -> tuple[Sequence[Question], str]:
-    """Return the rules to put to the agent, and their text.
+    """Return the first `_MOST_RULES` questions, and the text that lists them for the agent.
 
-    Where room is short, a rule is only named. A rule is never cut.
+    If the reply has no room for a rule's whole text, the rule is listed by its id. Its text is
+    never truncated.
     """
     asked = raised[:_MOST_RULES]
     forms = [_forms(each) for each in asked]
     texts = [each[0] for each in forms]
     room = event.client.MAX_REPLY_BYTES - _FRAME_BYTES - len("\n".join(texts).encode())
-    # Every rule gets its words before any gets all of its lines.
+    # Start from each rule's shortest form, and expand while there is room: first to the rule's text
+    # with one match, and only then to all of its matches.
     for size in (1, 2):
         for number, each in enumerate(forms):
             growth = len(each[size].encode()) - len(texts[number].encode())
@@ -237,7 +267,10 @@ def listed(raised: Sequence[Question], event: Event) -> tuple[Sequence[Question]
 
 
 def _forms(question: Question) -> list[str]:
-    """Spell a rule by its id alone, whole with its first place, and whole with all its places."""
+    """Return three ways to present a raised rule, from the shortest to the longest.
+
+    They are its id and a path, its text with the first match, and its text with all the matches.
+    """
     from budmem.operations import raised_rules  # slow to import, and most turns raise nothing
 
     guard, places, more = raised_rules.of(question.store, question.places)
@@ -251,7 +284,10 @@ def _forms(question: Question) -> list[str]:
 
 
 def _with_reasons(guard: Guard, places: Sequence[Raised], more: int) -> str:
-    """Spell a rule, why it was raised, and the lines that raised it."""
+    """Format a rule's text, why it was raised, and the lines or files that matched.
+
+    `more` is the number of further matches, which are not listed.
+    """
     first_of_kind: dict[str, Raised] = {}
     for place in places:
         first_of_kind.setdefault(place.kind, place)

@@ -15,8 +15,8 @@ from budmem.errors import InvalidInputError
 
 DEFAULT = "claude"
 NAMES = (DEFAULT, "codex", "gemini", "copilot", "cursor", "opencode")
-# These agents run or copy Claude Code's hooks. Each of them sends one of `_FOREIGN_KEYS`, and
-# Claude Code sends neither.
+# These agents also run the hooks installed for Claude Code, or copies of them. Their payloads
+# contain one of `_FOREIGN_KEYS`, and Claude Code's never do, which tells them apart.
 _BORROWERS = ("cursor", "gemini", "copilot")
 _FOREIGN_KEYS = ("cursor_version", "timestamp")
 
@@ -29,7 +29,11 @@ def named(name: str) -> Client:
 
 
 def calling(name: str, payload: object) -> Client:
-    """The agent that sent an event to the hook that was registered for `name`."""
+    """Return the client module of the agent that really sent a hook's payload.
+
+    `name` is the agent that the hook was installed for. The sender may be a different one, because
+    some agents also run Claude Code's hooks.
+    """
     if (
         name == DEFAULT
         and isinstance(payload, dict)
@@ -42,7 +46,10 @@ def calling(name: str, payload: object) -> Client:
 
 
 class AnyReader:
-    """Reads a transcript of unknown origin. No agent's records look like another's."""
+    """Reads a transcript from an unknown agent, by trying every agent's reader on each record.
+
+    This is safe because no agent's records look like another's.
+    """
 
     def __init__(self) -> None:
         self._clients = list(map(named, NAMES))
@@ -56,21 +63,21 @@ class AnyReader:
 
 
 def project_folder() -> Path | None:
-    """Where the user started the agent that is running us, if it says so."""
+    """Return the folder in which the user started Claude Code, or None if that is not known."""
     from budmem.agents.clients import claude
 
     return claude.project_folder()
 
 
 def memory_folders(project: Project) -> list[Path]:
-    """Return the folders in which the default agent keeps its own notes on a project."""
+    """Return the folders in which Claude Code keeps its own memory notes on a project."""
     from budmem.agents.clients import claude
 
     return claude.memory_folders(project)
 
 
 def has_plugin(name: str, base: Path) -> bool:
-    """Whether an agent that starts in a project gets the skill and hooks from budmem's plugin."""
+    """Whether agent `name`, started in `base`, gets the skill and hooks from budmem's plugin."""
     from budmem.agents.clients import claude
 
     return name == DEFAULT and claude.has_plugin(base)

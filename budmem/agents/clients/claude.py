@@ -27,11 +27,14 @@ from budmem.guards.guard import Change, Write
 from budmem.store import location
 
 TITLE = "Claude Code"
-# At 10,000 UTF-16 units Claude Code passes on only a preview. No text has more units than it has
-# UTF-8 bytes.
+# Claude Code replaces a hook's text of 10,000 UTF-16 code units or more with a preview. A limit in
+# UTF-8 bytes is safe, since no text has more code units than bytes.
 MAX_REPLY_BYTES = 9_900
-_NAME_WIDTH = 200  # of a project's folder, before a hash takes the place of the rest
-_RENAMED = "CLAUDE_CODE_PROJECT_DIR_NAME"  # the variable that gives that folder another name
+# Claude Code keeps a project's data in a folder named after the project's path. It cuts that name
+# at this length, and appends a hash.
+_NAME_WIDTH = 200
+# The environment variable that overrides the name of Claude Code's data folder for a project.
+_RENAMED = "CLAUDE_CODE_PROJECT_DIR_NAME"
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(
@@ -52,7 +55,7 @@ HOOK_TABLE = hook_table(
     after_tool="Read|Edit|Write|Bash|PowerShell",
     failure="Bash|PowerShell",
 )
-# An administrator's settings, which override all others.
+# The folder of an administrator's managed settings, which override all other settings.
 _MANAGED = {
     "darwin": "/Library/Application Support/ClaudeCode",
     "win32": "C:/Program Files/ClaudeCode",
@@ -73,7 +76,8 @@ def read_event(payload: Any) -> Event | None:
     has_failed = text_at(payload, "tool_name") in _TOOLS.shells and not payload.get("is_interrupt")
     return payloads.echoing(event, "ScheduleWakeup", "CronCreate")._replace(
         project=project_folder(),
-        # Its Bash tool is Git Bash on Windows, and its PowerShell tool runs on any system.
+        # Choose the syntax by the tool and not by the OS: Claude Code's Bash tool is Git Bash on
+        # Windows, and its PowerShell tool runs on any system.
         shell="powershell" if text_at(payload, "tool_name") == "PowerShell" else "posix",
         caller="plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings",
         error=re.sub(_EXIT_CODE, "", text_at(payload, "error")) if has_failed else "",
@@ -81,18 +85,26 @@ def read_event(payload: Any) -> Event | None:
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
-    """Send a continuation as context, since the user would see `block` as a hook's error."""
+    """Return a reply as the JSON object that Claude Code expects from a hook.
+
+    Text that sends the agent back to work goes as additional context, because Claude Code would
+    show a `block` decision to the user as a hook error.
+    """
     if reply.continuation:
         reply = Reply(for_agent=reply.continuation, for_user=reply.for_user)
     return payloads.nested_answer(event, reply)
 
 
 def _has_succeeded(event: Event, payload: Any) -> bool | None:
-    """A command that goes on in the background has its event when it starts."""
+    """Return whether a shell command succeeded, or None if its result is unknown.
+
+    A background command fires its hook when it starts and not when it ends, so it gives None.
+    """
     if event.kind == "failure" or present(event.output, "interrupted", bool):
         return False
-    # Status 1 is no failure to Claude Code if the line ends in a program such as `grep`, although
-    # in `make test && grep x` the status may be that of the tests.
+    # Claude Code reports exit status 1 as a success, with this field set, if the line ends in a
+    # program such as `grep`. Count it as a failure, since in `make test && grep x` the status may
+    # be that of the tests.
     if text_at(event.output, "returnCodeInterpretation"):
         return False
     in_background = present(payload.get("tool_input"), "run_in_background", bool)
@@ -108,7 +120,10 @@ def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:
 
 
 def _cell(notebook: Path, cell_id: str) -> str:
-    """Return the source of a cell. Claude Code calls a cell that has no id by its number."""
+    """Return the source of a notebook cell, or "" if it cannot be found.
+
+    Claude Code refers to a cell that has no id as `cell-N`, where N is its index.
+    """
     with suppress(OSError, ValueError, TypeError):
         cells = json.loads(notebook.read_bytes()) if notebook.is_file() else None
         for number, cell in enumerate(present(cells, "cells", list)):
@@ -118,7 +133,11 @@ def _cell(notebook: Path, cell_id: str) -> str:
 
 
 def may_hold_words(line: bytes) -> bool:
-    """Quotes within JSON strings are escaped, so these bytes match only a record's structure."""
+    """Whether a raw transcript line may hold a message from the user, and so is worth parsing.
+
+    Quotes inside JSON strings are escaped, so these substrings match only whole keys and values,
+    and never part of a message's text.
+    """
     if b'"tool_use_id"' in line and b'"tool_result"' in line:
         return b'"userFeedback"' in line
     return b'"user"' in line or b'"queued_command"' in line
@@ -136,7 +155,8 @@ def said(record: Record) -> Said:
             text = joined_text(content)
             if "origin" in record or "turnOrigin" in record:
                 return ("user", text) if _is_human(record) else None
-            # Older versions do not say who wrote a message. Claude Code's own start with a tag.
+            # Older versions do not record who wrote a message. So skip what looks generated by
+            # Claude Code: a message that starts with a tag, or the notice of an interruption.
             if not text.lstrip().startswith(("<", "[Request interrupted")):
                 return "user", text
         case {"type": "attachment", "attachment": {"type": "queued_command"} as queued}:
@@ -147,13 +167,17 @@ def said(record: Record) -> Said:
 
 
 def _is_human(record: Record) -> bool:
-    if record.get("origin") is None:  # in print mode
+    if record.get("origin") is None:  # a prompt given to `claude --print` has no origin
         return record.get("turnOrigin") == "sdk"
     return bool(nested(record, "origin", "kind") == "human")
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """A folder is named after where Claude Code was started, and several paths give one name."""
+    """Yield the paths of Claude Code's transcripts for a project.
+
+    Transcripts are in a folder named after the path where Claude Code was started. Different paths
+    can give the same name, so the working directory recorded in each transcript is checked too.
+    """
     names = tuple(map(_folder_name, project.folders))
     for folder in _project_folders(names):
         for path in files(folder, "*.jsonl"):
@@ -163,9 +187,10 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def memory_folders(project: Project) -> list[Path]:
-    """Return the folders in which Claude Code keeps its own notes on a project.
+    """Return the folders in which Claude Code keeps its own memory notes on a project.
 
-    `autoMemoryDirectory` counts only in the user's settings, since a clone could name any folder.
+    The setting `autoMemoryDirectory` is read only from the user's settings, since an untrusted
+    repository's settings could point it at any folder.
     """
     names = tuple(map(_folder_name, project.folders))
     moved = setting([_home() / "settings.json"], "autoMemoryDirectory")
@@ -180,7 +205,11 @@ def memory_folders(project: Project) -> list[Path]:
 
 
 def _project_folders(names: tuple[str, ...]) -> list[Path]:
-    """Return the folders that may be a project's: those of its subfolders have longer names."""
+    """Return the data folders under Claude Code's `projects/` that may belong to a project.
+
+    `names` are matched as prefixes, because a session started in a subfolder of the project gets a
+    data folder with a longer name.
+    """
     return [
         folder
         for folder in _home().glob("projects/*")
@@ -193,9 +222,11 @@ def _folder_name(folder: object) -> str:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """Claude Code loads lower folders' files, and rules with `paths`, when the agent gets there.
+    """Return the patterns of the rule files in `folder` that Claude Code loads by itself.
 
-    A file that `claudeMdExcludes` names counts as loaded, since the user does not want it.
+    They include files that it loads only on reaching the code concerned: those of subfolders, and
+    rules with `paths`. A file that the setting `claudeMdExcludes` names is reported as loaded too,
+    so that budmem does not send the agent rules that the user has excluded.
     """
     patterns = [*_OWN_RULES, ".claude/rules/**/*.md"]
     choice = _choice_of_rules()
@@ -207,7 +238,10 @@ def rule_files(folder: Folder) -> list[Loaded]:
 
 
 def _choice_of_rules() -> str:
-    """The setting "Project instructions", which only the user's own settings can hold."""
+    """Return Claude Code's "Project instructions" setting, which says if AGENTS.md is loaded.
+
+    It can be set only in the user's own settings, so a project's settings are not read.
+    """
     plugins = present(setting([_home() / "settings.json"]), "pluginConfigs", dict)
     for name in plugins:
         if name.endswith("agents-md@builtin"):
@@ -216,9 +250,9 @@ def _choice_of_rules() -> str:
 
 
 def _has_own_rules(folder: Folder) -> bool:
-    """Whether a CLAUDE.md is in the folder, or at or above the start.
+    """Whether a CLAUDE.md exists in `folder`, or in or above the folder where the agent started.
 
-    The user's personal one does not count.
+    The user's personal ~/.claude/CLAUDE.md does not count.
     """
     files = (
         each / name
@@ -229,10 +263,10 @@ def _has_own_rules(folder: Folder) -> bool:
 
 
 def _parts(scope: InstallScope) -> Iterator[InstallPart]:
-    """A project gets the hooks in both settings.json and settings.local.json.
+    """Yield what to install for Claude Code: the skill, hooks, permissions and MCP server.
 
-    Only settings.json is committed, and only settings.local.json counts when Claude Code starts in
-    a subfolder.
+    A project gets the hooks in both settings.json and settings.local.json. Only the first is
+    committed, and only the second takes effect when Claude Code starts in a subfolder.
     """
     folder, what = scope.path(".claude", _home()), "hooks and permissions"
     content = {**HOOK_TABLE, "permissions": {"allow": list(ALLOWED)}}
@@ -250,7 +284,7 @@ def _settings(base: Path) -> list[Path]:
 
 
 def _local_settings(base: Path) -> Path:
-    """Claude Code reads the main checkout's local settings in all of its worktrees."""
+    """Return the path of settings.local.json, which all worktrees read from the main checkout."""
     return location.main_checkout(base) / ".claude/settings.local.json"
 
 

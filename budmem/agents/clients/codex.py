@@ -38,10 +38,12 @@ MAX_REPLY_BYTES = 9_500  # Codex cuts the middle out of a text that it counts as
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(("Bash",), (), ("apply_patch",), patch=("command",))
-# An editor sends its open files and its selection before this heading.
+# Matches what Codex's editor extension puts before the user's words: the open files, the selection,
+# and a "My request" heading.
 _REQUEST = r"(?ms).*^## My request(?: for Codex)?:\s*"
 _LINES = hook_lines("codex")
-# Codex allows SessionEnd no more than 3 seconds. A change here needs every user's approval again.
+# The hooks to install. Codex limits a SessionEnd hook to 3 seconds. Avoid changing this table:
+# Codex would make every user approve the hooks again.
 _HOOK_TABLE = hook_table(
     payloads.KINDS,
     lambda kind, seconds: {
@@ -53,14 +55,20 @@ _HOOK_TABLE = hook_table(
     before_tool=_TOOLS.guarded,
     after_tool=_TOOLS.every,
 )
-_RULE_BYTES = 32 * 1024  # unless `project_doc_max_bytes` is set
-_TAIL_BYTES = 4 * 1024 * 1024  # the record of a command holds its output several times
+_RULE_BYTES = 32 * 1024  # Codex's default for `project_doc_max_bytes`, its limit on rule files
+# How much of a transcript's end is searched for a command's record. It is large because the record
+# repeats the command's output several times.
+_TAIL_BYTES = 4 * 1024 * 1024
 
 answer = payloads.nested_answer
 
 
 def read_event(payload: Any) -> Event | None:
-    """A command's folder and its exit status are not in the payload, but in the transcript."""
+    """Convert a Codex hook payload to an `Event`, or return None if budmem does not handle it.
+
+    The payload lacks a command's working directory and exit status, so they are read from the
+    transcript.
+    """
     event = payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)
     if not (event and event.command):
         return event and event._replace(prompt=_own_words(event.prompt))
@@ -73,7 +81,8 @@ def read_event(payload: Any) -> Event | None:
                 event = event._replace(cwd=event.cwd / folder)
             case {"item": {"type": "CommandExecution", "exit_code": int(status)}}:
                 event = event._replace(succeeded=status == 0)
-    # Without a record, as under `codex exec --ephemeral`, the status stays unknown.
+    # If there is no transcript, as under `codex exec --ephemeral`, `succeeded` is still None here,
+    # and the command is not treated as failed.
     if event.kind == "after_tool" and event.succeeded is False:
         return payloads.failed(event, text_at(payload, "tool_response"))
     return event
@@ -84,7 +93,11 @@ def may_hold_words(line: bytes) -> bool:
 
 
 def said(record: Record) -> Said:
-    """Records with the user's role are skipped, since they also hold AGENTS.md and hooks' texts."""
+    """Return the speaker and text of a transcript record, or None if it is not a message.
+
+    The user's words come only from `event_msg` records. Records with the role "user" are skipped,
+    since they also hold AGENTS.md and text added by hooks.
+    """
     match record.get("type"), record.get("payload"):
         case ("event_msg", {"item": {"type": "UserMessage", "content": content}}) | (
             "event_msg",
@@ -107,7 +120,10 @@ def _own_words(message: str) -> str:
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """The newest come first. Codex compresses old ones."""
+    """Yield the paths of a project's Codex transcripts, newest first, without subagents'.
+
+    They include old transcripts, which Codex compresses to `.zst`.
+    """
     patterns = (
         f"{folder}/**/rollout-*.jsonl{end}"
         for folder in ("sessions", "archived_sessions")
@@ -120,7 +136,11 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """Codex loads one file from each folder down to the start, within a total size limit."""
+    """Return the rule file in `folder` that Codex loads by itself, or an empty list.
+
+    Codex loads one file from each folder, from the git root down to where it was started. The files
+    share one size limit, so this file gets only the bytes that those above it leave.
+    """
     configs = _configs(*folder.down_to_start)
     others = setting(configs, "project_doc_fallback_filenames")
     names = ["AGENTS.override.md", "AGENTS.md", *settings_files.texts_of(others)]
@@ -143,13 +163,20 @@ def _parts(scope: InstallScope) -> Iterator[InstallPart]:
 
 
 def _hooks_file(scope: InstallScope) -> Path:
-    """Codex reads the main checkout's hooks.json in each worktree that has a .codex folder."""
+    """Return the path of the hooks.json that Codex reads for an installation.
+
+    In a git worktree that has a .codex folder, Codex reads the main checkout's file.
+    """
     main = scope._replace(base=location.main_checkout(scope.base))
     return main.path(".codex", _home()) / "hooks.json"
 
 
 def _is_approved(scope: InstallScope) -> bool:
-    """Codex keeps a hash of each hook that was approved, under the hook's place in its file."""
+    """Whether the user has approved all of budmem's hooks in Codex, and disabled none.
+
+    Codex stores a hash of each approved hook in its config, under a key made of the file's path,
+    the event, the index of the hook's group, and the hook's index in that group.
+    """
     path = _hooks_file(scope)
     states, table = setting(_configs(), "hooks", "state"), setting([path], "hooks")
     for event in _HOOK_TABLE["hooks"]:
@@ -166,7 +193,11 @@ def _is_approved(scope: InstallScope) -> bool:
 
 
 def _hash(event: str, group: dict[str, Any], hook: dict[str, Any]) -> str:
-    """Hash a hook as Codex does: alone in its group, and with only this system's command."""
+    """Return the hash that Codex stores for a hook when the user approves it.
+
+    Codex hashes the hook's group as if it had no other hook, and with only the command for this
+    operating system.
+    """
     import hashlib
 
     own = {"async": False, **hook}

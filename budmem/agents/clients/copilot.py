@@ -33,7 +33,8 @@ from budmem.agents.settings_files import (
 )
 
 TITLE = "Copilot"
-MAX_REPLY_BYTES = 9_500  # after a tool, Copilot cuts context at about 10,000
+# Copilot truncates the text that a hook adds after a tool call at about 10,000 characters.
+MAX_REPLY_BYTES = 9_500
 DEFERRED: tuple[Kind, ...] = ("compaction",)
 
 _VS_CODE_SHELLS = ("run_in_terminal", "send_to_terminal")
@@ -61,8 +62,9 @@ _TASK = "create_and_run_task"
 # These tools give the result of a command that ran in the background.
 _WAITERS = ("read_bash", "read_powershell")
 _STATUS = r"(?:<[^<>\n]*exit code|Command exited with code) (-?\d+)>?\s*\Z"
-_STATUS_WIDTH = 1000  # of the end of a result, in which that status is looked for
-# The CLI's own prompts begin like this. Nothing else in the payload tells them from the user's.
+_STATUS_WIDTH = 1000  # how many characters at the end of a result are searched for an exit status
+# The openings of prompts that Copilot CLI generates itself. Nothing else in the payload
+# distinguishes them from prompts that the user typed.
 _NOT_TYPED = (
     "You have not yet marked the task as complete",
     "You are now in fleet mode.",
@@ -71,7 +73,8 @@ _NOT_TYPED = (
 )
 _LINES = hook_lines("copilot")
 _HOOK = {"type": "command", "command": _LINES.posix, "powershell": _LINES.powershell}
-# With Claude Code's names, the CLI sends the fields that VS Code does. VS Code ignores matchers.
+# The hooks are registered under Claude Code's event names, because Copilot CLI then sends the same
+# payload fields as VS Code. The tool matchers affect only the CLI: VS Code ignores them.
 _HOOK_TABLE = hook_table(
     payloads.KINDS,
     lambda kind, seconds: {**_HOOK, "timeoutSec": seconds},
@@ -87,7 +90,7 @@ def is_calling(payload: object) -> bool:
 
 
 def read_event(payload: Any) -> Event | None:
-    # The CLI does not name the event at a subagent's start.
+    # Copilot CLI omits `hook_event_name` when a subagent starts, so fill it in.
     if text_at(payload, "agent_id") and "hook_event_name" not in payload:
         payload = {
             **payload,
@@ -97,9 +100,10 @@ def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)):
         return None
     if event.is_subagent:
-        if event.kind == "stop":  # a SubagentStop follows
+        if event.kind == "stop":  # ignore it, since a SubagentStop event follows
             return None
-        # Some of a subagent's events have its own id as the session's, and some have its parent's.
+        # In a subagent's events, `session_id` is sometimes its own id and sometimes its parent's.
+        # Always use the parent's, so that all the events belong to one conversation.
         conversation = text_at(payload, "parent_agent_id") or event.conversation
         event = event._replace(
             agent=f"{conversation}\0{text_at(payload, 'agent_id')}", conversation=conversation
@@ -129,7 +133,11 @@ def read_event(payload: Any) -> Event | None:
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
-    """The CLI reads the flat keys, and VS Code the nested ones."""
+    """Return a reply as the JSON object that Copilot expects from a hook.
+
+    It holds the reply twice: in top-level keys for Copilot CLI, and nested under
+    `hookSpecificOutput` for VS Code.
+    """
     keys = payloads.answer_keys(reply) | payloads.nested_answer(event, reply)
     if reply.continuation:
         keys["hookSpecificOutput"] = {
@@ -175,15 +183,19 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
         )
         for path in files(storage, "*/workspace.json"):
             address = text_at(parsed(path.read_bytes()), "folder")
-            # Windows has file:///c%3A/Users. urllib.request would read that too, but is slow for a
-            # hook to import.
+            # On Windows the URL is like file:///c%3A/Users, so strip the slash before the drive.
+            # `urllib.request` could do this, but is too slow to import in a hook.
             folder = re.sub("^/(?=[A-Za-z]:)", "", unquote(urlsplit(address).path))
             if address.startswith("file:///") and project.has(folder):
                 yield from files(path.parent, "GitHub.copilot-chat/transcripts/*.jsonl")
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """The CLI also loads other agents' files, and a lower folder's when it reads a file there."""
+    """Return the patterns of the rule files in `folder` that Copilot loads by itself.
+
+    VS Code and the CLI differ. The CLI also loads other agents' rule files, and loads a subfolder's
+    rule files when it reads a file there.
+    """
     if not os.environ.get("COPILOT_CLI"):
         return [Loaded(pattern) for pattern in _rule_files_of_vs_code(folder)]
     importing = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"]

@@ -23,10 +23,11 @@ from budmem.agents.settings_files import (
 )
 
 TITLE = "Cursor"
-MAX_REPLY_BYTES = 9_500  # Cursor documents no limit, so this is the strictest agent's
+MAX_REPLY_BYTES = 9_500  # Cursor documents no limit, so use the lowest of any other agent
 DEFERRED: tuple[Kind, ...] = ("prompt", "compaction")
 
-# subagentStart is left out, since an answer to it can only allow or deny.
+# The kind of event for each of Cursor's hook names. subagentStart is left out, since a reply to it
+# can only allow or deny, and cannot add text.
 _OWN_KINDS: dict[str, Kind] = {
     "sessionStart": "start",
     "beforeSubmitPrompt": "prompt",
@@ -49,16 +50,17 @@ _TOOLS = payloads.Tools(
     patch=("input", "patch"),
 )
 _SUBAGENT = "Task"
-# Cursor's own prompts begin like this.
+# The openings of prompts that Cursor generates itself, and that the user did not type.
 _NOT_TYPED = (
     "Briefly inform the user about the task result",
     "Perform any necessary follow-up actions",
 )
-# A server of the user's own settings does not start in the project.
+# Cursor does not start an MCP server from the user-level settings in the project's folder, so pass
+# that folder in an environment variable.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
-# A search is often the first tool of a task, and so the first chance to give the notes for its
-# prompt.
+# Cursor ignores a hook's text at a prompt, so budmem sends the prompt's entries after the next tool
+# call. `after_tool` includes Grep because a search is often a task's first call.
 _HOOK_TABLE = hook_table(
     _OWN_KINDS,
     lambda kind, seconds: {"command": hook_lines("cursor").piped, "timeout": seconds},
@@ -74,11 +76,15 @@ def is_calling(payload: object) -> bool:
 
 
 def read_event(payload: Any) -> Event | None:
-    """A window may have several roots, and the hook may run in none of them."""
+    """Convert a Cursor hook payload to an `Event`, or return None if budmem does not handle it.
+
+    A window may have several workspace roots, and the hook may run in none of them. So the project
+    is the root that contains the tool's path or working directory, or else the first root.
+    """
     if not isinstance(payload, dict):
         return None
     listed = settings_files.texts_of(payload.get("workspace_roots"))
-    # On Windows, the roots come as /c:/Users.
+    # On Windows the roots look like /c:/Users, so strip the slash before the drive.
     roots = [re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed]
     at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
     root = next(
@@ -94,11 +100,12 @@ def read_event(payload: Any) -> Event | None:
         project=Path(root) if root else event.project,
         delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED),
         relays_hooks=True,
-        # A count above 0 may be left from an earlier turn, so it does not show who sent a prompt.
+        # `loop_count` is how often a hook has sent the agent back to work. A count above 0 may be
+        # left over from an earlier turn, so it is treated as unknown.
         was_continued=False if payload.get("loop_count") == 0 else None,
         is_interrupted=text_at(payload, "status") in ("aborted", "error"),
     )
-    if event.kind == "subagent_start":  # the answer to this event can only allow or deny
+    if event.kind == "subagent_start":  # ignored, since a reply to it can only allow or deny
         return None
     if event.kind == "subagent_stop":
         written = map(event.cwd.joinpath, settings_files.texts_of(payload.get("modified_files")))
@@ -111,7 +118,10 @@ def read_event(payload: Any) -> Event | None:
 
 
 def _of_subagent(event: Event, name: str) -> Event:
-    """Give a subagent a name of its own, so that its notes do not count as told to its parent."""
+    """Return the event as that of a subagent, with an agent id of its own.
+
+    Otherwise the entries sent to the subagent would be recorded as already sent to its parent.
+    """
     return event._replace(
         agent=f"{event.conversation}\0{name or _SUBAGENT}", is_subagent=True, delegated=True
     )
@@ -156,7 +166,11 @@ def said(record: Record) -> Said:
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """Only a folder's name says which project its transcripts belong to."""
+    """Yield the paths of Cursor's transcripts for a project.
+
+    A transcript does not record its project. So the name of its folder, which Cursor derives from
+    the project's path, is compared with that path, ignoring case and punctuation.
+    """
     names = {_letters(str(folder)) for folder in project.folders}
     for folder in _home().glob("projects/*"):
         if _letters(folder.name) in names:
@@ -168,7 +182,11 @@ def _letters(path: str) -> str:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """A rule that has only a description counts too, since Cursor offers it to the agent."""
+    """Return the patterns of the rule files in `folder` that Cursor loads by itself.
+
+    Every `.mdc` rule counts as loaded, even if it has only a description, since Cursor offers such
+    a rule to the agent.
+    """
     patterns = ["AGENTS.md", ".cursor/rules/**/*.mdc"]
     if not folder.is_below_start:
         patterns += ["CLAUDE.md", ".cursorrules"]

@@ -25,8 +25,9 @@ from budmem.agents.settings_files import (
 
 TITLE = "Gemini CLI"
 MAX_REPLY_BYTES = 60_000  # Gemini CLI has no limit, and this much was seen to arrive
-# Without a terminal, Gemini CLI puts a start's context before the prompt, and drops that whole
-# message when the session resumes.
+# The events whose text budmem sends at a later event. "start" is one because, without a terminal,
+# Gemini CLI prepends a start hook's text to the prompt, and drops that whole message when the
+# session resumes.
 DEFERRED: tuple[Kind, ...] = ("start", "compaction")
 
 _KINDS: dict[str, Kind] = {
@@ -44,7 +45,9 @@ _TOOLS = payloads.Tools(
     folder=("dir_path",),
     everywhere="allow_multiple",
 )
-# A command's own output may have such lines too. Gemini CLI's come first or last in the result.
+# Gemini CLI adds status lines, such as "Exit Code: 1", at the start or the end of a command's
+# result. The command's own output may have similar lines, so `_FIRST` and `_LAST` anchor a pattern
+# to the start and the end.
 _FIRST = r"\A(?:<untrusted_context.*\n)?"
 _LAST = (
     r"(?:\n(?:Signal|Background PIDs|Process Group PGID): \w.*){0,3}(?:\n</untrusted_context>|\Z)"
@@ -57,11 +60,13 @@ _INJECTED = (
 _SUMMARY = "<state_snapshot>"
 _BLOCKED = "Agent execution blocked: "
 _SUBAGENT = "invoke_agent"
-_DISTINCTIVE_LINE = 20  # characters. A shorter line of a command may be in a prompt by chance.
+# A line of a custom command's template must have this many characters to identify the command. A
+# shorter line could occur in a prompt by chance.
+_DISTINCTIVE_LINE = 20
 
 _HOOK = {"type": "command", "command": hook_lines("gemini").any_shell, "name": "budmem"}
-# A matcher is searched for in a tool's name. PreCompress is of no use, since it comes before every
-# request.
+# The matchers are anchored, because Gemini CLI would also match them inside a longer tool name. No
+# PreCompress hook is installed: it fires before every request, not only at a compaction.
 _HOOK_TABLE = hook_table(
     _KINDS,
     lambda kind, seconds: {**_HOOK, "timeout": 1000 * seconds},
@@ -82,7 +87,8 @@ def is_calling(payload: object) -> bool:
 
 def read_event(payload: Any) -> Event | None:
     event = payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)
-    # After a resume, the notes that came with earlier prompts are still in the history.
+    # Ignore the start event of a resumed session, since the entries that budmem sent with earlier
+    # prompts are still in its history.
     if not event or event.source == "resume":
         return None
     if event.kind in ("prompt", "after_tool"):
@@ -92,7 +98,8 @@ def read_event(payload: Any) -> Event | None:
     if text_at(payload, "tool_name") == _SUBAGENT:
         if event.kind == "before_tool":
             return payloads.starting_subagent(event, payload.get("tool_input"))
-        # A subagent's hooks pass for the main agent's, so the subagent has used up its notes.
+        # A subagent has just finished. Its hook events looked like the main agent's, so entries
+        # recorded as sent to the main agent may have gone to the subagent. `source` flags this.
         return event._replace(source="subagent")
     result = text_at(event.output, "llmContent")
     if event.command and re.search(_FAILED, result):
@@ -107,13 +114,18 @@ def read_event(payload: Any) -> Event | None:
     if event.transcript:
         history = event.transcript.parent.parent / "logs.json"
         event = event._replace(was_typed=partial(payloads.is_in_history, history, prompt))
-    # `stop_hook_active` is false again once a continued turn has used a tool. But a stop carries
-    # the user's own prompt, so a prompt that differs from it was a hook's.
+    # Gemini CLI sends a stop hook's text back as a prompt, hence `relays_hooks`. `stop_hook_active`
+    # cannot identify such a prompt, since it resets once the continued turn uses a tool. But a stop
+    # event carries the user's own prompt, so any prompt that differs from that came from a hook.
     return event._replace(prompt=prompt, is_echo=partial(_is_command, event), relays_hooks=True)
 
 
 def _is_command(event: Event) -> bool:
-    """Whether a prompt is a custom command, which arrives as the text that it stands for."""
+    """Whether the event's prompt came from a custom slash command, and was not typed.
+
+    Gemini CLI sends the command's expanded template, not its name. So look in the prompt for a long
+    line of any command's template.
+    """
     for folder in (event.cwd / ".gemini", _home()):
         for file in folder.glob("**/commands/**/*.toml"):
             lines = map(str.strip, re.split(r"\n|\{.*\}", text_at(setting([file]), "prompt")))
@@ -136,9 +148,10 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def _decodable(context: str) -> str:
-    """Tell the model how to read a context, since Gemini CLI turns each < and > into an entity.
+    """Return a hook's text, with a note on how to unescape it if the model will need that.
 
-    It leaves & alone, so an entity that is in the text already is escaped here.
+    Gemini CLI replaces each < and > with an HTML entity. It leaves & alone, so entities that are
+    already in the text are escaped here, to keep them distinct. budmem's own tags need no note.
     """
     escaped = re.sub("&(?=lt;|gt;|amp;)", "&amp;", context)
     without_frames = re.sub(r"</?budmem-\w+>", "", escaped)
@@ -156,7 +169,8 @@ def said(record: Record) -> Said:
             return "user", _own_words(text)
         case "gemini":
             return "agent", text
-        case "warning" if text.startswith(_BLOCKED):  # only a session at a terminal records this
+        # A stop hook's text. Gemini CLI records it only in an interactive session.
+        case "warning" if text.startswith(_BLOCKED):
             return "hook", text.removeprefix(_BLOCKED)
     return None
 
@@ -166,7 +180,11 @@ def _own_words(message: str) -> str:
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """A folder names its project in .project_root. Older versions name it by the path's hash."""
+    """Yield the paths of Gemini CLI's transcripts for a project, without subagents'.
+
+    Each folder under `tmp/` has its project's path in a `.project_root` file. Older versions
+    identify the project by the SHA-256 of its path instead.
+    """
     import hashlib
 
     hashes = {hashlib.sha256(os.fsencode(folder)).hexdigest() for folder in project.folders}
@@ -180,7 +198,10 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """Gemini CLI loads a lower folder's files when a tool works there. Settings may add names."""
+    """Return the rule files that Gemini CLI loads by itself: GEMINI.md, and any in its settings.
+
+    The same names apply in a subfolder, whose files it loads when a tool works there.
+    """
     names = settings_files.texts_of(setting(_settings(folder.start), "context", "fileName"))
     return [Loaded(name, follows_imports=True) for name in ("GEMINI.md", *names)]
 
@@ -193,7 +214,11 @@ def _parts(scope: InstallScope) -> Iterator[InstallPart]:
 
 
 def _is_approved(scope: InstallScope) -> bool:
-    """The trust rule of the nearest folder decides, for the user's own hooks too."""
+    """Whether Gemini CLI trusts the project's folder, and so will run hooks in it.
+
+    The nearest enclosing folder in trustedFolders.json decides. This applies even to hooks
+    installed in the user's own settings.
+    """
     asks = setting([_home() / "settings.json"], "security", "folderTrust", "enabled") is not False
     if not asks or os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True

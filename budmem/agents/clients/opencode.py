@@ -1,4 +1,7 @@
-"""OpenCode has plugins and no hooks, so `opencode.js` sends its events here."""
+"""OpenCode: its events, transcripts, rule files and settings.
+
+OpenCode has plugins and no hooks, so budmem's plugin, `opencode.js`, forwards its events here.
+"""
 
 import json
 import os
@@ -60,23 +63,27 @@ _TOOLS = payloads.Tools(
 )
 _CONFIGS = ("opencode.json", "opencode.jsonc")
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
-# OpenCode would add a missing schema itself, and so change a committed file.
+# Write `$schema` into the config. Otherwise OpenCode would add it itself, and so change a committed
+# file.
 _HEAD = {"$schema": "https://opencode.ai/config.json"}
 
 
 def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)):
         return None
-    # A subagent has a session of its own. The plugin names the session at the top of its family.
+    # A subagent has a session id of its own. budmem's plugin sends the top-level session's id as
+    # `conversation_id`, so the two ids differ only for a subagent.
     conversation = text_at(payload, "conversation_id") or event.conversation
     is_subagent = conversation != event.conversation
     event = event._replace(
         kind=_IN_SUBAGENT.get(event.kind, event.kind) if is_subagent else event.kind,
         conversation=conversation,
         is_subagent=is_subagent,
-        keeps_start=False,  # a start's notes are in the system prompt, which is built anew
+        # The start hook's text goes in the system prompt, which is rebuilt on a resume.
+        keeps_start=False,
         delegated=event.delegated or is_subagent or present(payload, "delegated", bool),
-        # A subagent is idle only after its parent has its report.
+        # A subagent fires its stop event only after its parent has received its report, which is
+        # too late to send it back to work.
         can_continue=not (is_subagent or present(payload, "exits", bool)),
         is_interrupted=present(payload, "interrupted", bool),
     )
@@ -84,7 +91,8 @@ def read_event(payload: Any) -> Event | None:
         event = event._replace(output=text_at(payload, "output") or None)
         if event.command and present(payload, "exit", int):
             return payloads.failed(event, text_at(payload, "output"))
-        # A command that was stopped, or ran out of time, has no status.
+        # A command that was killed or timed out has no exit status, and does not count as a
+        # success.
         return event._replace(succeeded=payload.get("exit") == 0) if event.command else event
     messages = present(payload, "messages", list)
     typed = (_words(each) for each in messages if nested(each, "info", "role") == "user")
@@ -109,9 +117,10 @@ def said(record: Record) -> Said:
 
 
 def _words(message: object) -> str:
-    """Return a message's text, without the parts that tools and plugins have added.
+    """Return the text that the user typed in a message, without parts added by tools or plugins.
 
-    budmem's plugin marks the text of a command or a skill, and the prompts that other plugins send.
+    budmem's plugin puts a "budmem" key in the metadata of the parts that come from a slash command,
+    a skill or another plugin, so those are dropped too.
     """
     own = (part for part in present(message, "parts", list) if not present(part, "synthetic", bool))
     text = joined_text([part for part in own if "budmem" not in present(part, "metadata", dict)])
@@ -146,7 +155,11 @@ def _rows(path: Path, query: str, *parameters: str) -> Iterator[Any]:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """OpenCode loads a lower folder's file when it reads a file there. Settings may add files."""
+    """Return the patterns of the rule files in `folder` that OpenCode loads by itself.
+
+    It loads a subfolder's AGENTS.md or CLAUDE.md when it reads a file there. The `instructions`
+    setting may add more files.
+    """
     names = ["AGENTS.md", "CLAUDE.md"]
     if os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE") or os.environ.get(
         "OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"
@@ -154,7 +167,8 @@ def rule_files(folder: Folder) -> list[Loaded]:
         names.remove("CLAUDE.md")
     if folder.is_below_start:
         return [Loaded(name) for name in first_present(folder.path, names)]
-    # From the git root to the start, OpenCode loads only the first name that any folder has.
+    # In the folders from the git root down to where it started, OpenCode loads files of only one
+    # name: the first of `names` that exists in any of those folders.
     patterns = [
         name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)
     ][:1]
