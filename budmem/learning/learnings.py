@@ -16,6 +16,7 @@ from itertools import pairwise
 from typing import Literal
 
 from budmem.entry import Candidate
+from budmem.text.lazy_regex import lazy_regex
 from budmem.text.lines import with_lf
 from budmem.text.sentences import AsciiTwin, sentences
 
@@ -23,24 +24,24 @@ from budmem.text.sentences import AsciiTwin, sentences
 # newlines of a fenced block, so that the whole block becomes one line.
 CODE = "\0"
 
-_NOT_TYPED = re.compile(
+_NOT_TYPED = lazy_regex(
     r"\s*+(?:/[\w:-]++(?:\s|\Z)|<(?:command-|local-command-|bash-|task-notification)"
     r"|\[Request interrupted)"
 )
-_FRAME = re.compile(
+_FRAME = lazy_regex(
     r"<(pasted_content|budmem-[a-z]++|task-notification|system-reminder|ide_selection"
     r"|ide_opened_file)"
     r"(\s[^<>]{0,500}+)?>"
 )
-_FENCE = re.compile(
+_FENCE = lazy_regex(
     r"^[ \t]*+((`|~)\2{2,}+)[^`\n]*+$.*?(?:^[ \t]*+\1\2*+[ \t]*+$|\Z)|```.*?(?:```|\Z)",
     re.MULTILINE | re.DOTALL,
 )
-_QUOTED = re.compile(
+_QUOTED = lazy_regex(
     r"""`[^`\n]{1,500}+`|"[^"]{1,500}+"|"""
     r"""(?<!\w)'(?=\w)(?:[^'\n]|(?<=\w)'(?=\w)){1,200}+'(?!\w)"""
 )
-_OUTPUT = re.compile(
+_OUTPUT = lazy_regex(
     r"""
     (?:[ ]{4}|\t)(?!\s*+(?:[-*•]|\d{1,3}[.)])[ ])
     | \s*+(?:
@@ -59,10 +60,10 @@ _OUTPUT = re.compile(
     """,
     re.VERBOSE,
 )
-_OPENS_NEST = re.compile(r"[{(\[]$|^ *[a-z_][\w.-]*:$")
+_OPENS_NEST = lazy_regex(r"[{(\[]$|^ *[a-z_][\w.-]*:$")
 # Matches an indented `key: value` line, as in YAML. A value of over two words is taken for prose.
-_NESTED_KEY = re.compile(r" {2,3}[a-z_][\w.-]*+:(?: ++\S++){0,2} *+$")
-_INTRODUCES_QUOTE = re.compile(
+_NESTED_KEY = lazy_regex(r" {2,3}[a-z_][\w.-]*+:(?: ++\S++){0,2} *+$")
+_INTRODUCES_QUOTE = lazy_regex(
     r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment"
     r"|replied)\s?:$"
 )
@@ -168,7 +169,7 @@ _LATER = (
     r"(?: for (?:later|next time|(?:the )?future(?: sessions| reference)?|good)| going forward"
     r"| from now on)?"
 )
-_MARKER = re.compile(
+_MARKER = lazy_regex(
     rf"""(?:^|(?<=[,;:—–] )|(?<= - ))(?:[-*•#_\s]|\d{{1,3}}[.)] ){{0,8}}+"""
     r"(?:(?:ok(?:ay)?|oh|hey|also|and|but|so|just|please|pls|btw|claude"
     r"|i (?:want|need) you to)\b[,!]? ){0,4}+"
@@ -187,12 +188,12 @@ _MARKER = re.compile(
     r")(?:\*\*(?=\s|$))?\s*+",
     re.IGNORECASE,
 )
-_REPORTED = re.compile(
+_REPORTED = lazy_regex(
     r"\b(?:says?|said|wrote|reads|like|such as|e\.g\.|example|label|text|words?|markers?)\W*$"
 )
 # Matches what follows "remember that" when the user is only recalling something, as in "remember
 # that bug we had". Such a sentence states nothing to save.
-_REMINISCENCE = re.compile(
+_REMINISCENCE = lazy_regex(
     r"(?i)(?:one\b|time (?:i|we|you|the|it)\b"
     r"|(?!(?:the|in|on|for|when|if|here|now|\w+s)\b)(?:\w+ ){1,2}"
     r"(?:(?:we|you|i) (?:had|saw|hit|found|wrote|made|did|were|\w+ed)"
@@ -200,40 +201,40 @@ _REMINISCENCE = re.compile(
 )
 # Matches a literal value after a colon. In `login(user, remember: true)` and `memory: 512Mi`, the
 # word before the colon is a key in code, not a request to save something.
-_LITERAL = re.compile(
+_LITERAL = lazy_regex(
     r"(?<=: )(?:(?i:true|false|null|nil) ?(?:[)}\]]|, \w+:)"
     r"|(?:(?i:true|false|null|nil|none|yes|no|on|off)"
     r"|\d\w*+(?:\.\d++)?)[,;]?$)"
 )
-_BREAKS_OFF = re.compile(
+_BREAKS_OFF = lazy_regex(
     r"(?i)(?::|\b(?:run|use|call|type|do|is|are|be|with|via|by|as|like|this|following|command))$"
 )
-_FENCED = re.compile(r"[ \t]*+(?:```|~~~)")
-_MOVES_ON = re.compile(
+_FENCED = lazy_regex(r"[ \t]*+(?:```|~~~)")
+_MOVES_ON = lazy_regex(
     r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b"
 )
-_REFERS_BACK = re.compile(r"\b(?:it|them|there|that)\W*$")
-_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
-_LEAD = re.compile(
+_REFERS_BACK = lazy_regex(r"\b(?:it|them|there|that)\W*$")
+_BULLET = lazy_regex(r"^(?:[-*•]|\d{1,3}[.)]) ++")
+_LEAD = lazy_regex(
     r"(?:[-*•_(\s—–]|\d{1,3}[.)] |(?:ok|okay|also|and|but|so|please|no|nope|actually)\b[,!:]?)*+"
 )
-_QUESTION = re.compile(
+_QUESTION = lazy_regex(
     r"(?:what|why|how|where|which|who)\b(?! (?:we|i|you) )|(?:is|are|does|did|should) "
     r"|(?:do|can|could) (?:you|we|i)\b"
 )
-_ONE_OFF = re.compile(
+_ONE_OFF = lazy_regex(
     r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b"
 )
 # Matches the start of a permanent instruction: "from now on", "always" or "never". It excludes
 # descriptions such as "never seen that" and "always fails".
-_STANDING = re.compile(
+_STANDING = lazy_regex(
     r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)"
 )
-_PREFERENCE = re.compile(
+_PREFERENCE = lazy_regex(
     r"(?:i |we )?prefer |use .+, not "
     r"|(?:i like|stop \w+ing|(?:don'?t|do not) (?!worry|know)\w+) (?!(?:it|that|this)\b)"
 )
-_OWN_TASTE = re.compile(r"\bi (?:\w+ )?(?:like|prefer|hate)\b|\bpersonally\b")
+_OWN_TASTE = lazy_regex(r"\bi (?:\w+ )?(?:like|prefer|hate)\b|\bpersonally\b")
 
 
 def find_learnings(text: str) -> list[Candidate]:

@@ -93,7 +93,9 @@ class Corpus:
         from budmem.recall import model_files
 
         name = (self._opener or self).store.config.model
-        if model_files.locate(name):
+        if found := model_files.locate(name):
+            if not self._shared.meanings:
+                model_files.prepare_tokenizer(found[0])
             from budmem.recall.meaning import Meaning
             from budmem.recall.model import load
 

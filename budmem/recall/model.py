@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import CompiledTokenizer, Tokenizer
 
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.recall import model_files
@@ -75,7 +74,7 @@ class Model:
             if is_optimised
             else self._packed_session
         )
-        self.tokenizer = _compile_tokenizer(folder / TOKENIZER)
+        self.tokenizer = model_files.tokenizer(folder)
         # Cached, because one text is embedded for each store that it is compared with.
         self.embed_one = lru_cache(RECENT_TEXTS)(self._embed)
         self._continues = cache(self._continues_a_word)
@@ -279,12 +278,6 @@ def _digest(sampled: Iterable[Path], whole: Iterable[Path]) -> str:
     for path in filter(Path.exists, whole):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
-
-
-def _compile_tokenizer(path: Path) -> CompiledTokenizer:
-    tokenizer = Tokenizer.from_file(path)
-    tokenizer.padding = tokenizer.truncation = None
-    return tokenizer.compile()
 
 
 @cache

@@ -1,13 +1,21 @@
-"""A model's files: finding them without loading anything, and downloading them."""
+"""A model's files: finding them, downloading them, and reading the tokenizer.
+
+Nothing here imports numpy or onnxruntime, which are slow to import.
+"""
 
 import os
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from threading import Lock, Thread
+from typing import TYPE_CHECKING
 
 from budmem.config import Config
 from budmem.errors import BudmemError, InvalidInputError, warn
+
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
 
 DEFAULT_MODEL = Config().model
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -16,6 +24,7 @@ TOKENIZER = "tokenizer.json"
 # which prefixes it expects before a text.
 POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
 _GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_READING_TOKENIZER = Lock()
 
 
 def locate(name: str) -> tuple[Path, Path] | None:
@@ -26,6 +35,35 @@ def locate(name: str) -> tuple[Path, Path] | None:
             ((folder, folder / file) for file in _GRAPHS if (folder / file).is_file()), None
         )
     return None
+
+
+def tokenizer(folder: Path) -> "CompiledTokenizer":
+    """Return a model's tokenizer, waiting for `prepare_tokenizer` if that is still reading it."""
+    path = folder / TOKENIZER
+    with _READING_TOKENIZER:
+        return _compiled_tokenizer(path.read_text("utf-8"))
+
+
+def prepare_tokenizer(folder: Path) -> None:
+    """Start reading a model's tokenizer in a thread, so that `tokenizer` later returns at once.
+
+    That takes as long as importing numpy and does not hold the GIL, so the two can overlap.
+    """
+
+    def read() -> None:
+        with suppress(Exception):  # the later call to `tokenizer` raises the same error
+            tokenizer(folder)
+
+    Thread(target=read).start()
+
+
+@lru_cache(maxsize=1)
+def _compiled_tokenizer(text: str) -> "CompiledTokenizer":
+    from tokenizers import Tokenizer
+
+    parsed = Tokenizer.from_str(text)
+    parsed.padding = parsed.truncation = None
+    return parsed.compile()
 
 
 def weights_beside(graph: str) -> list[str]:

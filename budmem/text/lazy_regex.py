@@ -1,6 +1,6 @@
 """Compile a regular expression when it is first used.
 
-The parser and the secret filter have dozens of patterns, of which one command needs few.
+The parsers and the secret filter have dozens of patterns, of which one command needs few.
 """
 
 import re
