@@ -35,9 +35,13 @@ FLAG = re.compile(r"(?i)(?<!\\)(?:\*\*)?\[(promoted|superseded)\](?:\*\*)?$")
 _INNER_FLAGS = re.compile(r"`[^`]*`|((?: \[(?:PROMOTED|SUPERSEDED)\]){1,2})")
 _ID_WITH_REMARK = re.compile(r"(`?[a-z2-7]{8}`?) +[-(<#\u2013\u2014].*")
 _HASHES = re.compile(r"\s*(#+)\s*")
-_WHEN = rf"(?:({dates.DATE})(?:(?:[ T]|, | at )({dates.TIME}))?|({dates.TIME}))"
+_WHEN = (
+    rf"(?:(?P<day>{dates.DATE})(?:(?:[ T]|, | at )(?P<time>{dates.TIME}))?"
+    rf"|(?P<time_alone>{dates.TIME}))"
+)
 _STAMP = re.compile(
-    rf"(?:\[ ?{_WHEN} ?\](?![(\[])|\*{{0,2}}{_WHEN}\*{{0,2}}(?![^\s:,]))"
+    rf"(?:(?P<bracket>\[) ?|\*{{0,2}}){_WHEN}"
+    r"(?(bracket) ?\](?![(\[])|\*{0,2}(?![^\s:,]))"  # it must close as it opened
     r"[:,]?\s*(?:[-\u2013\u2014|]\s+)?"
 )
 _BRACKETED_ID = re.compile(r"\[((?=[\w.-]*\d)[\w.-]{1,64}|[a-z2-7]{8})\](?![(\[])\s*")
@@ -106,7 +110,7 @@ def read_title(line: str) -> Title:
     stamp = _STAMP.match(name)
     day, time, skipped = None, None, 0
     if stamp:
-        day, time = stamp[1] or stamp[4], stamp[2] or stamp[3] or stamp[5] or stamp[6]
+        day, time = stamp["day"], stamp["time"] or stamp["time_alone"]
         skipped = stamp.end()
     return Title(
         level=len(hashes[1]),

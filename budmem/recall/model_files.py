@@ -41,7 +41,7 @@ def tokenizer(folder: Path) -> "CompiledTokenizer":
     """Return a model's tokenizer, waiting for `prepare_tokenizer` if that is still reading it."""
     path = folder / TOKENIZER
     with _READING_TOKENIZER:
-        return _compiled_tokenizer(path.read_text("utf-8"))
+        return _compiled_tokenizer(path, path.stat().st_mtime_ns)
 
 
 def prepare_tokenizer(folder: Path) -> None:
@@ -58,10 +58,11 @@ def prepare_tokenizer(folder: Path) -> None:
 
 
 @lru_cache(maxsize=1)
-def _compiled_tokenizer(text: str) -> "CompiledTokenizer":
+def _compiled_tokenizer(path: Path, changed_at: int) -> "CompiledTokenizer":
+    """`changed_at` is only a part of the cache's key, so that a new download is read again."""
     from tokenizers import Tokenizer
 
-    parsed = Tokenizer.from_str(text)
+    parsed = Tokenizer.from_file(path)
     parsed.padding = parsed.truncation = None
     return parsed.compile()
 

@@ -11,6 +11,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from budmem.text import negation, terms
+from budmem.text.lazy_regex import lazy_regex
 from budmem.text.quantities import Quantity, read_quantity
 from budmem.text.sentences import CHOOSING, is_name, statements, typed_words
 
@@ -18,11 +19,11 @@ Reason = Literal["negation", "number", "name"]
 
 _MAX_SENTENCES = 40
 _MAX_SENTENCE_LENGTH = 400
-_CODE_BLOCK = re.compile(r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)")
-_REASON_OR_EXAMPLE = re.compile(r"(?i)\b(?:because|since|so|such as|for example|e\.g)\b.*")
+_CODE_BLOCK = lazy_regex(r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)")
+_REASON_OR_EXAMPLE = lazy_regex(r"(?i)\b(?:because|since|so|such as|for example|e\.g)\b.*")
 # Matches "prefer X to Y", which is ambiguous: "to" rejects Y in "prefer tuples to lists", but not
 # in "prefer tuples to save memory".
-_PREFER_TO = re.compile(r"(?i)\bprefer (?!to )(?!.* over ).* to ")
+_PREFER_TO = lazy_regex(r"(?i)\bprefer (?!to )(?!.* over ).* to ")
 
 _PREPOSITIONS = frozenset({"in", "for", "on", "at", "with", "to", "from", "by", "as", "via"})
 _CONDITIONS = frozenset({"if", "when", "whenever", "while", "that", "which"})

@@ -1,32 +1,32 @@
 """Find the words of a rule that are negated, as `print` is in "use logging, never print"."""
 
-import re
 from collections.abc import Iterator
 
+from budmem.text.lazy_regex import lazy_regex
 from budmem.text.terms import STOP_WORDS, stems, words
 
 # A clause ends at punctuation, at a dash, at a conjunction such as "but", and at a comma that
 # introduces the alternative, as in "never print, use logging".
-_CLAUSE_END = re.compile(
+_CLAUSE_END = lazy_regex(
     r"(?i)[.!?;:]+(?=\s|$)|[\n()—–。；]| -+ |,\s*(?=(?:always|use|prefer|so|which)\b)"
     r"|,(?=[^,]{1,200} instead\b(?! of))|\b(?:but|unless|except|because)\b"
 )
 # Words that negate the rest of their clause, in English and then in a few other languages. They do
 # not count inside a name such as `--no-verify`.
-_NEGATES_WHAT_FOLLOWS = re.compile(
+_NEGATES_WHAT_FOLLOWS = lazy_regex(
     r"(?i)(?<![\w-])(?:never|not|no|nor|cannot|avoid(?:ing)?|stop(?= \w+ing\b)|without|instead of"
     r"|rather than|\w+n['’]t|dont|nunca|não|jamais|jamás|ne|evite|evita|évitez|non|не|никогда)"
     r"(?![\w-])|不要|禁止|[❌🚫⛔]"
 )
 # A label such as "Don't:", from a table's header or the line that introduces a list. It negates the
 # text after its colon, although a colon normally ends a clause.
-_NEGATING_LABEL = re.compile(
+_NEGATING_LABEL = lazy_regex(
     r"(?i)\b(don['’]t|do not|never|avoid)(?: (?:do|use|run))?(?: th[ei]se?)?:"
 )
 # "Over" negates in "prefer tuples over lists", and not in "served over HTTPS".
-_PREFERENCE = re.compile(r"(?i)\b((?:prefer|favou?r|choose|use)\w{0,4} .{1,200}?) over\b")
+_PREFERENCE = lazy_regex(r"(?i)\b((?:prefer|favou?r|choose|use)\w{0,4} .{1,200}?) over\b")
 # These negate their whole clause, as in "print is forbidden".
-_NEGATES_ITS_CLAUSE = re.compile(
+_NEGATES_ITS_CLAUSE = lazy_regex(
     r"(?i)(?<![\w-])(?:forbidden|prohibited|banned|disallowed|discouraged|deprecated|avoided"
     r"|(?:not|no longer|never) (?:be )?(?:allowed|permitted|used|needed|required)"
     r"|(?:must|should|may) (?:not|never) be (?:called|imported|run|edited|committed)"
@@ -35,7 +35,7 @@ _NEGATES_ITS_CLAUSE = re.compile(
 )
 # Words that turn a negation into a condition or a limit, so that it is not an outright ban. For
 # example, "never merge without a review" means the same as "merge after a review".
-HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|not? \w+ than|not only)\b")
+HEDGE = lazy_regex(r"(?i)\b(?:with no|without|until|unless|except|not? \w+ than|not only)\b")
 
 
 def stretches(text: str) -> Iterator[tuple[str, bool]]:

@@ -1,9 +1,9 @@
 """Parse numbers and units in English text, and normalise them so that equal amounts match."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from budmem.text.lazy_regex import lazy_regex
 from budmem.text.terms import STOP_WORDS
 
 _SMALL = (
@@ -45,8 +45,8 @@ _PERIODS = {
 }
 _MULTIPLES = {"k": 1000, "hundred": 100, "thousand": 1000, "million": 10**6}
 _OPENERS = frozenset({*_NUMBER_WORDS, *_PERIODS, "a", "an", "every", "twice"})
-_CLOCK = re.compile(r"(\d\d?)(?::(\d\d))?(am|pm)?")
-_NUMBER = re.compile(
+_CLOCK = lazy_regex(r"(\d\d?)(?::(\d\d))?(am|pm)?")
+_NUMBER = lazy_regex(
     r"v?(\d{1,3}(?:,\d{3}){1,5}|\d{1,18}(?:\.\d{1,18}){0,3})(?:\.x|\+)?-?([a-z%]*)"
 )
 
