@@ -56,7 +56,7 @@ class ShellLine:
         if not words or not self._has_program(words[0]):
             return False
         return all(
-            self._has_option(word) if word.startswith("-") else self._has(word)
+            self._has_option(word) if word.startswith("-") else self._has(word.removeprefix("./"))
             for word in words[1:]
         )
 

@@ -342,9 +342,13 @@ def _is_program(wanted: str, word: str, dialect: Dialect) -> bool:
 
 
 def _fits(wanted: str, word: str) -> bool:
+    """Whether a word matches a pattern's word. `./src/a.ts` and `src/a.ts` are the same word."""
+    wanted = syntaxes.without_dot_slash(wanted)
+    spellings = (word, syntaxes.without_dot_slash(word))
     if "*" not in wanted:
-        return word == wanted
-    return fnmatchcase(word, re.sub(r"[\[?]", r"[\g<0>]", wanted))
+        return wanted in spellings
+    glob = re.sub(r"[\[?]", r"[\g<0>]", wanted)
+    return any(fnmatchcase(each, glob) for each in spellings)
 
 
 def lifts_guards(words: Sequence[str]) -> bool:

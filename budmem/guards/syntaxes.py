@@ -153,6 +153,15 @@ def as_path(word: str, dialect: Dialect) -> str:
     return word if dialect == "posix" else word.replace("\\", "/").lower()
 
 
+def without_dot_slash(word: str) -> str:
+    """Remove a leading `./` from a word that is plainly a path without it, as `src/a` or `a.ts` is.
+
+    Other words keep it, because `npm install ./lodash` means something else than the package.
+    """
+    rest = word.removeprefix("./")
+    return rest if "/" in rest or "." in rest.strip(".") else word
+
+
 def without_ending(path: str) -> str:
     return path.rpartition(".")[0] if path.endswith(_WINDOWS_ENDINGS) else path
 
