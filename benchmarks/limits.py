@@ -32,7 +32,7 @@ from budmem.agents import transcripts
 from budmem.agents.learning import history
 from budmem.cli import enrich, flush_lessons, search
 from budmem.cli.add import MAX_EVENT
-from budmem.guards import patterns, shell
+from budmem.guards import pattern_limits, shell_walker
 from budmem.learning import work_events
 from budmem.markdown import fields as pattern_fields
 from budmem.operations.enrich import MAX_BATCH
@@ -194,8 +194,8 @@ def limits_of_fields() -> Iterator[Limit]:
         "--tag": drafts._MAX_NAME,
         "--link": drafts._MAX_VALUE,
         "--when": entry.MAX_CUE,
-        "--forbid-command": patterns.MAX_LENGTH,
-        "--forbid-text": patterns.MAX_LENGTH,
+        "--forbid-command": pattern_limits.MAX_LENGTH,
+        "--forbid-text": pattern_limits.MAX_LENGTH,
     }.items():
         yield Limit(f"Length of {flag}", size, lambda n, flag=flag: add(flag, filled(n)))
     yield Limit("Tags", entry.MAX_LIST, several("--tag", "tag{}", drafts._MAX_NAME))
@@ -203,7 +203,9 @@ def limits_of_fields() -> Iterator[Limit]:
     yield Limit("Cues", entry.MAX_CUES, several("--when", "task {} ", entry.MAX_CUE))
     for flag in ("--forbid-command", "--forbid-edit", "--forbid-text"):
         yield Limit(
-            f"Patterns of {flag}", entry.MAX_LIST, several(flag, "tool{}", patterns.MAX_LENGTH)
+            f"Patterns of {flag}",
+            entry.MAX_LIST,
+            several(flag, "tool{}", pattern_limits.MAX_LENGTH),
         )
 
 
@@ -267,11 +269,13 @@ def limits_of_inputs() -> Iterator[Limit]:
     passes = {"past": r"^0 \s*$", "within": "deny"}
     yield Limit(
         "A command of many lines",
-        shell.MAX_BYTES,
+        shell_walker.MAX_BYTES,
         lambda n: bash(n, "cd a; echo b >> c\n"),
         **passes,
     )
-    yield Limit("A command within commands", shell.MAX_BYTES, lambda n: bash(n, "eval "), **passes)
+    yield Limit(
+        "A command within commands", shell_walker.MAX_BYTES, lambda n: bash(n, "eval "), **passes
+    )
     yield Limit("A guarded file", disk.MAX_CODE_BYTES, rewrite, **passes)
 
     for name, size in {

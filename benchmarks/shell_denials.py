@@ -18,8 +18,8 @@ from pathlib import Path
 
 import stores
 
-from budmem.guards.breaches import judge
 from budmem.guards.guard import Call
+from budmem.guards.judge_call import judge
 from budmem.operations import guards
 
 

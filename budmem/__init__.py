@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from budmem.entry import AddResult, Candidate, Entry, Hit, Match
     from budmem.errors import BudmemError
-    from budmem.learning.learnings import find_learnings
+    from budmem.learning.lesson_phrases import find_learnings
     from budmem.memory import Memory
 
 __version__ = "1.3.0"

@@ -289,13 +289,13 @@ class Memory:
 
         A promoted entry is deleted from both its daily log and MEMORY.md.
         """
-        from budmem.operations.removing import forget
+        from budmem.operations.clean_and_forget import forget
 
         return forget(self._corpus, [entry_id])[0]
 
     def clean(self, *, days: int | None = None, dry_run: bool = False) -> dict[str, str]:
         """Archive the logs older than `days`. Returns a map from old paths to new paths."""
-        from budmem.operations.removing import archive_logs, cutoff
+        from budmem.operations.clean_and_forget import archive_logs, cutoff
 
         plan, _ = archive_logs(self._corpus, cutoff(self._corpus.store, days), dry_run=dry_run)
         return {move.source: move.target for move in plan.moves}

@@ -25,13 +25,13 @@ from starlette.testclient import TestClient
 
 from budmem import BudmemError, Memory
 from budmem.agents import mcp_tools
+from budmem.agents.logged_warnings import Gatherer
 from budmem.agents.mcp_server import StoreAccess
-from budmem.agents.notices import Gatherer
 from budmem.cli.main import cli
 from budmem.entry import is_guarding
 from budmem.operations.check import check_files
 from budmem.operations.undo import last_writes
-from budmem.review import copies
+from budmem.review import drifted_copies
 from budmem.web import form, server
 from budmem.web.session import Session as PageSession
 from tests.agents.events import Session
@@ -148,7 +148,7 @@ class Moves(RuleBasedStateMachine):
             assert by_user and any(f"`{pattern}`" in message for message in said), (pattern, said)
         assert self.acknowledged | self.typed_by_hand <= self.words()
         assert (
-            copies.find(corpus_of(self.memory)) == []
+            drifted_copies.find(corpus_of(self.memory)) == []
             and check_files(corpus_of(self.memory).store) == []
         )
         if (write := self.last_write()) != last:

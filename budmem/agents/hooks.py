@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from budmem.agents import clients, payloads
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
-from budmem.guards import places
+from budmem.guards import path_patterns
 from budmem.guards.guard import Call
 from budmem.store import location
 
@@ -71,7 +71,7 @@ def respond(
     # be checked against the stores of those repositories.
     if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
         return ""
-    from budmem.agents.checking import checks
+    from budmem.agents.checking import guard_hooks
 
     needs_answer = event.kind not in ("before_tool", "subagent_stop")
     if event.kind in ("after_tool", "failure") and event.command:
@@ -91,16 +91,16 @@ def respond(
                 write(line)
 
     try:
-        from_checks = checks.reply_to(roots, event)
+        from_checks = guard_hooks.reply_to(roots, event)
         for root in roots:
             if needs_answer and not line:  # an agent reads only one reply, so send no second
-                from budmem.agents import answers  # too slow to import for every tool call
+                from budmem.agents import event_handlers  # too slow to import for every tool call
 
-                answers.answer(root, event, send)
+                event_handlers.answer(root, event, send)
     finally:
         if any(from_checks) and not line:
             send(Reply())
-        checks.follow(roots, event)
+        guard_hooks.follow(roots, event)
     return line
 
 
@@ -165,7 +165,7 @@ def _stores_below(event: Event, own: Path | None) -> list[Path]:
     if not (event.project and (event.files or event.command)):
         return []
     start = event.project.resolve()
-    paths = [*event.files, *places.named_paths(Call(event.cwd, event.command))]
+    paths = [*event.files, *path_patterns.named_paths(Call(event.cwd, event.command))]
     repos = dict.fromkeys(location.find_repo(Path(os.path.realpath(path))) for path in paths)
     below = [repo for repo in repos if repo and start in repo.parents]
     # Leave out stores in the same clone as `own`: another worktree is still the same project, and

@@ -17,12 +17,12 @@ from pydantic.fields import FieldInfo
 
 from budmem import __version__
 from budmem.agents import clients, mcp_tools
-from budmem.agents.notices import Gatherer
+from budmem.agents.logged_warnings import Gatherer
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus, renewed
 from budmem.store import location
 from budmem.store.local import undo_log
-from budmem.text.notes import inert
+from budmem.text.escaping import inert
 
 _INSTRUCTIONS = (
     "budmem is this project's long-term memory: conventions, decisions and corrections, kept as"

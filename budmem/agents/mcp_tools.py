@@ -26,16 +26,16 @@ from budmem.learning import work_events
 from budmem.operations import enrich, repeats
 from budmem.operations.add import add, answers_to
 from budmem.operations.capture import capture
+from budmem.operations.clean_and_forget import forget
 from budmem.operations.context import brief, with_files
 from budmem.operations.promote import promote
-from budmem.operations.removing import forget
 from budmem.operations.search import ALL_WEAK, search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview
 from budmem.operations.undo import restore, undo
 from budmem.recall.context import TOO_SMALL, curated_overflow, framed, note, title_note, tokens
 from budmem.recall.corpus import Corpus
-from budmem.text.notes import inert
+from budmem.text.escaping import inert
 
 # The token budget for a list of entries. Claude Code warns of a tool result over 10,000 tokens, and
 # a single entry may be as long as 25,000.

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from budmem.agents.events import Client, Event, Kind, Reply, Shell
 from budmem.agents.settings_files import present
-from budmem.guards import patches
+from budmem.guards import apply_patch
 from budmem.guards.guard import Change, Write
 from budmem.text.lines import well_formed
 
@@ -140,7 +140,7 @@ def read_event(
     patch = text_at({"": arguments}, "") or text_at(arguments, *tools.patch)
     if len(patch) > MAX_PATCH or len(present(arguments, tools.edits, list)) > MOST_EDITS:
         return event._replace(is_too_large=True)
-    writes = (*patches.writes(patch, cwd), *_writes(tools, arguments, cwd))
+    writes = (*apply_patch.writes(patch, cwd), *_writes(tools, arguments, cwd))
     return event._replace(writes=writes, files=tuple(write.file for write in writes))
 
 

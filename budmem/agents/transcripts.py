@@ -177,7 +177,7 @@ def _said(reader: Reader, record: Record) -> tuple[str, str]:
     text = well_formed(text.replace("\0", ""))
     if speaker == "agent" or not text:
         return speaker, text.strip()
-    from budmem.learning.learnings import own_words
+    from budmem.learning.lesson_phrases import own_words
 
     return speaker, own_words(text)
 
@@ -272,9 +272,9 @@ def _learnings(turns: Iterable[str]) -> list[Candidate]:
     found: list[Candidate] = []
     for turn in filter(None, turns):
         # Imported in the loop, so that a hook with no new turn to read avoids the slow import.
-        from budmem.learning import learnings
+        from budmem.learning import lesson_phrases
 
-        found += learnings.find_in_message(turn)
+        found += lesson_phrases.find_in_message(turn)
     return list(dict.fromkeys(found))
 
 

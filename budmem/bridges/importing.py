@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from budmem.bridges.records import Row, files_of
+from budmem.bridges.export_format import Row, files_of
 from budmem.config import is_curated
 from budmem.entry import (
     GATHERED_LISTS,

@@ -22,7 +22,7 @@ from urllib.parse import quote
 
 import yaml
 
-from budmem.bridges.exchange import PeerError, UnreachableError
+from budmem.bridges.sync_common import PeerError, UnreachableError
 from budmem.entry import derived_id, shorten
 from budmem.errors import EXTRAS, BudmemError, InvalidInputError, install_command
 from budmem.secrets.filter import SecretFilter

@@ -15,8 +15,11 @@ from typing import Any
 
 import yaml
 
-from budmem.bridges import records
-from budmem.bridges.exchange import (
+from budmem.bridges import export_format
+from budmem.bridges.export_format import Record
+from budmem.bridges.importing import Imported, text_key
+from budmem.bridges.mem0_client import Mem0, Receipt, RefusedError
+from budmem.bridges.sync_common import (
     ALIAS,
     OUTDATED,
     UNCONFIRMED,
@@ -27,13 +30,10 @@ from budmem.bridges.exchange import (
     UnreachableError,
     own_entries,
 )
-from budmem.bridges.importing import Imported, text_key
-from budmem.bridges.mem0_client import Mem0, Receipt, RefusedError
-from budmem.bridges.records import Record
-from budmem.comparing import close, nearest, share_most_words
+from budmem.derived_labels import derive_title
+from budmem.duplicate_check import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match, derived_id, has_own_title
 from budmem.errors import InvalidInputError, StoreError
-from budmem.labels import derive_title
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import Store
 from budmem.store.git import git
@@ -118,9 +118,9 @@ def read(item: Mem0Item) -> Record:
         raise InvalidInputError(f"Its eclipse_type is not one of {', '.join(_TYPES)}.")
     if metadata.get("budmem") == IN_TEXT:
         text, _, packed = item.text.rpartition("\n\n")
-        return records.unpack(packed, text)
+        return export_format.unpack(packed, text)
     if "budmem" in metadata:
-        return records.unpack(metadata["budmem"], item.text)
+        return export_format.unpack(metadata["budmem"], item.text)
     tags = metadata.get("tags")
     fields = {
         "id": derived_id(MEM0_SOURCE, ascii(item.id)),
@@ -131,7 +131,7 @@ def read(item: Mem0Item) -> Record:
         "kind": None if kind == _OUR_TYPE else kind,
         "superseded": metadata.get("status") == "superseded",
     }
-    return records.read_record(fields | records.local_fields(item.created_at))
+    return export_format.read_record(fields | export_format.local_fields(item.created_at))
 
 
 def upgraded(item: Mem0Item) -> dict[str, Any]:
@@ -141,7 +141,9 @@ def upgraded(item: Mem0Item) -> dict[str, Any]:
     the item already has one.
     """
     old = item.metadata
-    acted = old.get("last_action_at") or item.updated_at or item.created_at or records.timestamp()
+    acted = (
+        old.get("last_action_at") or item.updated_at or item.created_at or export_format.timestamp()
+    )
     return old | {
         "schema_version": SCHEMA_VERSION,
         "fingerprint": text_key(item.title),
@@ -164,7 +166,7 @@ def metadata_of(record: Record, old: dict[str, Any], packed: str) -> dict[str, A
 
     `packed` is the record serialised as JSON.
     """
-    title, status = title_of(records.entry_of(record)), old.get("status", "active")
+    title, status = title_of(export_format.entry_of(record)), old.get("status", "active")
     if record["superseded"]:
         status = "superseded"
     elif status == "superseded":
@@ -175,7 +177,7 @@ def metadata_of(record: Record, old: dict[str, Any], packed: str) -> dict[str, A
         "fingerprint": text_key(title),
         "status": status,
         "evidence": old.get("evidence", []),
-        "last_action_at": records.timestamp(),
+        "last_action_at": export_format.timestamp(),
         "budmem": packed,
     }
 
@@ -319,7 +321,7 @@ class Mem0Exchange(Exchange[Mem0Item]):
             # listing, or return an empty one on an error.
             is_empty=client.hosted and not self._listed,
             withhold=lambda record: (
-                record["id"] in held or text_key(title_of(records.entry_of(record))) in titles
+                record["id"] in held or text_key(title_of(export_format.entry_of(record))) in titles
             ),
         )
         self._confirm()
@@ -453,7 +455,7 @@ def _store(call: Callable[..., Any], text: str, record: Record, old: dict[str, A
     `old` is the item's existing metadata. If Mem0 refuses oversized metadata, retry with the packed
     record appended to the text instead.
     """
-    packed = records.pack(record, with_text=text != record["text"], as_ascii=False)
+    packed = export_format.pack(record, with_text=text != record["text"], as_ascii=False)
     metadata = metadata_of(record, old, packed)
     try:
         return call(text, metadata)

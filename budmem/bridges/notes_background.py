@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from budmem.recall.corpus import Corpus
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 
 # How long a hook waits for the sync to finish. Kept short, because the user is blocked meanwhile.
 WAIT_SECONDS = 5.0
@@ -54,4 +54,4 @@ def _sync(corpus: Corpus, direction: str) -> None:
         status = "still running"
         status = process.wait(WAIT_SECONDS)
     if status != 0:
-        journal.record(store, "sync", bridge="notes", direction=direction, status=status)
+        activity_log.record(store, "sync", bridge="notes", direction=direction, status=status)

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from budmem.bridges import records
-from budmem.bridges.records import Record, files_of
+from budmem.bridges import export_format
+from budmem.bridges.export_format import Record, files_of
 from budmem.entry import GENERAL, NOTES_SOURCE, derived_id, has_own_title, shorten
 from budmem.errors import GitError, InvalidInputError
-from budmem.markdown.threeway import united
+from budmem.markdown.merge_basics import united
 from budmem.store import Store, hashlist
 from budmem.store.git import git
 from budmem.store.git.privacy import private_paths
@@ -129,7 +129,7 @@ def read(block: str, namespace: str) -> Record:
             " and forgotten text may be in it. Remove it with `git notes edit`."
         )
     if field := _RECORD_FIELD.search(source):
-        return records.unpack(field[1], body)
+        return export_format.unpack(field[1], body)
     matter = _front_matter(source)
     summary, stamp, spec, status = (
         _text(matter.get(name)) for name in ("summary", "timestamp", "spec", "status")
@@ -144,11 +144,11 @@ def read(block: str, namespace: str) -> Record:
         "tags": [_text(tag) for tag in (tags if isinstance(tags, list) else [tags])],
         "source": NOTES_SOURCE + namespace,
         "scope": spec and f"feature={spec}",
-        **records.local_fields(stamp),
+        **export_format.local_fields(stamp),
     }
     if namespace in _CATEGORIES:
         fields["category"] = _CATEGORIES[namespace]
-    return records.read_record(fields)
+    return export_format.read_record(fields)
 
 
 def _text(value: object) -> str:
@@ -168,13 +168,13 @@ def render(record: Record, replacing: str | None = None) -> str:
     `replacing` is the entry's previous block, if any. Its front matter fields that budmem does not
     set are carried over.
     """
-    entry = records.entry_of(record)
+    entry = export_format.entry_of(record)
     old = _kept(replacing) if replacing else {}
     feature = re.search(r"(?:^|, ?)feature=([^,]+)", entry.scope or "")
     status = "resolved" if old.get("status") == "resolved" else "active"
     matter = old | {
         "type": namespace_of(record),
-        "timestamp": old.get("timestamp") or records.timestamp(record),
+        "timestamp": old.get("timestamp") or export_format.timestamp(record),
         "summary": shorten(entry.title if has_own_title(entry) else entry.text, _MAX_SUMMARY),
         "spec": feature[1] if feature else next(iter(entry.services), GENERAL),
         "tags": list(entry.tags),
@@ -185,7 +185,7 @@ def render(record: Record, replacing: str | None = None) -> str:
     # in the packed record.
     lines = ("- - -" if line.strip() == "---" else line.rstrip() for line in entry.text.split("\n"))
     body = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
-    packed = records.pack(record, with_text=body != entry.text).replace("'", r"\u0027")
+    packed = export_format.pack(record, with_text=body != entry.text).replace("'", r"\u0027")
     head = yaml.safe_dump(matter, allow_unicode=True, sort_keys=False, width=_MAX_FRONT_MATTER)
     return f"---\n{head}budmem: '{packed}'\n---\n\n{body}"
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from budmem.bridges import notes_refs
-from budmem.bridges.exchange import Copy, Exchange, SyncReport, UnreachableError, own_entries
+from budmem.bridges.export_format import Record
 from budmem.bridges.notes_refs import NoteRefs
-from budmem.bridges.records import Record
+from budmem.bridges.sync_common import Copy, Exchange, SyncReport, UnreachableError, own_entries
 from budmem.entry import NOTES_SOURCE
 from budmem.errors import GitError, InvalidInputError
 from budmem.store.git import git

@@ -10,9 +10,9 @@ from budmem.bridges import file_edits, publishing
 from budmem.bridges.file_edits import Edit
 from budmem.errors import StoreError
 from budmem.findings import Finding
-from budmem.markdown import published
-from budmem.markdown.published import merge_rule_file
-from budmem.markdown.threeway import take_apart
+from budmem.markdown import published_block
+from budmem.markdown.merge_basics import take_apart
+from budmem.markdown.published_block import merge_rule_file
 from budmem.recall.corpus import Corpus
 from budmem.store.git import git, resolve
 from budmem.store.git.merge_driver import merge_lines
@@ -75,7 +75,7 @@ def _unmerged(repo: Path) -> dict[str, Stages]:
     return {
         name: stages
         for name, stages in files.items()
-        if any(map(published.holds_rules, stages.values()))
+        if any(map(published_block.holds_rules, stages.values()))
     }
 
 

@@ -12,12 +12,12 @@ from budmem.bridges import file_edits
 from budmem.bridges.file_edits import UNCHANGED, Edit
 from budmem.entry import CONTROLS, SECTION_SEPARATOR, Entry, code_span, derived_id, printable
 from budmem.errors import InvalidInputError, StoreError
-from budmem.markdown import published, sections
+from budmem.markdown import published_block, sections
 from budmem.markdown.document import Heading
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.recall.links import on_disk, split_link
-from budmem.store import Store, relatives
+from budmem.store import Store, other_stores
 from budmem.store.git import git
 from budmem.text import globs
 from budmem.text.lines import (
@@ -93,7 +93,7 @@ class Update(NamedTuple):
         """Whether the update only reorders rules within sections, as can happen after a merge."""
         _, old, new, _ = self.edit
         return bool(
-            old and new and self.by_hand is None and published.differ_only_in_order(old, new)
+            old and new and self.by_hand is None and published_block.differ_only_in_order(old, new)
         )
 
 
@@ -180,7 +180,7 @@ def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
     ignores MEMORY.md but would commit the rule file that copies its text.
     """
     from budmem.store.git.privacy import private_paths
-    from budmem.store.outputs import refuse_if_reserved
+    from budmem.store.reserved_paths import refuse_if_reserved
 
     for update in updates:
         refuse_if_reserved(store, store.base / update.name)
@@ -199,7 +199,7 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[Heading], list[str]]:
     """Return the entries to publish, the headings of MEMORY.md, and warnings."""
     from budmem.markdown import tables
     from budmem.markdown.parse import parse
-    from budmem.operations.public import private_files, without_private
+    from budmem.operations.public_view import private_files, without_private
     from budmem.secrets.filter import SecretFilter
 
     store = corpus.store
@@ -216,7 +216,7 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[Heading], list[str]]:
     # log, leave them out, so that private text is not published.
     entries = without_private(corpus, entries, private_files(corpus) - {store.curated})
     entries = [entry for entry in entries if entry.path == store.curated]
-    package = scope(store, [relatives.package_of(store)])
+    package = scope(store, [other_stores.package_of(store)])
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
             warnings.append(
@@ -292,8 +292,8 @@ def _renewed(held: str, wanted: str, file_text: str) -> tuple[str, list[str] | N
     `file_text`. The second is None unless `held` was edited by hand, and then lists the lines of
     `held` that `wanted` lacks.
     """
-    old, new = published.plain_lines(held), published.plain_lines(wanted)
-    is_intact = published.is_intact(held)
+    old, new = published_block.plain_lines(held), published_block.plain_lines(wanted)
+    is_intact = published_block.is_intact(held)
     if is_intact and old == new:
         return held, None
     kept = set(new)
@@ -312,7 +312,9 @@ def _own_blocks(store: Store, lines: list[str]) -> list[tuple[int, int | None]]:
     None if the block is not closed.
     """
     start = _markers(store)[0]
-    return [(first, last) for marker, first, last in published.blocks(lines) if marker == start]
+    return [
+        (first, last) for marker, first, last in published_block.blocks(lines) if marker == start
+    ]
 
 
 def _own_files(store: Store, form: Format) -> list[str]:
@@ -333,7 +335,7 @@ def _read(store: Store, name: str) -> tuple[Path, str | None]:
 
 
 def _markers(store: Store) -> tuple[str, str]:
-    return published.markers(_stem(store).replace("budmem", "publish", 1))
+    return published_block.markers(_stem(store).replace("budmem", "publish", 1))
 
 
 def _notice(store: Store, *, in_block: bool) -> str:
@@ -343,7 +345,7 @@ def _notice(store: Store, *, in_block: bool) -> str:
     """
     path = Path(os.path.relpath(store.root / store.curated, store.base)).as_posix()
     source = re.sub(r"[^\w./-]", "_", path)
-    opening = "<!-- budmem publish wrote this block" if in_block else published.OWN_FILE
+    opening = "<!-- budmem publish wrote this block" if in_block else published_block.OWN_FILE
     return f"{opening} from {source}. Make your changes there."
 
 
@@ -357,32 +359,35 @@ def _text(store: Store, head: str, rules: Rules, headings: list[Heading], *, in_
     heading = title = f"{hashes} {_HEADING}"
 
     def heading_of(section: str) -> str:
-        return f"{hashes}# {published.bullet(section)[2:]}"
+        return f"{hashes}# {published_block.bullet(section)[2:]}"
 
     # Pairs of a line number in MEMORY.md and the item to render. The numbers set the output order.
-    placed = [(0, published.anchor(title))]
+    placed = [(0, published_block.anchor(title))]
     for each in headings:
         if each.names:
             placed.append(
-                (each.line + 1, published.anchor(heading_of(SECTION_SEPARATOR.join(each.names))))
+                (
+                    each.line + 1,
+                    published_block.anchor(heading_of(SECTION_SEPARATOR.join(each.names))),
+                )
             )
     anchors, previous_end = {item for _, item in placed}, 0
     for entry, paths in rules.items():
         if entry.section and (entry.section != sections.TITLE or heading != title):
             heading = heading_of(entry.section)
-        if (anchor := published.anchor(heading)) not in anchors:
+        if (anchor := published_block.anchor(heading)) not in anchors:
             anchors.add(anchor)
             placed.append((entry.line, anchor))
-        text = published.bullet(entry.wording)
+        text = published_block.bullet(entry.wording)
         if paths and in_block:
             # A block has no front matter to hold the globs, so list them under the rule.
-            listed = published.bullet(", ".join(map(code_span, paths)))[2:]
-            text += f"\n  {published.APPLIES_TO} {listed}."
+            listed = published_block.bullet(", ".join(map(code_span, paths)))[2:]
+            text += f"\n  {published_block.APPLIES_TO} {listed}."
         is_spaced = entry.line > previous_end + 1
-        placed.append((entry.line, published.rule(heading, text, is_spaced=is_spaced)))
+        placed.append((entry.line, published_block.rule(heading, text, is_spaced=is_spaced)))
         previous_end = entry.end_line
     items = (item for _, item in sorted(placed, key=lambda pair: pair[0]))
-    return published.sealed(head, _notice(store, in_block=in_block), title, items)
+    return published_block.sealed(head, _notice(store, in_block=in_block), title, items)
 
 
 def is_own_file(store: Store, text: str) -> bool:
@@ -393,7 +398,7 @@ def is_edited_by_hand(store: Store, text: str) -> bool:
     """Return whether the part of a rule file that this store generated was edited by hand."""
     lines = split_lines(text)
     parts = ["".join(lines[first + 1 : last]) for first, last in _own_blocks(store, lines)]
-    return not all(map(published.is_intact, [text] if is_own_file(store, text) else parts))
+    return not all(map(published_block.is_intact, [text] if is_own_file(store, text) else parts))
 
 
 def with_blank_seal(store: Store, text: str) -> str:

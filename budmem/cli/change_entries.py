@@ -185,7 +185,7 @@ def forget_command(corpus: Corpus, terms: list[str], yes: bool, as_json: bool) -
       budmem forget k3f6a2xq --yes
       budmem forget staging password
     """
-    from budmem.operations.removing import forget
+    from budmem.operations.clean_and_forget import forget
 
     matches = lookup.pick(corpus, terms)
     if not yes and not asking.can_ask():

@@ -146,7 +146,7 @@ def _sum_up(fails: bool, has_breaches: bool, has_fixed: bool, staged: bool) -> N
 
 
 def _fix(store: Store) -> list[str]:
-    from budmem.operations.fix import repair
+    from budmem.operations.check_fix import repair
     from budmem.recall.corpus import opened
 
     with opened(store.root, screens=False) as corpus:

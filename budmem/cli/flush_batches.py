@@ -11,7 +11,7 @@ from budmem.learning.batches import Batch
 from budmem.operations import inbox, repeats
 from budmem.store.local import read_turns, review_comments
 from budmem.store.local.inbox import CLIENT_NOTE
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.writing.drafts import read_drafts
 
 _JOB = """\
@@ -175,8 +175,8 @@ def _reading(size: int) -> str:
 def _hand_over_comments(run: Run) -> None:
     from budmem.bridges import pull_requests
 
-    usual = dates.days_ago(pull_requests.DEFAULT_DAYS)
-    since = dates.parse_day(run.since) if run.since else usual
+    usual = date_formats.days_ago(pull_requests.DEFAULT_DAYS)
+    since = date_formats.parse_day(run.since) if run.since else usual
     selection = pull_requests.CommentFilter(since, run.everyone, run.bots)
     finished, store = _finish(run), run.source.store
     repository = pull_requests.find_repository(store.repo)

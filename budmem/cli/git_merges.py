@@ -8,7 +8,7 @@ import click
 from budmem.cli.asking import UNDECIDED, undecided
 from budmem.cli.options import json_option, pass_corpus
 from budmem.cli.output import count, say, say_json
-from budmem.markdown.threeway import MARKER_SIZE
+from budmem.markdown.merge_basics import MARKER_SIZE
 from budmem.store.git.merge_driver import merge_files
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ from budmem.cli.options import (
 from budmem.cli.output import an_id, count, dim, notice, quote, say, say_json
 from budmem.entry import shorten
 from budmem.errors import NoStoreError
-from budmem.guards import patterns, wording
+from budmem.guards import explanations, pattern_limits
 from budmem.guards.guard import Call, Change, Guard, Write, watches
 from budmem.operations import guards
 from budmem.operations.guards import Standing
@@ -143,7 +143,7 @@ def _list(standings: Sequence[Standing]) -> None:
         output.say_guards(guard)
     if not standings:
         notice("No entry has a guard. `budmem add --help` shows how to give one.")
-    elif any(any(patterns.faults(each.guard._asdict())) for each in standings):
+    elif any(any(pattern_limits.faults(each.guard._asdict())) for each in standings):
         notice("Some of these patterns are unfit, and guard nothing. `budmem check` says why.")
 
 
@@ -218,11 +218,11 @@ def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
         present = {key: value for key, value in more.items() if value}
         say_json({"denied": bool(breaches), "breaches": rows, **present})
     for breach in breaches:
-        _say_rule("Denied by ", breach.guard, wording.matched(breach))
+        _say_rule("Denied by ", breach.guard, explanations.matched(breach))
     if not breaches:
         say("No ban stops it." if watched.checked_before else "No guard stops it.")
     for rule in watched.raised:
-        _say_rule("It raises ", rule.guard, wording.raised(rule.places[0]))
+        _say_rule("It raises ", rule.guard, explanations.raised(rule.places[0]))
     for guard in watched.checked_before:
         _say_rule("It waits for ", guard, "The change is checked before this command.")
     if breaches:

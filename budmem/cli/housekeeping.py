@@ -10,7 +10,7 @@ import click
 from budmem.cli import asking, output
 from budmem.cli.options import dry_run_option, flag, json_option, pass_corpus, yes_option
 from budmem.cli.output import count, say, say_json
-from budmem.operations import removing
+from budmem.operations import clean_and_forget
 from budmem.operations.index import complete
 from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
@@ -48,7 +48,7 @@ def clean_command(
     """
     report: dict[str, Any] = {"archived": [], "not_archived": [], "promote": []}
     # Compute the cutoff first, so that an invalid --days fails before anything is deleted.
-    before = removing.cutoff(corpus.store, days)
+    before = clean_and_forget.cutoff(corpus.store, days)
     if prune:
         _prune(corpus, report, yes, dry_run)
     if days is not None or not prune:
@@ -58,7 +58,7 @@ def clean_command(
 
 
 def _archive(corpus: Corpus, before: str, dry_run: bool) -> dict[str, Any]:
-    planned, entries = removing.archive_logs(corpus, before, dry_run=dry_run)
+    planned, entries = clean_and_forget.archive_logs(corpus, before, dry_run=dry_run)
     worthy = worth_promoting(corpus, entries)[:_SUGGESTIONS]
     if worthy:
         say("Worth promoting (`budmem promote ID` works in the archive too):")
@@ -85,12 +85,12 @@ def _prune(corpus: Corpus, report: dict[str, Any], yes: bool, dry_run: bool) -> 
 
     The outcome is added to `report`, which --json prints.
     """
-    due = removing.due(corpus)
+    due = clean_and_forget.due(corpus)
     report |= {"pruned": [], "prunable": due.restorable, "uncommitted": due.uncommitted}
     in_git = corpus.store.repo
     remedy = "Commit them first" if in_git else "This store is not in git, so use `budmem forget`"
     lists = {
-        f"Retired for {removing.GRACE_DAYS} days or more:": due.restorable,
+        f"Retired for {clean_and_forget.GRACE_DAYS} days or more:": due.restorable,
         f"Kept, since git could not restore them. {remedy}:": due.uncommitted,
         "Kept, as the head of a table in which other rows stay:": due.heads,
     }
@@ -103,14 +103,14 @@ def _prune(corpus: Corpus, report: dict[str, Any], yes: bool, dry_run: bool) -> 
     if pruned and not (yes or dry_run or _agreed(report)):
         pruned = []
     if pruned and not dry_run:
-        pruned = removing.prune(corpus, [entry.id for entry in pruned])
+        pruned = clean_and_forget.prune(corpus, [entry.id for entry in pruned])
     report["pruned"], total = pruned, count(len(pruned), "entry")
     if pruned:
         say(f"Would delete {total}." if dry_run else f"Deleted {total}, which git can restore.")
     elif any(lists.values()):
         say("Nothing was deleted.")
     else:
-        say(f"No log entry has been retired for {removing.GRACE_DAYS} days.")
+        say(f"No log entry has been retired for {clean_and_forget.GRACE_DAYS} days.")
 
 
 def _agreed(report: dict[str, Any]) -> bool:

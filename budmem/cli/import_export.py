@@ -27,7 +27,7 @@ from budmem.store import hashlist
 
 if TYPE_CHECKING:
     from budmem.bridges.importing import Decide, Imported
-    from budmem.operations.sharing import Offer, Shared
+    from budmem.operations.share_rule_files import Offer, Shared
 
 _MOST_NAMED = 10
 
@@ -104,14 +104,14 @@ def import_(
 def _copy_in(
     corpus: Corpus, path: Path, decide: "Decide", include_private: bool, dry_run: bool
 ) -> "list[Imported]":
-    from budmem.bridges import importing, sources
-    from budmem.operations import sharing
+    from budmem.bridges import import_sources, importing
+    from budmem.operations import share_rule_files
 
     if str(path) == "-":
-        rows = sources.read_export(sys.stdin.buffer.read(), "stdin")
+        rows = import_sources.read_export(sys.stdin.buffer.read(), "stdin")
         if_empty = "The input holds no entries."
     else:
-        rows = sources.read_path(corpus.store, path, include_private=include_private)
+        rows = import_sources.read_path(corpus.store, path, include_private=include_private)
         if_empty = f"{path} holds no entries to import."
     take = importing.take_in if include_private else importing.take_in_privately
     results = take(corpus, rows, decide, dry_run=dry_run)
@@ -119,7 +119,7 @@ def _copy_in(
         importing.tell_if_shared(corpus.store, path, results)
     if not dry_run:
         added = [each.entry for each in results if each.entry and each.status == "added"]
-        sharing.adopt(corpus, added)
+        share_rule_files.adopt(corpus, added)
     if path.resolve() == corpus.store.root:
         output.notice(
             "That folder is this store. `budmem import --rules` shares the repository's rule files."
@@ -155,14 +155,14 @@ def export(corpus: Corpus, file: Path | None, include_private: bool, as_json: bo
       budmem export --include-private --output ~/backup.jsonl
       budmem export --global --output personal.jsonl
     """
-    from budmem.bridges import records
-    from budmem.operations.public import private_ids
+    from budmem.bridges import export_format
+    from budmem.operations.public_view import private_ids
 
     if file and ".md" in (file.suffix.lower(), Path(os.path.realpath(file)).suffix.lower()):
         raise click.UsageError(
             "An export is JSON Lines, not markdown. Name a file such as memory.jsonl."
         )
-    exported = records.backup(corpus) if include_private else records.export(corpus)
+    exported = export_format.backup(corpus) if include_private else export_format.export(corpus)
     left_out = set() if include_private else private_ids(corpus)
     advice = "--include-private makes a backup."
     if left_out and not exported:
@@ -178,7 +178,7 @@ def export(corpus: Corpus, file: Path | None, include_private: bool, as_json: bo
         click.echo(lines.getvalue(), nl=False)
         return
     is_private = any("private" in record for record in exported)
-    records.write_export(corpus.store, file, lines.getvalue().encode(), is_private=is_private)
+    export_format.write_export(corpus.store, file, lines.getvalue().encode(), is_private=is_private)
     if as_json:
         output.say_json({"path": str(file), "exported": len(exported), "private": sorted(left_out)})
     else:
@@ -188,7 +188,7 @@ def export(corpus: Corpus, file: Path | None, include_private: bool, as_json: bo
 def _share_rule_files(
     corpus: Corpus, paths: Sequence[Path], *, include_private: bool, dry_run: bool, as_json: bool
 ) -> None:
-    from budmem.operations.sharing import share
+    from budmem.operations.share_rule_files import share
 
     shared = share(
         corpus,

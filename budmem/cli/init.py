@@ -25,7 +25,7 @@ from budmem.cli.options import (
 from budmem.entry import file_of
 from budmem.errors import BudmemError
 from budmem.operations.index import complete, fetch_model
-from budmem.operations.sharing import share
+from budmem.operations.share_rule_files import share
 from budmem.operations.status import overview
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus

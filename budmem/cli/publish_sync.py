@@ -15,7 +15,7 @@ from budmem.store import Store, hashlist
 from budmem.store.git import driver_setup, team_logs
 
 if TYPE_CHECKING:
-    from budmem.bridges.exchange import Exchange, SyncReport
+    from budmem.bridges.sync_common import Exchange, SyncReport
 
 _MOST_NAMED = 5
 _RESTORE_HELP = (

@@ -12,7 +12,7 @@ from budmem.cli.output import an_id, bold, count, dim, notice, say, say_json, sa
 from budmem.entry import shorten, to_json
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
-from budmem.store.local import inbox, journal
+from budmem.store.local import activity_log, inbox
 
 if TYPE_CHECKING:
     from budmem.operations.repeats import RepeatTally
@@ -275,7 +275,7 @@ def log_command(corpus: Corpus, kinds: list[str], limit: int, as_json: bool) -> 
     """
     if limit < 1:
         raise InvalidInputError("The limit must be 1 or more.")
-    everything, wanted = journal.read(corpus.store), [kind.strip().lower() for kind in kinds]
+    everything, wanted = activity_log.read(corpus.store), [kind.strip().lower() for kind in kinds]
     records = [each for each in everything if not wanted or each.get("kind") in wanted][-limit:]
     if as_json:
         say_json({"records": records})

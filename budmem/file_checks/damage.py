@@ -12,15 +12,15 @@ from itertools import accumulate
 from budmem.config import is_curated
 from budmem.entry import GUARD_FIELDS, Entry, derived_id, fingerprint, shorten
 from budmem.findings import Finding
-from budmem.guards import idle, patterns, wording
+from budmem.guards import explanations, never_fires, pattern_limits
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Document, Problem
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.secrets.filter import SecretFilter, leak_hash
-from budmem.secrets.shapes import Leak, redaction
-from budmem.store import hashlist, relatives
-from budmem.store.git import revisions
+from budmem.secrets.key_shapes import Leak, redaction
+from budmem.store import hashlist, other_stores
+from budmem.store.git import entry_history
 from budmem.store.snapshot import Snapshot, on_disk
 from budmem.store.store import Store
 from budmem.text.lines import split_lines, tidy
@@ -222,7 +222,7 @@ def _allowed_above(store: Store) -> set[str]:
 def _ids_above(store: Store) -> set[str]:
     """Return the ids of all entries, present or forgotten, in the parent stores of `store`."""
     found: set[str] = set()
-    for files in map(on_disk, relatives.above(store)):
+    for files in map(on_disk, other_stores.above(store)):
         found |= files.forgotten | {
             entry.id for path, text in files.memory.items() for entry in parse(text, path).entries
         }
@@ -255,10 +255,13 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
         if entry.state not in ("current", "detached"):
             continue
         found = [
-            (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
-            for field, pattern, why in patterns.faults(vars(entry))
+            (
+                field,
+                f"{explanations.unfit(field, file.filter.hide(pattern), why)} It guards nothing.",
+            )
+            for field, pattern, why in pattern_limits.faults(vars(entry))
         ]
-        found += [("", file.filter.hide(lack)) for _, lack in idle.reasons(vars(entry))]
+        found += [("", file.filter.hide(lack)) for _, lack in never_fires.reasons(vars(entry))]
         for field, message in found:
             line = span.fields.get(field, [span.start])[0] + 1
             yield file.finding(
@@ -429,7 +432,7 @@ def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> I
     found = [
         (file, entry) for file in files for entry in file.document.entries if entry.id in forgotten
     ]
-    wanted_back = revisions.taken_back(store) if found else set()
+    wanted_back = entry_history.taken_back(store) if found else set()
     for file, entry in found:
         if entry.id not in wanted_back:
             message = (

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from budmem.errors import GitError
-from budmem.guards import commands
-from budmem.guards.commands import Reading
+from budmem.guards import command_patterns
+from budmem.guards.command_patterns import Reading
 from budmem.guards.guard import Command
 from budmem.store import location
 from budmem.store.git import git
@@ -54,7 +54,7 @@ class Checkouts:
         previous: str | None = "@{-1}"
         for at in (at for at in self._changes if at < position):
             command = self._run[at]
-            if commands.first_match(_MAKE_CHECKOUTS, command):
+            if command_patterns.first_match(_MAKE_CHECKOUTS, command):
                 # the folder may be in the checkout that this command creates
                 if not folder.is_dir():
                     return None
@@ -70,7 +70,7 @@ class Checkouts:
 
 def _may_change_branch(command: Command) -> bool:
     return not _SUBCOMMANDS.isdisjoint(command.words) and bool(
-        commands.first_match(_CHANGING, command)
+        command_patterns.first_match(_CHANGING, command)
     )
 
 
@@ -80,7 +80,7 @@ def _repo(folder: Path) -> Path | None:
 
 def _target(command: Command, repo: Path, before: str | None, previous: str | None) -> str | None:
     """Return the branch after a command that may change it, or None if that cannot be known."""
-    if not commands.first_match(_SWITCHES, command):
+    if not command_patterns.first_match(_SWITCHES, command):
         return None
     reading = Reading(command.words, command.dialect)
     subcommand, *names = (operand.word for operand in reading.arguments())

@@ -14,7 +14,7 @@ WATCHING = ("watch_in", "watch_texts", "require_changes", "require_commands", "c
 
 Dialect = Literal["posix", "powershell", "cmd"]
 # A function that returns the seconds left for pattern matching, or raises TimeoutError if the time
-# is up. See `patterns.share`.
+# is up. See `pattern_limits.share`.
 Clock = Callable[[], float]
 
 

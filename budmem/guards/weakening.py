@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from budmem.entry import BLANK, FIELDS, Entry, code_span, is_guarding
-from budmem.guards import commands, places
+from budmem.guards import command_patterns, path_patterns
 from budmem.guards.guard import WATCHING, watches
 
 _FORBIDDING = ("forbid_commands", "forbid_edits", "forbid_texts")
@@ -61,8 +61,8 @@ def _is_easier(new: Entry, old: Entry, field: str) -> bool:
     Adding a requirement to an entry that had none also counts: before, every watched change raised
     the rule, and now a change that meets the requirement does not.
     """
-    new_own, new_exceptions = places.split(getattr(new, field))
-    old_own, old_exceptions = places.split(getattr(old, field))
+    new_own, new_exceptions = path_patterns.split(getattr(new, field))
+    old_own, old_exceptions = path_patterns.split(getattr(old, field))
     if not old_own:
         return bool(new_own) and not (old.require_changes or old.require_commands)
     return not (new_own and {*new_own} <= {*old_own} and {*old_exceptions} <= {*new_exceptions})
@@ -73,7 +73,7 @@ def _is_narrower(new: Sequence[str], old: Sequence[str]) -> bool:
 
     A list that is empty or has only `!` exceptions covers everything that is not excepted.
     """
-    new_own, old_own = set(places.split(new)[0]), set(places.split(old)[0])
+    new_own, old_own = set(path_patterns.split(new)[0]), set(path_patterns.split(old)[0])
     is_as_wide = not new_own or (bool(old_own) and old_own <= new_own)
     return _adds_exceptions(new, old) or not is_as_wide
 
@@ -81,7 +81,7 @@ def _is_narrower(new: Sequence[str], old: Sequence[str]) -> bool:
 def _forbidden(entry: Entry, field: str) -> Sequence[str]:
     """Return a field's patterns without its `!` exceptions. In `forbid_texts`, `!` is literal."""
     patterns: Sequence[str] = getattr(entry, field)
-    return patterns if field == "forbid_texts" else places.split(patterns)[0]
+    return patterns if field == "forbid_texts" else path_patterns.split(patterns)[0]
 
 
 def _is_as_wide(heir: Entry, old: Entry, field: str) -> bool:
@@ -93,14 +93,14 @@ def _is_as_wide(heir: Entry, old: Entry, field: str) -> bool:
     """
     if field != "forbid_texts" and _adds_exceptions(getattr(heir, field), getattr(old, field)):
         return False
-    heir_paths, heir_branches = places.split_branches(heir.forbid_in)
-    old_paths, old_branches = places.split_branches(old.forbid_in)
+    heir_paths, heir_branches = path_patterns.split_branches(heir.forbid_in)
+    old_paths, old_branches = path_patterns.split_branches(old.forbid_in)
     if _is_narrower(heir_branches, old_branches):
         return False
     if field == "forbid_edits":
-        return commands.named_in(heir.text) <= commands.named_in(old.text)
+        return command_patterns.named_in(heir.text) <= command_patterns.named_in(old.text)
     return not _is_narrower(heir_paths, old_paths)
 
 
 def _adds_exceptions(new: Sequence[str], old: Sequence[str]) -> bool:
-    return not set(places.split(new)[1]) <= set(places.split(old)[1])
+    return not set(path_patterns.split(new)[1]) <= set(path_patterns.split(old)[1])

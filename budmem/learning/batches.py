@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, TypeVar
 
-from budmem.learning import learnings
-from budmem.text.notes import inert
+from budmem.learning import lesson_phrases
+from budmem.text.escaping import inert
 
 # The size limit of a batch. Agents truncate a command's output at 20,000 bytes or more, and the
 # instructions that are printed with a batch must fit too.
@@ -153,14 +153,14 @@ def has_prose(text: str) -> bool:
         return any(map(str.isalpha, text))
     return any(
         not is_pasted and any(map(str.isalpha, line))
-        for line, is_pasted in learnings.pasted_lines(text)
+        for line, is_pasted in lesson_phrases.pasted_lines(text)
     )
 
 
 def without_pastes(text: str) -> str:
     """Shorten each long stretch of pasted code or output in a user's turn to its start and end."""
     stretches = []
-    for is_pasted, lines in groupby(learnings.pasted_lines(text), key=lambda line: line[1]):
+    for is_pasted, lines in groupby(lesson_phrases.pasted_lines(text), key=lambda line: line[1]):
         stretch = "\n".join(line for line, _ in lines)
         stretches.append(
             _ends(stretch, _PASTE_ENDS) if is_pasted and len(stretch) > _LONG_PASTE else stretch

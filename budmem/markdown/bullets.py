@@ -11,7 +11,7 @@ from budmem.markdown.document import Document, Form, Span
 from budmem.markdown.fields import looks_like_guard, name_of, read_field, unescape
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
 from budmem.markdown.sections import SECTIONS
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.lazy_regex import lazy_regex
 
 _MARKER = lazy_regex(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
@@ -19,8 +19,10 @@ _ENDS_PARAGRAPH = lazy_regex(r"\s*(?:$|```|~~~|>)")
 _NOTE = lazy_regex(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
 _LABEL = lazy_regex(r"[A-Za-z]+(?: [a-z]+)?:")
 _RETIRED = lazy_regex(r"(?i)(?:^| )\[retired(?:: ?| )(\d{4}-\d\d-\d\d)\](?=(?:~~)?$)")
-_DATED = lazy_regex(rf"[*_]\(({dates.DATE})\)[*_]$")
-_OPENS_WITH_DATE = lazy_regex(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
+_DATED = lazy_regex(rf"[*_]\(({date_formats.DATE})\)[*_]$")
+_OPENS_WITH_DATE = lazy_regex(
+    rf"\[?({date_formats.DATE})(?:[ T]{date_formats.TIME})?(?:\]|:| [-\u2013\u2014] )"
+)
 _TITLED = lazy_regex(
     r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE
 )

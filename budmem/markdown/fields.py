@@ -21,7 +21,7 @@ from budmem.entry import (
 )
 from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document
-from budmem.text.dates import parse_day
+from budmem.text.date_formats import parse_day
 from budmem.text.globs import BRACES
 from budmem.text.lazy_regex import lazy_regex
 

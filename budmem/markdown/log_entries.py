@@ -20,7 +20,7 @@ from budmem.entry import (
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Span
 from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_field, split_field, unescape
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.lines import tidy
 from budmem.text.repeats import MARK
 
@@ -36,8 +36,8 @@ _INNER_FLAGS = re.compile(r"`[^`]*`|((?: \[(?:PROMOTED|SUPERSEDED)\]){1,2})")
 _ID_WITH_REMARK = re.compile(r"(`?[a-z2-7]{8}`?) +[-(<#\u2013\u2014].*")
 _HASHES = re.compile(r"\s*(#+)\s*")
 _WHEN = (
-    rf"(?:(?P<day>{dates.DATE})(?:(?:[ T]|, | at )(?P<time>{dates.TIME}))?"
-    rf"|(?P<time_alone>{dates.TIME}))"
+    rf"(?:(?P<day>{date_formats.DATE})(?:(?:[ T]|, | at )(?P<time>{date_formats.TIME}))?"
+    rf"|(?P<time_alone>{date_formats.TIME}))"
 )
 _STAMP = re.compile(
     rf"(?:(?P<bracket>\[) ?|\*{{0,2}}){_WHEN}"
@@ -118,7 +118,7 @@ def read_title(line: str) -> Title:
         words=unescape(name[skipped:]),
         words_at=hashes.end() + skipped,
         date=day,
-        time=dates.parse_time(time) if time else None,
+        time=date_formats.parse_time(time) if time else None,
         bracketed=name.startswith("[") and bool(time or (not day and _BRACKETED_ID.match(name))),
         flags=flags,
     )

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from budmem.markdown.merge_basics import choose
 from budmem.markdown.merge_pieces import Piece
-from budmem.markdown.threeway import choose
 
 _OPENING = {"matter": 0, "file": 0, "title": 1}
 # Sort ranks. Entries without a heading go before entries with one, because a bullet placed below an

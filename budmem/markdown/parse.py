@@ -15,9 +15,9 @@ from budmem.markdown.blocks import Block, read_front_matter, split_blocks
 from budmem.markdown.bullets import read_loose
 from budmem.markdown.document import Document, Form, Heading
 from budmem.markdown.fields import name_of, read_value
+from budmem.markdown.interleaved_entries import note_mixed_entries
 from budmem.markdown.log_entries import Title, has_own_fields, read_headed, read_title
-from budmem.markdown.mixed_entries import note_mixed_entries
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.lines import tidy
 
 ARCHIVE_SUFFIX = re.compile(r"~\d+(?=\.md$)")
@@ -67,7 +67,7 @@ def _file_values(document: Document, matter: dict[str, str]) -> dict[str, Any]:
             with suppress(InvalidInputError):
                 values[name] = read_value(name, raw)
     try:
-        if day := dates.date_in_name(document.path):
+        if day := date_formats.date_in_name(document.path):
             values["date"] = day
     except InvalidInputError as error:
         document.note(0, f"In the file's name, {error}")
@@ -148,7 +148,7 @@ class _Reader:
         self.groups = [group for group in self.groups if group.level < title.level]
         day = None
         try:
-            day = title.date and dates.parse_date(title.date).isoformat()
+            day = title.date and date_formats.parse_date(title.date).isoformat()
         except InvalidInputError as error:
             document.note(block.start, str(error))
         is_stock = title.date and _STOCK_TITLE.fullmatch(title.words)

@@ -163,10 +163,10 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
     """
     # Import lazily: the parser takes 8 ms to import, and the hook that runs on every prompt needs
     # only `Scope` from this module.
-    from budmem.markdown import published, tables
+    from budmem.markdown import published_block, tables
     from budmem.markdown.parse import parse
 
-    own = without_bom(published.without_own(text))
+    own = without_bom(published_block.without_own(text))
     document = parse(_plainer(own), path, split=True)
     links, cues = links_of(own, scope), cues_of(own)
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, fingerprint
 from budmem.errors import GitError, InvalidInputError
-from budmem.guards import branches, raising
+from budmem.guards import branches, judge_change
 from budmem.operations import guards, raised_rules
 from budmem.operations.context import project_of
 from budmem.recall import links
@@ -65,8 +65,8 @@ def of_change(corpus: Corpus, change: Sequence[diffs.FileChange], branch: str) -
     stores = [each.store for each in corpus.stores if each.store.exists]
     folder = project_of(corpus, Path.cwd()).base
     held = [guard for own in guards.in_force(stores, folder).values() for guard in own]
-    seconds = raising.patience_for(change)
-    judgement = raising.judge(held, change, branch=lambda: branch, seconds=seconds)
+    seconds = judge_change.patience_for(change)
+    judgement = judge_change.judge(held, change, branch=lambda: branch, seconds=seconds)
     raised = raised_rules.by_rule(judgement, stores, with_bans=True)
     rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
     hide = SecretFilter(corpus.store).hide

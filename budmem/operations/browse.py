@@ -13,7 +13,7 @@ from typing import NamedTuple
 from budmem.entry import Entry, heading_of
 from budmem.errors import GitError, InvalidInputError, UnknownEntryError, blaming
 from budmem.findings import Finding
-from budmem.guards import patterns, places, wording
+from budmem.guards import explanations, path_patterns, pattern_limits
 from budmem.operations import tally
 from budmem.operations.repeats import RepeatTally, tally_repeats
 from budmem.operations.search import checked_query, filters_for
@@ -22,12 +22,12 @@ from budmem.operations.verify import verify, verify_one
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
-from budmem.recall.index.suspects import screen_for
+from budmem.recall.index.typed_secrets import screen_for
 from budmem.recall.search.search import search
-from budmem.store import location, relatives
-from budmem.store.git.revisions import Revision, revisions
+from budmem.store import location, other_stores
+from budmem.store.git.entry_history import Revision, revisions
 from budmem.store.local import guard_state
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.terms import words
 from budmem.writing import lookup
 from budmem.writing.editing import as_typed, log_copies, logged_wording
@@ -73,7 +73,7 @@ def every_store(corpus: Corpus) -> dict[str, Corpus]:
     Call this from a function decorated with `@reconciled`, so that the index matches the files.
     """
     found = list(corpus.stores)
-    for store in relatives.read_with_packages(corpus.store, listed=corpus.index.file.listed):
+    for store in other_stores.read_with_packages(corpus.store, listed=corpus.index.file.listed):
         if store.place and (package := corpus.open(store)) not in found:
             package.index.refresh()
             found.append(package)
@@ -157,7 +157,7 @@ def _in_period(view: View, rows: Iterable[Row]) -> list[Row]:
     if not (view.since or view.until):
         return list(rows)
     with blaming("since"):
-        dates.parse_day(view.since or "today")
+        date_formats.parse_day(view.since or "today")
     with blaming("until"):
         days = filters_for(since=view.since or None, until=view.until or None, instructions=True)
     first, last = days.since or "0", days.until or "9"
@@ -245,7 +245,7 @@ def details(corpus: Corpus, entry_id: str) -> EntryDetails:
         [new for each in stores for new in superseding(each, entry.id)],
         verify_one(corpus, entry),
         _unfit(typed, entry),
-        _example(entry, relatives.package_of(holder.store)),
+        _example(entry, other_stores.package_of(holder.store)),
         guard_state.lifts(holder.store, location.clone_of(corpus.store.root)).get(entry.id),
         usage_in(holder.store)[entry.id],
         history,
@@ -266,9 +266,9 @@ def _unfit(typed: Entry, shown: Entry) -> list[str]:
     secrets are redacted.
     """
     reasons = []
-    for name, pattern, why in patterns.faults(vars(typed)):
+    for name, pattern, why in pattern_limits.faults(vars(typed)):
         position = getattr(typed, name).index(pattern)
-        reasons.append(wording.unfit(name, getattr(shown, name)[position], why))
+        reasons.append(explanations.unfit(name, getattr(shown, name)[position], why))
     return reasons
 
 
@@ -279,10 +279,10 @@ def _example(entry: Entry, package: str) -> dict[str, str]:
     """
 
     def first_name(globs: Sequence[str]) -> str:
-        return next((places.samples(glob)[0] for glob in places.split(globs)[0]), "")
+        return next((path_patterns.samples(glob)[0] for glob in path_patterns.split(globs)[0]), "")
 
-    within, branches = places.split_branches(entry.forbid_in)
-    commands = places.split([*entry.forbid_commands, *entry.check_before])[0]
+    within, branches = path_patterns.split_branches(entry.forbid_in)
+    commands = path_patterns.split([*entry.forbid_commands, *entry.check_before])[0]
     if not commands:
         path = first_name([*entry.forbid_edits, *within, *entry.watch_in])
         return {"mode": "file", "path": path or f"{package}NAME"}

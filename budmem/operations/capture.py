@@ -18,7 +18,7 @@ from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from budmem.writing import editing
 from budmem.writing.drafts import Draft, accepted
 from budmem.writing.intake import admit_one
@@ -74,7 +74,7 @@ def capture(corpus: Corpus, event: WorkEvent) -> CapturedEvent:
     }
     status, entry = "ignored", None
     try:
-        with journal.timed(corpus.store, "capture", **record) as details:
+        with activity_log.timed(corpus.store, "capture", **record) as details:
             if worth.matters:
                 result = _keep(corpus, _draft(corpus, event, worth))
                 status, entry = _STATUSES.get(result.status, result.status), result.entry
@@ -82,7 +82,7 @@ def capture(corpus: Corpus, event: WorkEvent) -> CapturedEvent:
             if entry and (not entry.is_personal or corpus.store.personal):
                 details["id"] = entry.id
     except BudmemError:
-        journal.record(corpus.store, "capture", **record, status="refused")
+        activity_log.record(corpus.store, "capture", **record, status="refused")
         raise
     entry_id = entry.id if entry else None
     return CapturedEvent(

@@ -9,14 +9,14 @@ from budmem.config import FILE_NAME
 from budmem.entry import GUARD_FIELDS, shorten
 from budmem.file_checks.damage import Checker, Scanned
 from budmem.findings import Finding
-from budmem.guards import branches, raising, wording
+from budmem.guards import branches, explanations, judge_change
 from budmem.guards.guard import Guard, bans_of
-from budmem.guards.raising import Raised
+from budmem.guards.judge_change import Raised
 from budmem.operations import guards, raised_rules
-from budmem.recall.guarded import guards_of
 from budmem.recall.index import queries
+from budmem.recall.stored_guards import guards_of
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, relatives, snapshot
+from budmem.store import Store, other_stores, snapshot
 from budmem.store.git import diffs, git, trees
 from budmem.store.git.diffs import FileChange
 
@@ -47,7 +47,7 @@ def _in_packages(
     problems: list[str] = []
     found = [
         each.within(one.place)
-        for one in relatives.kept_within(store, paths, problems)
+        for one in other_stores.kept_within(store, paths, problems)
         for each in check(one)
     ]
     return found + [
@@ -93,7 +93,7 @@ def in_staged(store: Store) -> list[Finding]:
     temporarily lifted do not.
     """
     change = diffs.staged(store.base)
-    held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
+    held = guards.in_force(other_stores.read_with(store, diffs.paths_of(change)), store.base)
     breaches, left_out = _check(
         store, {each: list(map(bans_of, own)) for each, own in held.items()}, change
     )
@@ -107,7 +107,7 @@ def in_change(store: Store, change: Sequence[FileChange]) -> tuple[list[Finding]
 
     Return the findings, and sentences that say what could not be checked.
     """
-    stores = relatives.read_with(store, diffs.paths_of(change)) if store.config.guards else []
+    stores = other_stores.read_with(store, diffs.paths_of(change)) if store.config.guards else []
     committed = (
         each for each in stores if not each.personal and each.root.is_relative_to(store.base)
     )
@@ -120,7 +120,7 @@ def in_change(store: Store, change: Sequence[FileChange]) -> tuple[list[Finding]
 
 def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
     """Return the guards as a fresh clone would have them, with nothing from git-ignored files."""
-    from budmem.operations.public import private_files, without_private
+    from budmem.operations.public_view import private_files, without_private
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store, reads_rules=False)) as corpus, corpus.steady():
@@ -145,7 +145,9 @@ def _check(
     """
     own = [guard for each in held.values() for guard in each]
     branch = partial(branches.current, store.base)
-    judgement = raising.judge(own, change, branch=branch, seconds=raising.patience_for(change))
+    judgement = judge_change.judge(
+        own, change, branch=branch, seconds=judge_change.patience_for(change)
+    )
     secrets = SecretFilter(store)
     breaches = [
         _finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"
@@ -159,7 +161,7 @@ def _check(
 
 def _finding(kind: str, raised: Raised, secrets: SecretFilter) -> Finding:
     guard, path = raised.guard, secrets.hide(raised.path)
-    reason = wording.raised(
+    reason = explanations.raised(
         raised._replace(found="", path="", pattern=secrets.hide(raised.pattern))
     )
     message = f"{reason} Rule {guard.id}: {shorten(secrets.hide(guard.text), _RULE_WIDTH)}"

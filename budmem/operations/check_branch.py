@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 from posixpath import join, normpath
 from typing import Any
 
-from budmem.comparing import NEAREST_SHOWN, close, nearest, relation
+from budmem.duplicate_check import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, shorten
 from budmem.file_checks import changes
 from budmem.file_checks.changes import EntryChange
 from budmem.file_checks.damage import Scanned, damage_in
 from budmem.findings import Finding, summary_of
 from budmem.operations import check
-from budmem.operations.public import private_files, without_private
+from budmem.operations.public_view import private_files, without_private
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.review import copies
+from budmem.review import drifted_copies
 from budmem.review.dismissals import Dismissals
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, relatives, snapshot
+from budmem.store import Store, other_stores, snapshot
 from budmem.store.git import diffs, trees
 from budmem.store.git.privacy import private_paths, tell_left_out
 from budmem.store.hashlist import DISMISSED
@@ -76,8 +76,8 @@ def examine(corpus: Corpus, ref: str) -> BranchReport:
     # request.
     change = diffs.since(store.base, report.base, may_fetch=True)
     allowed = _examine(corpus, ref, report)
-    writable = {each.root for each in relatives.packages(store)}
-    for other in relatives.kept_within(store, diffs.paths_of(change)):
+    writable = {each.root for each in other_stores.packages(store)}
+    for other in other_stores.kept_within(store, diffs.paths_of(change)):
         is_shared = other.exists and other.root not in writable
         with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
             _examine(own, ref, report, other.place, allowed)
@@ -166,7 +166,7 @@ def _newly_detached(old: Files, new: Files, secrets: SecretFilter) -> Iterator[F
     before = {tie.annotation.id for tie in changes.ties(old.values()) if tie.fate != "followed"}
     for annotation, fate, rule in changes.ties(new.values()):
         if fate != "followed" and annotation.id not in before:
-            yield copies.detached(
+            yield drifted_copies.detached(
                 Tie(secrets.hide_in(annotation), fate, rule and secrets.hide_in(rule))
             )
 

@@ -15,8 +15,8 @@ from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store
+from budmem.text.escaping import inert
 from budmem.text.lines import well_formed
-from budmem.text.notes import inert
 
 if TYPE_CHECKING:
     from budmem.recall.prompts.choice import Choice
@@ -142,7 +142,7 @@ def for_prompt(
 
     Pasted text is used for matching only if the user also typed something.
     """
-    from budmem.learning.learnings import own_words
+    from budmem.learning.lesson_phrases import own_words
     from budmem.recall.prompts import choice
 
     text = own_words(prompt) and own_words(prompt, pasted=True)

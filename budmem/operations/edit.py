@@ -25,7 +25,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter, refuse_to_reveal, with_secrets
 from budmem.store import writer
 from budmem.store.local import undo_log
-from budmem.writing import editing, guarding, life_cycle, lookup
+from budmem.writing import editing, guard_safety, life_cycle, lookup
 from budmem.writing.drafts import accepted, warn_of_missing_files, warn_of_near_misses
 
 log = logging.getLogger(__name__)
@@ -76,11 +76,11 @@ def edit(
             _refuse_if_changed(lookup.get(owner, before.id), seen, changes)
         guarded = any(map(changes.get, GUARD_FIELDS))
         if guarded:
-            guarding.refuse_idle(owner.store, vars(before) | changes)
+            guard_safety.refuse_idle(owner.store, vars(before) | changes)
         elif (
             before.forbid_in
             and changes.keys() & GUARD_FIELDS
-            and not guarding.is_limited(replace(before, **changes))
+            and not guard_safety.is_limited(replace(before, **changes))
         ):
             changes["forbid_in"] = ()
         # The user's text editor has already changed one copy of the entry, so treat `was` as the
@@ -272,9 +272,9 @@ def _edit_by_hand(
     try:
         edited = get(corpus, entry.id)
     except UnknownEntryError:
-        guarding.tell_of_loss(store, entry, [])
+        guard_safety.tell_of_loss(store, entry, [])
         return None
-    guarding.tell_of_loss(store, entry, [edited])
+    guard_safety.tell_of_loss(store, entry, [edited])
     if (edited.title, edited.text) == (entry.title, entry.text):
         return edited
     # Save the new wording through `edit`, which runs the secret filter and, for a promoted entry,

@@ -20,7 +20,7 @@ from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git.privacy import private_paths
 from budmem.text.terms import STOP_WORDS
-from budmem.writing import editing, guarding, life_cycle, lookup
+from budmem.writing import editing, guard_safety, life_cycle, lookup
 from budmem.writing.drafts import accepted
 
 BATCH = 20  # entries listed by default: about as many as a person will review the new cues for
@@ -131,8 +131,8 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
         changes = accepted(corpus.store, None, changes, as_typed=True)
         life_cycle.check_cues_and_guards(corpus, entry, changes)
         if new.keys() - {"when"}:
-            guarding.refuse_to_unite(entry, replace(entry, **more))
-            guarding.refuse_idle(corpus.store, vars(entry) | changes)
+            guard_safety.refuse_to_unite(entry, replace(entry, **more))
+            guard_safety.refuse_idle(corpus.store, vars(entry) | changes)
         return changes
 
 

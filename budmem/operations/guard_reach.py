@@ -8,9 +8,9 @@ from pathlib import Path
 
 from budmem.entry import FIELDS, Entry, code_span, is_guarding
 from budmem.errors import GitError, InvalidInputError
-from budmem.guards import places, texts
+from budmem.guards import path_patterns, text_patterns
 from budmem.guards.guard import Clock
-from budmem.guards.patterns import clock_for
+from budmem.guards.pattern_limits import clock_for
 from budmem.store import Store, disk, listing, location
 from budmem.store.git import git
 from budmem.text import globs
@@ -51,7 +51,13 @@ def _tell_of_files(repo: Path, entries: Sequence[Entry]) -> None:
     seconds = _SECONDS / len(entries) / 2
     for entry in entries:
         if entry.forbid_edits:
-            _tell(entry, "Forbid edit", paths, partial(places.covers, entry.forbid_edits), seconds)
+            _tell(
+                entry,
+                "Forbid edit",
+                paths,
+                partial(path_patterns.covers, entry.forbid_edits),
+                seconds,
+            )
         if entry.forbid_texts:
             _tell(entry, "Forbid text", paths, partial(_has_text, entry, repo), seconds)
         for field in ("forbid_in", "watch_in") if entry.forbid_texts else ("watch_in",):
@@ -59,9 +65,9 @@ def _tell_of_files(repo: Path, entries: Sequence[Entry]) -> None:
 
 
 def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: Clock) -> None:
-    scope = places.split_branches(getattr(entry, field))[0]
+    scope = path_patterns.split_branches(getattr(entry, field))[0]
     with suppress(TimeoutError):
-        if scope and not any(places.is_within(scope, path, clock) for path in paths):
+        if scope and not any(path_patterns.is_within(scope, path, clock) for path in paths):
             label = FIELDS[field].label
             log.warning(
                 "%s of %s has no tracked file. Globs start at the git root: **/*.py.",
@@ -77,7 +83,7 @@ def _tell_of_narrow_globs(entry: Entry) -> None:
     The two syntaxes cannot be unified, because stored patterns must keep their meaning.
     """
     for field in ("forbid_edits", "forbid_in", "watch_in", "require_changes"):
-        for pattern in places.split_branches(getattr(entry, field))[0]:
+        for pattern in path_patterns.split_branches(getattr(entry, field))[0]:
             with suppress(TimeoutError):
                 if difference := _difference_from_link(pattern.removeprefix("!")):
                     log.info(
@@ -97,9 +103,9 @@ def _difference_from_link(glob: str) -> str | None:
     clock = clock_for(_SECONDS)
 
     def only_a_link_matches(path: str) -> bool:
-        return globs.covers(glob, path) and not places.covers([glob], path, clock)
+        return globs.covers(glob, path) and not path_patterns.covers([glob], path, clock)
 
-    for path in places.samples(glob):
+    for path in path_patterns.samples(glob):
         if "[" in glob and only_a_link_matches(path):
             return (
                 "reads its brackets as a set, while a link reads them as a name too. For a name,"
@@ -122,13 +128,14 @@ def _difference_from_link(glob: str) -> str | None:
 def _has_text(entry: Entry, repo: Path, path: str, clock: Clock) -> bool:
     if (
         listing.quotes_rules(path)
-        or not places.is_within(entry.forbid_in, path, clock)
+        or not path_patterns.is_within(entry.forbid_in, path, clock)
         or (repo / path).is_symlink()
     ):
         return False
     text = disk.read_code(repo / path)
     return bool(text) and any(
-        texts.compiled(each).search(text or "", timeout=clock()) for each in entry.forbid_texts
+        text_patterns.compiled(each).search(text or "", timeout=clock())
+        for each in entry.forbid_texts
     )
 
 

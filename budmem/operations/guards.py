@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from budmem.errors import InvalidInputError
-from budmem.guards.breaches import CallVerdict, judge
 from budmem.guards.guard import Breach, Call, Guard
-from budmem.recall.guarded import guards_of
-from budmem.store import Store, location, relatives
-from budmem.store.local import guard_state, journal
+from budmem.guards.judge_call import CallVerdict, judge
+from budmem.recall.stored_guards import guards_of
+from budmem.store import Store, location, other_stores
+from budmem.store.local import activity_log, guard_state
 
 if TYPE_CHECKING:
-    from budmem.guards.raising import Raised
+    from budmem.guards.judge_change import Raised
 
     _Match = TypeVar("_Match", Breach, Raised)
 
@@ -34,7 +34,9 @@ class Standing(NamedTuple):
 
 def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
     """Return every store whose guards can apply to work in the store at `root`."""
-    return [store for store in relatives.read_with_packages(Store(root), problems) if store.exists]
+    return [
+        store for store in other_stores.read_with_packages(Store(root), problems) if store.exists
+    ]
 
 
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
@@ -82,7 +84,7 @@ def shown(store: Store, guard: Guard) -> Guard:
     if guard.is_free_of_secrets:
         return guard
     from budmem.entry import GUARD_FIELDS, Entry
-    from budmem.recall.index.suspects import screen_for
+    from budmem.recall.index.typed_secrets import screen_for
 
     patterns: dict[str, Any] = {name: tuple(getattr(guard, name)) for name in GUARD_FIELDS}
     entry = screen_for(store)(Entry(id=guard.id, title=guard.title, text=guard.text, **patterns))
@@ -100,14 +102,14 @@ def record_denial(stores: Sequence[Store], breaches: Sequence[Breach]) -> None:
         }
         if own:
             guard_state.count(store, own)
-            most = journal.MOST_IDS
-            journal.record(store, "deny", ids=[*own][:most], patterns=[*own.values()][:most])
+            most = activity_log.MOST_IDS
+            activity_log.record(store, "deny", ids=[*own][:most], patterns=[*own.values()][:most])
 
 
 def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
     found = []
     for store, own in guards_of(stores).items():
-        package = relatives.package_of(store.seen_from or store)
+        package = other_stores.package_of(store.seen_from or store)
         found += _standings(
             store, [guard for guard in own if _holds_within(package, guard)], folder
         )
@@ -152,7 +154,7 @@ def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int
     until = time.time() + seconds
     for store, entry_id in lifted:
         guard_state.lift(store, entry_id, location.clone_of(folder), until)
-        journal.record(store, "allow", id=entry_id, seconds=seconds)
+        activity_log.record(store, "allow", id=entry_id, seconds=seconds)
     return [
         each for (store, _), guard in lifted.items() for each in _standings(store, [guard], folder)
     ]

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from budmem.entry import AddResult, Candidate, by_prefix, derived_id, fingerprint, shorten
 from budmem.errors import InvalidInputError, SecretError
-from budmem.learning.learnings import is_own_taste
+from budmem.learning.lesson_phrases import is_own_taste
 from budmem.operations import repeats
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
-from budmem.store.local import inbox, journal, undo_log
+from budmem.store.local import activity_log, inbox, undo_log
 from budmem.store.local.inbox import Item
 from budmem.text.lines import well_formed
 from budmem.text.repeats import gathered, read_note, repeat_notes
@@ -79,7 +79,7 @@ def decline(corpus: Corpus, items: Sequence[Item]) -> None:
     if ids := [item.id for item in items]:
         _record_answers(corpus, corpus, ids, "declined")
         inbox.settle(corpus.store, ids, "declined")
-        journal.record(corpus.store, "decline", candidates=ids[: journal.MOST_IDS])
+        activity_log.record(corpus.store, "decline", candidates=ids[: activity_log.MOST_IDS])
 
 
 def accept(
@@ -227,8 +227,8 @@ def put(
 ) -> list[Item]:
     added = inbox.put(corpus.store, items, despite=tuple(despite))
     if added:
-        journal.record(
-            corpus.store, "offer", candidates=[item.id for item in added[: journal.MOST_IDS]]
+        activity_log.record(
+            corpus.store, "offer", candidates=[item.id for item in added[: activity_log.MOST_IDS]]
         )
     return added
 

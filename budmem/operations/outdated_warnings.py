@@ -13,8 +13,8 @@ from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.store import Store
-from budmem.store.local import verdicts
-from budmem.store.local.verdicts import CodeState, Verdict
+from budmem.store.local import verify_cache
+from budmem.store.local.verify_cache import CodeState, Verdict
 
 SECONDS = 2.0
 _SECONDS_IN_STATUS = 0.5
@@ -59,7 +59,7 @@ def count_quickly(corpus: Corpus) -> tuple[int, int]:
     if store.personal or not store.repo:
         return 0, 0
     entries = list(queries.distinct_in_force(corpus.index).values())
-    known = {entry: verdict for entry, (_, verdict) in verdicts.read(store, entries).items()}
+    known = {entry: verdict for entry, (_, verdict) in verify_cache.read(store, entries).items()}
     new = [entry for entry in entries if entry not in known]
     left = len(new) if len(new) > _MOST_NEW_IN_STATUS else 0
     held = [entry for entry, verdict in known.items() if not verdict.evidence]
@@ -75,21 +75,21 @@ def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[En
         head = CodeState(*git.head(store.repo), by_hook=True)
     except (BudmemError, OSError):
         return {}
-    known = verdicts.read(store, entries)
+    known = verify_cache.read(store, entries)
     found = {entry: verdict for entry, (_, verdict) in known.items()}
     judged = {entry for entry, (code, _) in known.items() if code._replace(by_hook=True) == head}
     unknown = [entry for entry in entries if entry not in judged]
-    if unknown and len(unknown) < verdicts.too_many(store, repr(head)):
+    if unknown and len(unknown) < verify_cache.too_many(store, repr(head)):
         held_at = defaultdict(list)
         for entry, (code, verdict) in known.items():
             if entry not in judged and not verdict.evidence and code.is_shallow == head.is_shallow:
                 held_at[code.commit].append(entry)
         if fresh := _compare_with_timeout(store, head.commit, unknown, held_at, seconds):
-            verdicts.write(store, head, fresh)
+            verify_cache.write(store, head, fresh)
         # Record the failure so that later hooks skip this comparison, but only if it had a hook's
         # full time limit. A shorter attempt does not show that a hook would fail.
         elif seconds == SECONDS:
-            verdicts.give_up(store, repr(head), len(unknown))
+            verify_cache.give_up(store, repr(head), len(unknown))
         found |= fresh
     if not any(verdict.evidence for verdict in found.values()):
         return {}
@@ -124,8 +124,8 @@ def _compare_with_timeout(
     entry's whole history is read only if the changes since that commit affect it. A thread that
     times out is left running, and ends with the process.
     """
-    from budmem.store.git.history import Versions
-    from budmem.verifying.comparison import compare, untouched
+    from budmem.store.git.code_history import Versions
+    from budmem.verifying.compare_and_explain import compare, untouched
 
     found: list[dict[Entry, Verdict]] = []
 

@@ -8,8 +8,8 @@ from budmem.operations.search import list_entries
 from budmem.recall.context import RECENT_DAYS
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store.local import uses
-from budmem.text import dates
+from budmem.store.local import recall_counts
+from budmem.text import date_formats
 from budmem.text.repeats import read_marks
 from budmem.writing import editing, life_cycle, lookup
 from budmem.writing.drafts import accepted
@@ -57,7 +57,7 @@ def worth_promoting(
     With `by_category`, an entry's category alone is enough, though it ranks last. That suits a few
     new entries, but over a whole store it would select most of them.
     """
-    used = uses.read(corpus.store)
+    used = recall_counts.read(corpus.store)
     ranked = []
     for entry in entries:
         recalls = used[entry.id].times if entry.id in used else 0
@@ -82,7 +82,7 @@ def candidates(corpus: Corpus, terms: Sequence[str]) -> tuple[list[Entry], bool]
     if not terms:
         recent = [
             entry
-            for entry in list_entries(corpus, since=dates.days_ago(RECENT_DAYS))
+            for entry in list_entries(corpus, since=date_formats.days_ago(RECENT_DAYS))
             if not entry.promoted
         ]
         return recent, bool(recent)

@@ -5,9 +5,9 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from budmem.entry import shorten
-from budmem.guards import wording
+from budmem.guards import explanations
 from budmem.guards.guard import Guard
-from budmem.guards.raising import Judgement, Raised
+from budmem.guards.judge_change import Judgement, Raised
 from budmem.operations import guards
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
@@ -30,7 +30,7 @@ class Rule(NamedTuple):
     def reasons(self) -> list[str]:
         """A line for each match that says where it is and why it triggered the rule."""
         lines = [
-            f"{wording.where(each)}: {wording.raised(each._replace(path=''))}"
+            f"{explanations.where(each)}: {explanations.raised(each._replace(path=''))}"
             for each in self.places
         ]
         return [*lines, f"and {self.more:,} more"] if self.more else lines

@@ -17,7 +17,7 @@ from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.plurals import count
 from budmem.text.repeats import CODE_LENGTH, Repeat, read_marks
 from budmem.writing import lookup
@@ -49,7 +49,7 @@ def _read_said(given: str) -> tuple[str, str, str]:
     """Parse `ID`, `ID@DAY` or `ID@DAY@LINK` into (id, day, link). The day defaults to today."""
     entry_id, _, rest = given.partition("@")
     spelled_day, _, link = rest.partition("@")
-    day = dates.parse_day(spelled_day) if spelled_day else date.today()
+    day = date_formats.parse_day(spelled_day) if spelled_day else date.today()
     # Allow tomorrow's date, since the speaker may be in a time zone that is ahead of ours.
     if day > date.today() + timedelta(days=1):
         raise InvalidInputError(f"{day} is in the future. Give the day on which it was said.")
@@ -116,7 +116,7 @@ def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
     For today or later, return the entry unchanged. If the entry did not exist yet, return it with
     no guard.
     """
-    from budmem.store.git.revisions import revisions
+    from budmem.store.git.entry_history import revisions
 
     today = date.today().isoformat()
     if day >= today:

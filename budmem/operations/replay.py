@@ -8,13 +8,13 @@ from typing import Any
 
 from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import GitError
-from budmem.guards import places, raising, wording
+from budmem.guards import explanations, judge_change, path_patterns
 from budmem.guards.guard import Guard, judges_changes
-from budmem.guards.raising import Raised
+from budmem.guards.judge_change import Raised
 from budmem.operations import guards, raised_rules
-from budmem.recall.guarded import guards_of
+from budmem.recall.stored_guards import guards_of
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, location, relatives
+from budmem.store import Store, location, other_stores
 from budmem.store.git import diffs, git
 
 COMMITS = 200
@@ -52,7 +52,7 @@ class Replay:
         sentences = [f"{self.guard.id} would have fired on {len(self.fired)} of {commits}."]
         if self.fired and self.guard.require_commands:
             sentences.append("History does not show which commands ran, so none counts as run.")
-        if places.split_branches(self.guard.forbid_in)[1]:
+        if path_patterns.split_branches(self.guard.forbid_in)[1]:
             sentences.append(
                 "History does not show on which branch a commit was made, so each counts as on"
                 " none."
@@ -64,7 +64,7 @@ class Replay:
     @property
     def example_lines(self) -> list[str]:
         return [
-            f"{commit[:10]} {wording.one_line(each.path)}"
+            f"{commit[:10]} {explanations.one_line(each.path)}"
             + (f":{each.line}: {each.text}" if each.text else "")
             for commit, each in self.examples
         ]
@@ -170,7 +170,7 @@ def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
     }
     found = []
     for entry in entries:
-        unsaved = Guard.of(vars(entry))._replace(only_in=relatives.package_of(store).rstrip("/"))
+        unsaved = Guard.of(vars(entry))._replace(only_in=other_stores.package_of(store).rstrip("/"))
         patterns = {name: getattr(entry, name) for name in GUARD_FIELDS}
         found.append(stored.get(entry.id, unsaved)._replace(**patterns))
     return found
@@ -212,7 +212,7 @@ def _try_on_history(
         replays = [replay for replay in replays if replay.late < _MOST_LATE]
         if not replays or time.monotonic() > end:
             return
-        judgement = raising.judge([replay.guard for replay in replays], commit.change)
+        judgement = judge_change.judge([replay.guard for replay in replays], commit.change)
         first = {id(places[0].guard): places[0] for places in judgement.rules}
         for replay in replays:
             replay.commits += 1

@@ -12,13 +12,13 @@ from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.review import copies
+from budmem.review import drifted_copies
 from budmem.review.dead_links import find_dead_links, is_link
 from budmem.review.dismissals import Dismissals
-from budmem.store.local import uses
-from budmem.store.local.uses import Use
+from budmem.store.local import recall_counts
+from budmem.store.local.recall_counts import Use
 from budmem.store.location import is_imported
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.plurals import count
 from budmem.writing.lookup import name_and_place, name_of
 
@@ -62,13 +62,13 @@ def review_with_gaps(
         overlaps = find_overlaps(corpus, by_row, rules)
     found = [
         *_repeated(entries),
-        *map(copies.detached, corpus.index.detached()),
-        *copies.drifted_copies(corpus),
+        *map(drifted_copies.detached, corpus.index.detached()),
+        *drifted_copies.drifted_copies(corpus),
         *_unfinished_successions(entries, overlaps),
         *overlaps,
     ]
     if "copies" in kinds:
-        found += copies.find(corpus)
+        found += drifted_copies.find(corpus)
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
     # A rule's links come from its rule file's scope, which may name files that do not exist. So
     # report such a link only if a new path was found for it.
@@ -90,7 +90,7 @@ def review_with_gaps(
         found.append(
             Finding.on("promote", [entry], f"{name_of(entry)} is worth promoting: {reason}")
         )
-    found += _unused(logged, uses.read(corpus.store))
+    found += _unused(logged, recall_counts.read(corpus.store))
     dismissed = Dismissals(corpus.store)
     return [each for each in found if each.kind in kinds and not dismissed.cover(each)], unchecked
 
@@ -169,7 +169,7 @@ def _repeated(entries: Iterable[Entry]) -> Iterator[Finding]:
 
 
 def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Finding]:
-    since = dates.days_ago(UNUSED_DAYS).isoformat()
+    since = date_formats.days_ago(UNUSED_DAYS).isoformat()
     for entry in entries:
         recalled = entry.id in used and used[entry.id].last >= since
         if (

@@ -18,10 +18,10 @@ from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.recall.links import repository_path
-from budmem.review import copies, dead_links, dismissals
+from budmem.review import dead_links, dismissals, drifted_copies
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from budmem.writing import annotating, editing, life_cycle, lookup
 from budmem.writing.drafts import accepted
 
@@ -175,7 +175,7 @@ def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings that are still unresolved, with their entries reloaded from the index."""
     found = []
     has_copies = any(finding.kind == "copies" for finding in findings)
-    differing = {finding.id for finding in copies.find(corpus)} if has_copies else set()
+    differing = {finding.id for finding in drifted_copies.find(corpus)} if has_copies else set()
     for finding in findings:
         indexes = ((corpus.holder_of(entry).index, entry.id) for entry in finding.entries)
         now = [each for index, key in indexes for each in queries.with_id(index, key)[:1]]
@@ -222,7 +222,7 @@ def apply(
         with editing.journaled(corpus, "edit", finding.entries):
             if finding.kind == "detached":
                 return _attach(corpus, finding, to)
-            copies.reconcile(corpus, finding.entry)
+            drifted_copies.reconcile(corpus, finding.entry)
         return f"MEMORY.md and the log now agree on {finding.entry.id}."
 
 
@@ -301,7 +301,7 @@ def _supersede(corpus: Corpus, finding: Finding) -> str:
     """
     kept, others = finding.entries[0], _writable(finding.entries[1:])
     for other in others:
-        with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
+        with activity_log.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
             life_cycle.supersede(
                 corpus, other, kept, by_user=True, keep_guards=finding.kind == "duplicate"
             )

@@ -10,8 +10,8 @@ from budmem.errors import InvalidInputError
 from budmem.markdown.fields import unbracketed
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
-from budmem.store.local import uses
-from budmem.text import dates
+from budmem.store.local import recall_counts
+from budmem.text import date_formats
 from budmem.text.lines import well_formed
 
 Names = str | Sequence[str]
@@ -99,7 +99,7 @@ def by_rank(found: Iterable[Sequence[_Found]], limit: int) -> list[_Found]:
 
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
     for each in corpus.stores:
-        uses.record(each.store, [entry.id for entry in each.own(entries)])
+        recall_counts.record(each.store, [entry.id for entry in each.own(entries)])
 
 
 def filters_for(
@@ -114,7 +114,8 @@ def filters_for(
     instructions: bool,
 ) -> Filters:
     first, last = (
-        None if day is None else dates.parse_day(str(day)).isoformat() for day in (since, until)
+        None if day is None else date_formats.parse_day(str(day)).isoformat()
+        for day in (since, until)
     )
     if first and last and first > last:
         raise InvalidInputError(f"The range is empty: {first} is after {last}.")

@@ -9,7 +9,7 @@ from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.links import on_disk, split_link
 from budmem.secrets.filter import SecretFilter
-from budmem.secrets.shapes import redaction
+from budmem.secrets.key_shapes import redaction
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.store.store import MAX_FILE_BYTES

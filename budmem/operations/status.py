@@ -12,7 +12,7 @@ from budmem.recall import rule_copies
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index import queries
-from budmem.review import copies
+from budmem.review import drifted_copies
 from budmem.review.dismissals import Dismissals
 from budmem.store import Store, hashlist
 from budmem.store.git import driver_setup, team_logs
@@ -98,7 +98,7 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
     ties = corpus.index.detached()
     if ties:
         dismissed = Dismissals(corpus.store)
-        stopped = sum(not dismissed.cover(copies.detached(tie)) for tie in ties)
+        stopped = sum(not dismissed.cover(drifted_copies.detached(tie)) for tie in ties)
         if stopped:
             yield (
                 f"The cues and guards of {count(stopped, 'rule')} have stopped, since the rule is"
@@ -124,7 +124,7 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
 
 
 def _differing_copies(corpus: Corpus) -> str | None:
-    if findings := copies.find(corpus):
+    if findings := drifted_copies.find(corpus):
         differing = count(len(findings), "entry")
         return (
             f"MEMORY.md and the logs disagree on {differing}. `budmem review --kind copies` says"

@@ -14,9 +14,9 @@ from typing import NamedTuple, get_args
 from budmem.entry import Entry, is_guarding
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
-from budmem.recall.index.suspects import screen_for
+from budmem.recall.index.typed_secrets import screen_for
 from budmem.store import Store
-from budmem.store.local import guard_state, journal, uses
+from budmem.store.local import activity_log, guard_state, recall_counts
 from budmem.text.repeats import read_marks
 
 NONE = "none"  # the label for entries that have no category or no date
@@ -211,12 +211,12 @@ def usage_in(store: Store) -> defaultdict[str, Usage]:
     remaining kinds are the guard events in `guard_state.Event`.
     """
     usage = defaultdict[str, Usage](Usage)
-    for entry_id, use in uses.read(store).items():
+    for entry_id, use in recall_counts.read(store).items():
         usage[entry_id]["recalled"] = use.recalls
     for event in get_args(guard_state.Event):
         for entry_id, times in guard_state.counts(store, event).items():
             usage[entry_id][event] = times
-    for record in journal.read(store):
+    for record in activity_log.read(store):
         if record.get("reason") in _STARTS:
             for entry_id in record.get("ids", ()):
                 usage[entry_id]["loaded" if record.get("kind") == "loaded" else "at start"] += 1

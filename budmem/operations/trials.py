@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import GitError, InvalidInputError
-from budmem.guards import branches, idle, patterns, places, raising, shell, wording
+from budmem.guards import (
+    branches,
+    explanations,
+    judge_change,
+    never_fires,
+    path_patterns,
+    pattern_limits,
+    shell_walker,
+)
 from budmem.guards.guard import Breach, Call, Change, Guard, Write, judges_changes
 from budmem.operations import audit, context, guards, raised_rules, replay
 from budmem.recall import links
@@ -142,17 +150,19 @@ def _is_about_commands(guard: Guard) -> bool:
 def _raised_by_edit(store: Store, own: Sequence[Guard], call: Call) -> list[raised_rules.Rule]:
     change = []
     for write in call.writes:
-        if path := next(places.names_of(store, call.folder, write.file), None):
+        if path := next(path_patterns.names_of(store, call.folder, write.file), None):
             text = "\n".join(each.new for each in write.changes).replace("\r\n", "\n")
             change.append(diffs.of_new_file(path, text))
-    return raised_rules.by_rule(raising.judge(own, change), [store], with_bans=False)
+    return raised_rules.by_rule(judge_change.judge(own, change), [store], with_bans=False)
 
 
 def _checked_before(store: Store, own: Sequence[Guard], call: Call) -> Iterator[Guard]:
-    with suppress(shell.UnreadableError):
-        run = shell.read(call.command, call.folder, call.dialect, store.config.wrappers).commands
+    with suppress(shell_walker.UnreadableError):
+        run = shell_walker.read(
+            call.command, call.folder, call.dialect, store.config.wrappers
+        ).commands
         for guard in own:
-            if any(patterns.is_among(guard.check_before, each) for each in run):
+            if any(pattern_limits.is_among(guard.check_before, each) for each in run):
                 yield guards.shown(store, guard)
 
 
@@ -211,7 +221,7 @@ def try_draft(
 
     Return (problems, results on the commits). If there are problems, the guards are not tried.
     """
-    problems = [wording.unfit(*fault) for fault in patterns.faults(fields)]
-    problems = problems or [why for _, why in idle.reasons(fields, store.base)]
+    problems = [explanations.unfit(*fault) for fault in pattern_limits.faults(fields)]
+    problems = problems or [why for _, why in never_fires.reasons(fields, store.base)]
     draft = Entry(id=entry_id or "draft", title="", text="", **fields)
     return problems, [] if problems else replay.of_saved(store, [draft])

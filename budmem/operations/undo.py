@@ -22,13 +22,13 @@ from budmem.markdown import annotations, splice
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.reconcile import memories_of
-from budmem.recall.index.suspects import screen_for
+from budmem.recall.index.typed_secrets import screen_for
 from budmem.store import Store, hashlist, location, writer
 from budmem.store.git.merge_driver import merge_texts
-from budmem.store.local import inbox, journal, undo_log
+from budmem.store.local import activity_log, inbox, undo_log
 from budmem.store.local.undo_log import RecordedChange, Step
 from budmem.text.lines import without_bom
-from budmem.writing import editing, guarding, life_cycle, lookup
+from budmem.writing import editing, guard_safety, life_cycle, lookup
 
 log = logging.getLogger(__name__)
 
@@ -389,7 +389,7 @@ def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
         overridden = life_cycle.overridden_by(corpus, store, new) if new else []
         at_risk += [rule for rule in overridden if rule not in was_overridden]
         heirs += [rule for rule in was_overridden if rule not in overridden]
-    losses = {entry.id: guarding.loss(store, entry, heirs) for entry in at_risk}
+    losses = {entry.id: guard_safety.loss(store, entry, heirs) for entry in at_risk}
     return [f"these guards of {entry_id}: {lost}" for entry_id, lost in losses.items() if lost]
 
 
@@ -431,8 +431,8 @@ def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> No
         if reversal.moves:
             writer.move_all(store, reversal.moves)
         reversal.holder.index.refresh()
-        ids = [(old or new or BLANK).id for old, new in reversal.effects[: journal.MOST_IDS]]
-        journal.record(store, "undo", ids=ids)
+        ids = [(old or new or BLANK).id for old, new in reversal.effects[: activity_log.MOST_IDS]]
+        activity_log.record(store, "undo", ids=ids)
     for store in _stores_with_logs(corpus):
         undo_log.drop_step(store, step.id)
 

@@ -14,10 +14,10 @@ from budmem.recall.index import queries
 from budmem.review.dismissals import Dismissals, dismiss
 from budmem.store import Store, disk, listing
 from budmem.store.git import git, trees
+from budmem.store.git.code_history import Versions
 from budmem.store.git.diffs import FileChange
-from budmem.store.git.history import Versions
-from budmem.store.local import verdicts
-from budmem.store.local.verdicts import CodeState, Verdict
+from budmem.store.local import verify_cache
+from budmem.store.local.verify_cache import CodeState, Verdict
 from budmem.writing import lookup
 
 Progress = Callable[[int, int], None]
@@ -186,16 +186,16 @@ def _compared(
         code, uncommitted = _uncommitted(head, versions)
         known = {
             entry: each
-            for entry, (state, each) in verdicts.read(store, entries).items()
+            for entry, (state, each) in verify_cache.read(store, entries).items()
             if state == code
         }
         if unknown := [entry for entry in entries if entry not in known]:
-            from budmem.verifying.comparison import compare
+            from budmem.verifying.compare_and_explain import compare
 
             known |= compare(store, versions, unknown, uncommitted, progress, since)
             # With `since`, the verdicts cover only part of the history, so do not cache them.
             if since is None:
-                verdicts.write(store, code, known, are_all=are_all)
+                verify_cache.write(store, code, known, are_all=are_all)
     return {entry: known[entry] for entry in entries}
 
 

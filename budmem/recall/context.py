@@ -11,8 +11,8 @@ from budmem.entry import Entry, file_of
 from budmem.recall.corpus import Corpus, rebuilding
 from budmem.recall.index import queries
 from budmem.store.location import IMPORTED
-from budmem.text import dates
-from budmem.text.notes import inert
+from budmem.text import date_formats
+from budmem.text.escaping import inert
 
 RECENT_DAYS = 7
 TOO_SMALL = "The budget is too small for any note."
@@ -63,7 +63,7 @@ def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
         # Entries in personal and shared stores do not go out of date, so take their logs of any
         # age.
         lasting = each.store.personal or each.store.included_by
-        since = "" if lasting else dates.days_ago(RECENT_DAYS).isoformat()
+        since = "" if lasting else date_formats.days_ago(RECENT_DAYS).isoformat()
         found, count = queries.standing(each.index, since, budget // _SMALLEST_NOTE_TOKENS)
         entries += found
         total += count
@@ -76,7 +76,7 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     No more are loaded than could fit in `budget` tokens.
     """
     entries: list[Entry] = []
-    before, total = dates.days_ago(RECENT_DAYS).isoformat(), 0
+    before, total = date_formats.days_ago(RECENT_DAYS).isoformat(), 0
     for each in corpus.stores:
         if each is corpus or (each.store.place and not each.store.included_by):
             most = budget // _SMALLEST_NOTE_TOKENS - len(entries)
@@ -88,7 +88,7 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
 
 def is_older(entry: Entry) -> bool:
     """Return whether an entry is one of this repository's log entries from before the last week."""
-    is_recent = (entry.date or "") >= dates.days_ago(RECENT_DAYS).isoformat()
+    is_recent = (entry.date or "") >= date_formats.days_ago(RECENT_DAYS).isoformat()
     return not (is_recent or is_curated(entry.path) or entry.is_from_outside)
 
 

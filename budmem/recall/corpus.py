@@ -11,7 +11,7 @@ from budmem.entry import Entry
 from budmem.errors import StoreError
 from budmem.recall.index import database
 from budmem.recall.index.index import Index, IndexFile
-from budmem.store import relatives
+from budmem.store import other_stores
 from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
 
@@ -123,7 +123,7 @@ class Corpus:
             return [self.store], []
         if self.paths not in self._shared.related:
             problems: list[str] = []
-            stores = relatives.read_with(self.store, self.paths, problems)
+            stores = other_stores.read_with(self.store, self.paths, problems)
             self._shared.related[self.paths] = stores, problems
         return self._shared.related[self.paths]
 

@@ -12,7 +12,7 @@ from budmem.errors import GitError, InvalidInputError
 from budmem.findings import Evidence, Finding
 from budmem.recall.links import covers, on_disk, spellings, split_link
 from budmem.store import Store
-from budmem.store.git.history import History
+from budmem.store.git.code_history import History
 from budmem.text.globs import ends_with, is_glob
 from budmem.writing.lookup import name_of
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from budmem.findings import Finding
 from budmem.store import Store, hashlist
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 
 _OVERLAPS = ("conflict", "duplicate", "related")
 
@@ -45,8 +45,8 @@ def dismiss(store: Store, findings: Sequence[Finding]) -> None:
     Each line has the kind, the finding's id and the entries' ids, so that a person can find the
     line and take it out.
     """
-    with journal.timed(
-        store, "dismiss", findings=[finding.id for finding in findings[: journal.MOST_IDS]]
+    with activity_log.timed(
+        store, "dismiss", findings=[finding.id for finding in findings[: activity_log.MOST_IDS]]
     ):
         lines = [" ".join((finding.kind, finding.id, *sorted(finding.ids))) for finding in findings]
         hashlist.add(store, hashlist.DISMISSED, lines)

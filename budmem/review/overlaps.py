@@ -14,8 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction import DictVectorizer
 
-from budmem.comparing import Cosines, are_apart, can_read, differ_in_scope, named_services, relation
 from budmem.config import is_curated
+from budmem.duplicate_check import (
+    Cosines,
+    are_apart,
+    can_read,
+    differ_in_scope,
+    named_services,
+    relation,
+)
 from budmem.entry import Entry, fingerprint, has_own_title
 from budmem.findings import Finding
 from budmem.recall import tfidf

@@ -14,8 +14,7 @@ from typing import Any
 
 from budmem.entry import FIELDS, GUARD_FIELDS, TITLE_WIDTH, Entry, opens, shorten
 from budmem.errors import InvalidInputError, SecretError, blaming
-from budmem.secrets.credentials import find_credentials
-from budmem.secrets.shapes import (
+from budmem.secrets.key_shapes import (
     Leak,
     find_keys,
     find_personal_data,
@@ -24,8 +23,9 @@ from budmem.secrets.shapes import (
     redaction,
     without_redactions,
 )
+from budmem.secrets.labelled_passwords import find_credentials
 from budmem.store import hashlist
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -228,7 +228,7 @@ class SecretFilter:
     def _report(self, leaks: list[Leak], action: str, place: str) -> None:
         counts = Counter(leak.type for leak in leaks)
         for type_, count in counts.items():
-            journal.record(
+            activity_log.record(
                 self._store, "secret", type=type_, action=action, place=place, count=count
             )
         found = ", ".join(
@@ -333,7 +333,7 @@ def allow(store: Store, text: str) -> dict[str, str | None]:
     }
     found = found or {leak_hash(text): None}
     if hashlist.add(store, hashlist.ALLOWLIST, found):
-        journal.record(store, "allow", count=len(found))
+        activity_log.record(store, "allow", count=len(found))
     return found
 
 
@@ -348,5 +348,5 @@ def disallow(store: Store, prefix: str) -> str:
         problem = "Several allowed hashes start so" if matching else "That is not an allowed hash"
         raise InvalidInputError(f"{problem}. `budmem check --allowed` lists them.")
     hashlist.remove(store, hashlist.ALLOWLIST, matching)
-    journal.record(store, "disallow", count=1)
+    activity_log.record(store, "disallow", count=1)
     return matching[0]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from budmem import config
 from budmem.config import is_curated
 from budmem.errors import InvalidInputError, NoStoreError
-from budmem.text import dates
+from budmem.text import date_formats
 
 if TYPE_CHECKING:
     from budmem.entry import Entry
@@ -82,7 +82,7 @@ def names_in(folder: Path) -> list[str]:
 def log_date(name: str) -> str | None:
     """Return the date in a daily log's file name, or None if the name is not a daily log's."""
     try:
-        return dates.date_in_name(name) if name.lower().endswith(".md") else None
+        return date_formats.date_in_name(name) if name.lower().endswith(".md") else None
     except InvalidInputError:
         return None
 

@@ -1,7 +1,7 @@
 """Tell which entries in two versions of a store, or of one file, are the same entry.
 
-Merging has its own pairing in `markdown/merging.py`, since it matches three versions, and other
-text as well as entries.
+Merging has its own pairing in `markdown/merge_entries.py`, since it matches three versions, and
+other text as well as entries.
 """
 
 from collections import defaultdict

@@ -14,7 +14,7 @@ from budmem.config import is_curated
 from budmem.errors import StoreError
 from budmem.markdown import rule_file
 from budmem.markdown.rule_file import Scope
-from budmem.store import hashlist, listing, relatives
+from budmem.store import hashlist, listing, other_stores
 from budmem.store.store import Store
 
 # These rule files are always looked for at the repository root, even if git ignores them or there
@@ -127,7 +127,7 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
     Files listed in `.shared-rules` are added. A package's store gets only the rule files in the
     folders above the package and inside it.
     """
-    package, stores = relatives.package_of(store), [store, *relatives.above(store)]
+    package, stores = other_stores.package_of(store), [store, *other_stores.above(store)]
 
     def is_wanted(path: str) -> bool:
         return not any(each.excludes(path) for each in stores)

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from budmem.store.git.history import Versions
+from budmem.store.git.code_history import Versions
 from budmem.verifying.citations import Kind
 
 _MOST_MENTIONS = 200  # the most mentions of one name that are examined in one file

@@ -22,12 +22,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from budmem.agents.notices import Gatherer
+from budmem.agents.logged_warnings import Gatherer
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
 from budmem.store.local import undo_log
-from budmem.web import editor, reading, tending
+from budmem.web import actions, editor, views
+from budmem.web.access_check import Gate
 from budmem.web.form import MAX_FORM_BYTES, posted
-from budmem.web.gate import Gate
 from budmem.web.session import Session, Visit
 
 log = logging.getLogger(__name__)
@@ -39,24 +39,24 @@ _PORTS = range(20000, 30000)  # below the range of ephemeral ports that the syst
 Handler = Callable[[Visit], Response]
 
 _PAGES: Mapping[str, Handler] = {
-    "GET /": reading.listing,
-    "GET /entries/{id}": reading.entry,
-    "GET /overview": reading.overview,
-    "GET /attention": tending.attention,
+    "GET /": views.listing,
+    "GET /entries/{id}": views.entry,
+    "GET /overview": views.overview,
+    "GET /attention": actions.attention,
     "GET /add": editor.new_form,
     "POST /add": editor.save_new,
     "GET /entries/{id}/edit": editor.edit_form,
     "POST /entries/{id}/edit": editor.save_edit,
-    "GET /entries/{id}/forget": tending.ask_to_forget,
-    "POST /entries/{id}/forget": tending.forget,
-    "POST /entries/{id}/answer": tending.answer_entry,
-    "GET /tend/inbox": tending.candidates,
-    "POST /tend/inbox": tending.answer_candidate,
-    "GET /tend/{queue}": tending.findings,
-    "POST /tend/{queue}": tending.answer_finding,
-    "POST /undo": tending.take_back,
-    "GET /try": reading.trial,
-    "GET /replay": reading.replay,
+    "GET /entries/{id}/forget": actions.ask_to_forget,
+    "POST /entries/{id}/forget": actions.forget,
+    "POST /entries/{id}/answer": actions.answer_entry,
+    "GET /tend/inbox": actions.candidates,
+    "POST /tend/inbox": actions.answer_candidate,
+    "GET /tend/{queue}": actions.findings,
+    "POST /tend/{queue}": actions.answer_finding,
+    "POST /undo": actions.take_back,
+    "GET /try": views.trial,
+    "GET /replay": views.replay,
 }
 _STATUSES = {UnknownEntryError: 404, NoStoreError: 410, InvalidInputError: 400}
 

@@ -18,8 +18,8 @@ from budmem.operations.review import ABOUT_CODE, KINDS
 from budmem.operations.undo import is_recorded
 from budmem.recall.corpus import Corpus, renewed
 from budmem.store import location
+from budmem.web.background_review import BackgroundReview
 from budmem.web.rendering import Links, project_name, render
-from budmem.web.surveys import BackgroundReview
 
 
 class Notice(NamedTuple):

@@ -7,10 +7,10 @@ from pathlib import Path
 from budmem.entry import Entry
 from budmem.errors import BudmemError
 from budmem.operations.browse import View
-from budmem.operations.public import Public, public
+from budmem.operations.public_view import Public, public
 from budmem.operations.tally import LABELS, STATES, Tally, Usage
 from budmem.recall.corpus import Corpus
-from budmem.store.outputs import refuse_if_reserved
+from budmem.store.reserved_paths import refuse_if_reserved
 from budmem.text.terms import STOP_WORDS
 from budmem.web.rendering import ASSETS, Links, asset, project_name, render
 

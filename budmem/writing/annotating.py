@@ -15,7 +15,7 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 from budmem.store.git.privacy import private_paths
 from budmem.store.listing import ANNOTATIONS
-from budmem.writing import guarding
+from budmem.writing import guard_safety
 
 _OPENING = [
     ["# Cues and guards for rules in rule files"],
@@ -44,7 +44,7 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
 
 def united(rule: Entry, other: Entry) -> dict[str, Any]:
     """Return a rule's cues, guards, repeats and confirmations, merged with those of `other`."""
-    guarding.refuse_to_unite(rule, other)
+    guard_safety.refuse_to_unite(rule, other)
     return {
         name: tuple(dict.fromkeys(getattr(rule, name) + getattr(other, name)))
         for name in ADDED_FIELDS

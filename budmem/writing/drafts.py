@@ -29,14 +29,14 @@ from budmem.entry import (
     spell_category,
 )
 from budmem.errors import InvalidInputError, blaming
-from budmem.guards import patterns, wording
+from budmem.guards import explanations, pattern_limits
 from budmem.markdown.fields import unbracketed
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.links import on_disk, split_link
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
-from budmem.text import dates
+from budmem.text import date_formats
 from budmem.text.globs import is_glob
 from budmem.text.lines import tidy, with_lf
 
@@ -108,9 +108,9 @@ def accepted(
             if name in ("id", "supersedes") and value:
                 _CHECKS[name](value, name)  # validate again, since redaction makes an id invalid
     if not as_typed:
-        for name, *fault in patterns.faults(result):
+        for name, *fault in pattern_limits.faults(result):
             with blaming(name):
-                raise InvalidInputError(wording.unfit(name, *fault))
+                raise InvalidInputError(explanations.unfit(name, *fault))
     if "text" in result:
         _text(result["text"], "text")  # redacting can make the text too long
     return result
@@ -221,9 +221,10 @@ def _patterns(value: object, name: str) -> tuple[str, ...]:
         raise InvalidInputError(
             f"A pattern of {label} has a line break or a control character. Give each as one line."
         )
-    if sum(map(len, given)) > MAX_LIST * patterns.MAX_LENGTH:
+    if sum(map(len, given)) > MAX_LIST * pattern_limits.MAX_LENGTH:
         raise InvalidInputError(
-            f"A pattern of {label} is longer than the limit of {patterns.MAX_LENGTH} characters."
+            f"A pattern of {label} is longer than the limit of"
+            f" {pattern_limits.MAX_LENGTH} characters."
         )
     return _limited(
         [item if FIELDS[name].shape == "regexes" else item.strip() for item in given],
@@ -270,13 +271,13 @@ def _day(value: object, name: str) -> str:
     return (
         value.isoformat()[:10]
         if isinstance(value, date)
-        else dates.parse_day(_string(value, name)).isoformat()
+        else date_formats.parse_day(_string(value, name)).isoformat()
     )
 
 
 def _time(value: object, name: str) -> str:
     text = _string(value, name).strip()
-    if not (re.fullmatch(dates.TIME, text) and (time := dates.parse_time(text))):
+    if not (re.fullmatch(date_formats.TIME, text) and (time := date_formats.parse_time(text))):
         raise InvalidInputError("The time must be HH:MM.")
     return time
 

@@ -33,8 +33,8 @@ from budmem.recall.index import queries
 from budmem.recall.index.reconcile import memories_of
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, writer
-from budmem.store.local import journal
-from budmem.writing import annotating, guarding, lookup
+from budmem.store.local import activity_log
+from budmem.writing import annotating, guard_safety, lookup
 from budmem.writing.drafts import accepted
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def journaled(
     with ExitStack() as records:
         for entry in reversed(entries):
             store = lookup.owner_of_cues(corpus, entry).store
-            records.enter_context(journal.timed(store, kind, id=entry.id, **details))
+            records.enter_context(activity_log.timed(store, kind, id=entry.id, **details))
         yield
 
 
@@ -136,7 +136,9 @@ def change_all(
     changes = {entry: _completed(entry, fields) for entry, fields in changes.items()}
     changed = {entry: replace(entry, **fields) for entry, fields in changes.items()}
     for entry, new in changed.items():
-        guarding.require_user(corpus.holder_of(entry).store, entry, [new, *heirs], by_user=by_user)
+        guard_safety.require_user(
+            corpus.holder_of(entry).store, entry, [new, *heirs], by_user=by_user
+        )
     by_file = defaultdict[tuple[Store, str], dict[str, Callable[[Entry], Entry]]](dict)
     for entry, fields in changes.items():
         files = set() if entry.is_rule else set(_files(corpus, entry))
@@ -151,7 +153,7 @@ def change_all(
     for store, path in sorted(by_file, key=lambda file: (is_curated(file[1]), file[1])):
         writer.revise(store, path, by_file[store, path])
     for entry, new in changed.items():
-        guarding.tell_of_loss(corpus.holder_of(entry).store, entry, [new, *heirs])
+        guard_safety.tell_of_loss(corpus.holder_of(entry).store, entry, [new, *heirs])
     return as_shown(corpus, changes)
 
 
@@ -213,7 +215,7 @@ def _title_for(entry: Entry, text: str) -> str:
 
     The title is kept, unless it was just the first words of the old text and no longer fits.
     """
-    from budmem.labels import derive_title
+    from budmem.derived_labels import derive_title
 
     if not opens(entry.title, entry.text) or opens(entry.title, text):
         return entry.title
@@ -235,7 +237,7 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
 
     Texts and lists are concatenated. For importance and confidence, the higher value is kept.
     """
-    guarding.refuse_to_unite(entry, other)
+    guard_safety.refuse_to_unite(entry, other)
     fields: dict[str, Any] = {
         "text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}"
     }
@@ -252,7 +254,7 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     fields["supersedes"] = tuple(old for old in fields["supersedes"] if old != entry.id)
     changed = {name: value for name, value in fields.items() if value != getattr(entry, name)}
     if changed.keys() & GUARD_FIELDS:
-        guarding.refuse_idle(corpus.store, vars(entry) | changed)
+        guard_safety.refuse_idle(corpus.store, vars(entry) | changed)
     return accepted(corpus.store, None, changed, as_typed=True)
 
 

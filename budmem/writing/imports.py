@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from budmem.comparing import NEAREST_SHOWN, close, nearest
 from budmem.config import is_curated
+from budmem.duplicate_check import NEAREST_SHOWN, close, nearest
 from budmem.entry import (
     FIELDS,
     GATHERED_LISTS,

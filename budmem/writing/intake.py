@@ -13,8 +13,15 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from budmem import labels
-from budmem.comparing import MAX_MATCHES, NEAREST_SHOWN, close, differ_in_scope, nearest, same_text
+from budmem import derived_labels
+from budmem.duplicate_check import (
+    MAX_MATCHES,
+    NEAREST_SHOWN,
+    close,
+    differ_in_scope,
+    nearest,
+    same_text,
+)
 from budmem.entry import BLANK, GENERAL, AddResult, Entry, Match, is_guarding, new_id
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.guards.weakening import lost_patterns
@@ -22,9 +29,9 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 from budmem.store.git import driver_setup, team_logs
-from budmem.store.local import journal, undo_log
+from budmem.store.local import activity_log, undo_log
 from budmem.store.location import LOGS
-from budmem.writing import editing, guarding, life_cycle, lookup, succession
+from budmem.writing import editing, guard_safety, life_cycle, lookup, succession
 from budmem.writing.drafts import Draft, accepted, warn_of_near_misses
 
 log = logging.getLogger(__name__)
@@ -85,7 +92,7 @@ def admit_all(
             fields = {"text": draft.text or "", **draft.fields}
             arrival.fields = accepted(corpus.store, secrets, fields)
             if draft.merge is None and not draft.keep_guards:
-                guarding.refuse_idle(corpus.store, arrival.fields)
+                guard_safety.refuse_idle(corpus.store, arrival.fields)
             read_decision(corpus, arrival)
     passed = [each for each in arrivals if not each.result.error]
     if passed and not dry_run:
@@ -194,7 +201,7 @@ def make_entry(
     """
     now, text, old = datetime.now(), arrival.fields["text"], arrival.replaces
     values = {"id": new_id(), "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}", **arrival.fields}
-    values["title"] = values.get("title") or labels.derive_title(text)
+    values["title"] = values.get("title") or derived_labels.derive_title(text)
     path = f"{LOGS}/{values['date'] or 'undated'}{suffix}.md"
     # Inherit fields from the replaced entry, unless this is an imported entry that already lists it
     # under Supersedes: that entry got its fields when it was first written.
@@ -207,12 +214,14 @@ def make_entry(
         values.setdefault("importance", arrival.merge.importance)
     else:
         if "category" not in values:
-            values["category"] = labels.detect_category(corpus, text, by_meaning=by_meaning)
+            values["category"] = derived_labels.detect_category(corpus, text, by_meaning=by_meaning)
         if "services" not in values:
             links = values.get("links", ())
-            values["services"] = labels.detect_services(corpus, text, links, by_meaning=by_meaning)
+            values["services"] = derived_labels.detect_services(
+                corpus, text, links, by_meaning=by_meaning
+            )
         if "tags" not in values:
-            values["tags"] = labels.derive_tags(corpus, text)
+            values["tags"] = derived_labels.derive_tags(corpus, text)
     values["services"] = values.get("services") or (GENERAL,)
     arrival.entry = Entry(**values, path=path, origin=corpus.store.label)
 
@@ -294,7 +303,7 @@ def _check_moves(corpus: Corpus, arrival: Arrival) -> None:
         # A replacing entry may have inherited guards, so only now can it be checked for guards that
         # could never trigger.
         if check_moves(corpus, arrival):
-            guarding.refuse_idle(corpus.store, vars(arrival.entry))
+            guard_safety.refuse_idle(corpus.store, vars(arrival.entry))
 
 
 def check_moves(corpus: Corpus, arrival: Arrival) -> bool:
@@ -328,7 +337,7 @@ def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[
     for. A replaced entry is marked as superseded last, so that after a crash either it or its
     successor is current. `kind` is the operation's name in the journal.
     """
-    with journal.timed(corpus.store, kind) as details, corpus.store.locked():
+    with activity_log.timed(corpus.store, kind) as details, corpus.store.locked():
         corpus.refresh()
         yield
         ids = []
@@ -339,7 +348,7 @@ def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[
                 arrival.result = replace(result, entry=stored)
                 if result.status != "duplicate" or result.restored:
                     ids.append(stored.id)
-        details["ids"] = ids[: journal.MOST_IDS]
+        details["ids"] = ids[: activity_log.MOST_IDS]
 
 
 def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:

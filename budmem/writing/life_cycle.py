@@ -36,7 +36,7 @@ from budmem.recall.index.reconcile import memories_of
 from budmem.store import Store, hashlist, writer
 from budmem.store.git.privacy import private_paths
 from budmem.store.local import guard_state
-from budmem.writing import editing, guarding, lookup, succession
+from budmem.writing import editing, guard_safety, lookup, succession
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) ->
             f"{old.id} is already superseded by {lookup.name_of(successor)}. Replace that one."
         )
     is_heir = _is_heir(corpus, old, new)
-    guarding.require_user(
+    guard_safety.require_user(
         corpus.holder_of(old).store, old, [new] if is_heir else [], by_user=by_user
     )
     return is_heir
@@ -160,10 +160,10 @@ def restore(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) 
                 for rule in overridden_by(corpus, owner.store, revived):
                     overrides.append((corpus.holder_of(rule).store, rule, [revived]))
         for override in overrides:
-            guarding.require_user(*override, by_user=by_user)
+            guard_safety.require_user(*override, by_user=by_user)
         editing.change_all(corpus, ended)
         for override in overrides:
-            guarding.tell_of_loss(*override)
+            guard_safety.tell_of_loss(*override)
     _release_successors(corpus, entries)
     restored = editing.as_shown(corpus, entries)
     for old, new in zip(entries, restored, strict=True):
@@ -285,7 +285,7 @@ def supersede(
             log.info(
                 "%s is overridden in this package only. %s is unchanged.", old.id, file_of(old)
             )
-            guarding.tell_of_loss(holder.store, old, heirs)
+            guard_safety.tell_of_loss(holder.store, old, heirs)
         else:
             _end(corpus, {old: {"superseded": True}}, by_user=by_user, heirs=heirs)
         return lookup.get(corpus, new.id)
@@ -323,7 +323,7 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
     for path, changes in by_path.items():
         writer.revise(owner.store, path, changes)
     for entry in entries:
-        guarding.tell_of_loss(owner.store, entry, [heir] if heir else [])
+        guard_safety.tell_of_loss(owner.store, entry, [heir] if heir else [])
 
 
 def removals(

@@ -7,7 +7,7 @@ from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
-from budmem.store import relatives
+from budmem.store import other_stores
 
 _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
@@ -95,7 +95,7 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
     """
     if corpus.store.seen_from:
         return []
-    for store in relatives.read_with_packages(corpus.store):
+    for store in other_stores.read_with_packages(corpus.store):
         if store.place and (other := corpus.open(store)) not in corpus.stores:
             other.index.refresh()
             if found := _own(queries.with_id(other.index, entry_id)):

@@ -9,7 +9,7 @@ from budmem.entry import BLANK, GUARD_FIELDS, Entry
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.store.git.privacy import private_paths
-from budmem.writing import guarding
+from budmem.writing import guard_safety
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +60,9 @@ def changes_for(
     `given` has the fields that the user chose for the successor.
     """
     changes = {name: given[name] for name in (*TAKEN_OVER, *GUARD_FIELDS) if name in given}
-    guarding.refuse_to_unite(new, replace(new, **changes))
+    guard_safety.refuse_to_unite(new, replace(new, **changes))
     if keep_guards:
-        guarding.refuse_to_unite(new, old)
+        guard_safety.refuse_to_unite(new, old)
     for name, value in changes.items():
         if isinstance(value, tuple) and name != "services":
             changes[name] = tuple(dict.fromkeys(getattr(new, name) + value))

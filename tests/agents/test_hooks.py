@@ -9,11 +9,11 @@ import pytest
 
 from budmem import Memory
 from budmem.agents.hooks import respond
-from budmem.learning import learnings
+from budmem.learning import lesson_phrases
 from budmem.operations import inbox as answers
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
-from budmem.store.local import inbox, journal, uses
+from budmem.store.local import activity_log, inbox, recall_counts
 from tests.agents.events import Session, stored, turn, waiting
 from tests.support import BUDMEM, day, log_entry
 
@@ -163,11 +163,11 @@ def test_injections_are_logged_with_their_reason_and_counted(session):
     store = Store(session.project.root)
     logged = [
         (record["reason"], record["ids"])
-        for record in journal.read(store)
+        for record in activity_log.read(store)
         if record["kind"] == "inject"
     ]
     assert logged == [("prompt", ["aaaa2222"]), ("link", ["bbbb3333"])]
-    assert set(uses.read(store)) == {"aaaa2222", "bbbb3333"}
+    assert set(recall_counts.read(store)) == {"aaaa2222", "bbbb3333"}
 
 
 def test_what_was_injected_is_not_captured_back(session):
@@ -256,8 +256,10 @@ def test_the_transcript_fills_the_inbox_and_saves_nothing(session, event):
 
 
 def test_each_part_of_a_transcript_is_read_once_unless_it_is_written_anew(session, monkeypatch):
-    read, find = [], learnings.find_learnings
-    monkeypatch.setattr(learnings, "find_learnings", lambda text: read.append(text) or find(text))
+    read, find = [], lesson_phrases.find_learnings
+    monkeypatch.setattr(
+        lesson_phrases, "find_learnings", lambda text: read.append(text) or find(text)
+    )
     for text in ("first", "second"):
         session.record(text)
         session.send("Stop")

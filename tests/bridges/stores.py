@@ -2,7 +2,7 @@
 
 import json
 
-from budmem.bridges import importing, records, sources
+from budmem.bridges import export_format, import_sources, importing
 
 # Put together here, so that no scanner takes this file for a leak.
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
@@ -114,7 +114,7 @@ def fill(project):
 
 def contents(corpus):
     """Every field of every entry by id, except the heading above an entry with its own heading."""
-    found = {record["id"]: record for record in records.export(corpus)}
+    found = {record["id"]: record for record in export_format.export(corpus)}
     return {
         key: record
         | ({} if record["promoted"] or record["title"] == record["section"] else {"section": None})
@@ -123,7 +123,7 @@ def contents(corpus):
 
 
 def texts(corpus):
-    return sorted(record["text"] for record in records.export(corpus))
+    return sorted(record["text"] for record in export_format.export(corpus))
 
 
 def answering(answer):
@@ -136,12 +136,12 @@ ASK_NOBODY = answering(None)
 def take(corpus, *rows, answer=None, dry_run=False):
     data = "".join(json.dumps(row) + "\n" for row in rows).encode()
     return importing.take_in(
-        corpus, sources.read_export(data, "rows"), answering(answer), dry_run=dry_run
+        corpus, import_sources.read_export(data, "rows"), answering(answer), dry_run=dry_run
     )
 
 
 def take_path(corpus, path):
-    return importing.take_in(corpus, sources.read_path(corpus.store, path), ASK_NOBODY)
+    return importing.take_in(corpus, import_sources.read_path(corpus.store, path), ASK_NOBODY)
 
 
 def statuses(outcomes):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from budmem.bridges import records
+from budmem.bridges import export_format
 from budmem.errors import BudmemError
 from budmem.store import Store
 from tests.bridges.stores import SIZE, contents
@@ -74,7 +74,7 @@ def test_a_failed_export_leaves_the_last_one_whole(project, full, monkeypatch):
     before = project.files()
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(BudmemError, match="No space left"):
-        records.write_export(
+        export_format.write_export(
             Store(project.root), project.root / "all.jsonl", b"half", is_private=False
         )
     assert project.files() == before

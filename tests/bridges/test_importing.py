@@ -4,7 +4,7 @@ import re
 import pytest
 
 from budmem import Memory
-from budmem.bridges import records
+from budmem.bridges import export_format
 from budmem.store import location
 from tests.bridges.stores import SIZE, TOKEN, contents, statuses, take, take_path, texts
 from tests.support import corpus_of, day, log_entry, posix_only
@@ -14,12 +14,12 @@ REWORDED = "Retry failed webhook deliveries three times with exponential backoff
 
 
 def test_a_store_survives_export_and_import(full, other_corpus):
-    assert statuses(take(other_corpus, *records.export(full))) == ["added"] * SIZE
+    assert statuses(take(other_corpus, *export_format.export(full))) == ["added"] * SIZE
     assert contents(other_corpus) == contents(full)
 
 
 def test_a_reworded_bullet_keeps_its_log_entry(full, other, other_corpus):
-    take(other_corpus, *records.export(full))
+    take(other_corpus, *export_format.export(full))
     assert "a lease lasts ninety seconds" in other.read("MEMORY.md")
     assert "## [09:15] Leases [PROMOTED]" in other.read("memory/2025-03-04.md")
     assert "> A worker leases a job for a minute." in other.read("memory/2025-03-04.md")
@@ -33,24 +33,26 @@ def test_a_store_survives_being_imported_as_a_folder(project, full, other_corpus
 
 
 def test_a_second_import_changes_nothing(full, other, other_corpus):
-    take(other_corpus, *records.export(full))
+    take(other_corpus, *export_format.export(full))
     before = other.files()
-    assert statuses(take(other_corpus, *records.export(full))) == ["duplicate"] * SIZE
+    assert statuses(take(other_corpus, *export_format.export(full))) == ["duplicate"] * SIZE
     assert other.files() == before
 
 
 def test_a_dry_run_reports_the_same_and_writes_nothing(full, other, other_corpus):
     before = other.files()
-    assert statuses(take(other_corpus, *records.export(full), dry_run=True)) == ["added"] * SIZE
+    assert (
+        statuses(take(other_corpus, *export_format.export(full), dry_run=True)) == ["added"] * SIZE
+    )
     assert other.files() == before
 
 
 def test_an_import_that_stopped_after_the_bullets_is_finished_by_the_next(
     full, other, other_corpus
 ):
-    take(other_corpus, *records.export(full))
+    take(other_corpus, *export_format.export(full))
     (other.root / "memory/2025-03-04.md").unlink()
-    take(other_corpus, *records.export(full))
+    take(other_corpus, *export_format.export(full))
     assert contents(other_corpus) == contents(full)
 
 
@@ -59,7 +61,7 @@ def test_bullets_join_the_sections_that_are_there(full, other, other_corpus):
         "MEMORY.md",
         "# Ours\n\n## Service-Specific\n\n### api\n\n- Paginate.\n\n## Team rituals\n\n- Demo.\n",
     )
-    take(other_corpus, *records.export(full))
+    take(other_corpus, *export_format.export(full))
     headings = [line for line in other.read("MEMORY.md").splitlines() if line.startswith("#")]
     assert headings[:6] == [
         "# Ours",
@@ -102,7 +104,7 @@ def test_rows_are_checked_against_the_store_and_not_each_other(corpus):
 
 def test_an_entry_edited_here_is_not_overwritten_or_doubled(memory, corpus):
     memory.add(RETRY)
-    exported = records.export(corpus)
+    exported = export_format.export(corpus)
     memory.edit(exported[0]["id"], text="Webhooks are now delivered by a vendor.")
     assert statuses(take(corpus, *exported)) == ["differs"]
     assert texts(corpus) == ["Webhooks are now delivered by a vendor."]
@@ -179,7 +181,7 @@ def test_secrets_are_filtered_in_every_field(project, corpus):
 
 def test_a_secret_typed_by_hand_is_filtered_on_the_way_out(project, corpus):
     project.write_log(log_entry(f"Deploy with {TOKEN} today.", tags=TOKEN))
-    (record,) = records.export(corpus)
+    (record,) = export_format.export(corpus)
     assert TOKEN not in json.dumps(record) and "REDACTED" in record["text"]
 
 

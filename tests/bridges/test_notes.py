@@ -6,9 +6,9 @@ import yaml
 from budmem import Memory
 from budmem.bridges import notes_background, notes_refs, notes_sync
 from budmem.errors import GitError
-from budmem.markdown.threeway import united
+from budmem.markdown.merge_basics import united
 from budmem.store import location
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from tests.bridges.stores import ASK_NOBODY, SIZE, TOKEN, contents, statuses, texts
 from tests.support import Project, log_entry, posix_only
 
@@ -364,7 +364,7 @@ def test_a_hook_only_logs_a_remote_that_is_gone(project, full, tmp_path, monkeyp
     monkeypatch.setattr(notes_background, "WAIT_SECONDS", 120)
     project.git("remote", "add", "origin", tmp_path / "gone")
     notes_background.fetch_at_start(full)
-    assert journal.read(full.store)[-1]["status"] == 1
+    assert activity_log.read(full.store)[-1]["status"] == 1
 
 
 @posix_only

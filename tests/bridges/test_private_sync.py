@@ -3,7 +3,7 @@
 import pytest
 
 from budmem.bridges import notes_background
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from tests.bridges.stores import texts
 from tests.bridges.test_mem0 import server, sync  # noqa: F401
 from tests.bridges.test_notes import origin, refs  # noqa: F401
@@ -42,7 +42,7 @@ def test_a_private_entry_enters_neither_local_notes_nor_a_background_push(
     assert "1 left out as private" in done.stdout and MINE in done.stderr
     notes_background.push_at_stop(store)
     assert "ruff" in history(origin) and "PRIVATE" not in history(origin) + history(project)
-    assert journal.read(store.store)[-1]["private"] == 1
+    assert activity_log.read(store.store)[-1]["private"] == 1
     assert project.json("sync", "notes")["private"] == ["salaryaa"]
 
 

@@ -12,8 +12,8 @@ from markdown_it import MarkdownIt
 
 from budmem.agents.hooks import respond
 from budmem.bridges.publishing import portable, scope
-from budmem.markdown import published
-from budmem.markdown.published import SEAL_LINE
+from budmem.markdown import published_block
+from budmem.markdown.published_block import SEAL_LINE
 from budmem.store import Store
 from tests.secrets.samples import GITHUB
 from tests.support import log_entry, posix_only
@@ -89,7 +89,7 @@ def test_a_link_as_a_scope(stocked, link, globs):
     "text", ["# Ours\n", "# Ours", "\ufeff# Ours\r\n\r\n- One\r\n", "```\n{markers}\n```\n"]
 )
 def test_every_byte_outside_the_block_stays(stocked, text):
-    text = text.format(markers="\n".join(published.markers("publish")))
+    text = text.format(markers="\n".join(published_block.markers("publish")))
     stocked.write("AGENTS.md", text)
     stocked.run("publish")
     stocked.write("AGENTS.md", stocked.read("AGENTS.md") + "\n\nAfterwards  ")
@@ -216,7 +216,7 @@ def test_force_mends_a_conflict_between_two_branches_that_published(stocked):
     "text", ["{0}\n- Ours\n", "{1}\n", "{0}\n{1}\n{0}\n{1}\n", "```\nnever closed\n"]
 )
 def test_a_file_with_no_clear_place_for_the_block_is_left_alone(stocked, text):
-    stocked.write("AGENTS.md", text.format(*published.markers("publish")))
+    stocked.write("AGENTS.md", text.format(*published_block.markers("publish")))
     before = stocked.files()
     assert (
         "AGENTS.md" in stocked.run("publish", "--force", *ALL, status=1).stderr
@@ -317,15 +317,17 @@ pieces = [
     "<b>",
 ]
 texts = st.lists(
-    st.sampled_from([*pieces, *published.markers("publish"), "- ", "> "]), min_size=1
+    st.sampled_from([*pieces, *published_block.markers("publish"), "- ", "> "]), min_size=1
 ).map("".join)
 
 
 @given(st.lists(texts, min_size=1, max_size=3))
 def test_no_text_closes_the_block_or_imports_a_file(texts):
-    start, end = published.markers("publish")
-    page = "\n".join([start, "", *map(published.bullet, texts), "", end, "", "After"])
-    assert page.count(published.MARK) == 2 and published.without_own(page).split() == ["After"]
+    start, end = published_block.markers("publish")
+    page = "\n".join([start, "", *map(published_block.bullet, texts), "", end, "", "After"])
+    assert page.count(published_block.MARK) == 2 and published_block.without_own(page).split() == [
+        "After"
+    ]
     tokens = MarkdownIt("commonmark").disable("text_join").parse(page)
     assert [token.content.strip() for token in tokens if token.type == "html_block"] == [start, end]
     words = (

@@ -10,7 +10,7 @@ import pytest
 
 from budmem import BudmemError
 from budmem.store import Store
-from budmem.store.local import inbox, uses
+from budmem.store.local import inbox, recall_counts
 from tests.support import BUDMEM, day, log_entry, posix_only, unprivileged
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -96,7 +96,7 @@ def test_damaged_local_state_is_named_with_what_mends_it(project, name, old, new
     project.write("MEMORY.md", "- One\n")
     store = Store(project.root)
     inbox.put(store, [inbox.Item("bbbb", "Two", inbox.SAID)])
-    uses.record(store, ["aaaa"])
+    recall_counts.record(store, ["aaaa"])
     assert probe().status == "ok"
     damage(file := store.state_dir / f"{name}.sqlite", old, new)
     if name == "inbox":

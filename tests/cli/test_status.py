@@ -1,7 +1,7 @@
 """`status`, `stats` and `log`."""
 
 from budmem.store import Store
-from budmem.store.local import journal, uses
+from budmem.store.local import activity_log, recall_counts
 from tests.secrets.samples import GITHUB
 from tests.support import log_entry
 
@@ -13,7 +13,7 @@ def test_stats_counts_current_entries_and_recalls(project, no_model):
     )
     project.write("MEMORY.md", "- One <!-- id:aaaa -->\n- Three\n- ~~Four~~\n")
     project.write("CLAUDE.md", "- Five\n")
-    uses.record(Store(project.root), ["aaaa", "gone"])
+    recall_counts.record(Store(project.root), ["aaaa", "gone"])
     stats = project.json("stats")
     assert (stats["entries"], stats["superseded"], stats["never_recalled"]) == (3, 1, 2)
     assert (stats["categories"], stats["months"]) == (
@@ -40,7 +40,7 @@ def test_stats_and_log_of_an_empty_store(project, no_model):
 
 def test_log_shows_writes_and_filter_actions_without_the_value(project, memory, no_model):
     entry = memory.add(f"The bot has {GITHUB}").entry
-    journal.record(Store(project.root), "other", note="two\nlines \x1b[2J")
+    activity_log.record(Store(project.root), "other", note="two\nlines \x1b[2J")
     secret, add, other = project.run("log").stdout.splitlines()
     assert "type=github-token" in secret and GITHUB not in secret
     assert " ms " in add and entry.id in add and "\x1b" not in other

@@ -12,8 +12,8 @@ from budmem import Memory
 from budmem.markdown.parse import parse
 from budmem.operations.check import check_files
 from budmem.operations.check_branch import examine
+from budmem.operations.check_fix import repair
 from budmem.operations.edit import edit
-from budmem.operations.fix import repair
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
 from budmem.store.git.merge_driver import merge_texts

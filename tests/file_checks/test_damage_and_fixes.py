@@ -1,7 +1,7 @@
 import pytest
 
 from budmem.operations.check import check_files, check_staged
-from budmem.operations.fix import repair
+from budmem.operations.check_fix import repair
 from budmem.secrets import filter
 from budmem.store import Store
 from tests.secrets.samples import GITHUB, KEY_BODY, PRIVATE_KEY, noise

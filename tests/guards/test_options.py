@@ -2,7 +2,7 @@
 
 import pytest
 
-from budmem.guards import breaches, commands, shell
+from budmem.guards import command_patterns, judge_call, shell_walker
 
 # A pattern, or a field of several; the lines that it matches; and those that it does not.
 CASES = [
@@ -125,9 +125,9 @@ CASES = [
 def matched(patterns, line, dialect="posix"):
     """Whether a line matches. The quick test of its text must never rule out one that does."""
     patterns = [patterns] if isinstance(patterns, str) else patterns
-    run = shell.read(line, "/", dialect).commands
-    found = {commands.first_match(patterns, command) for command in run} - {None}
-    assert all(map(breaches.ShellLine(line).may_match, found))
+    run = shell_walker.read(line, "/", dialect).commands
+    found = {command_patterns.first_match(patterns, command) for command in run} - {None}
+    assert all(map(judge_call.ShellLine(line).may_match, found))
     return bool(found)
 
 
@@ -147,7 +147,7 @@ def test_options_match_in_any_position_and_spelling(patterns, matching, others):
     ],
 )
 def test_a_near_miss_is_ruled_out_without_the_parser(pattern, line):
-    assert not breaches.ShellLine(line).may_match(pattern)
+    assert not judge_call.ShellLine(line).may_match(pattern)
 
 
 @pytest.mark.parametrize(

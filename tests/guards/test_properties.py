@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from budmem.guards import patches, texts
-from budmem.guards.shell import UnreadableError, read
+from budmem.guards import apply_patch, text_patterns
+from budmem.guards.shell_walker import UnreadableError, read
 from tests.support import posix_only
 
 LINES = [
@@ -65,8 +65,8 @@ def test_a_patch_made_by_difflib_gives_each_file_its_new_text(folder, files, con
         else:
             lines += [f"*** Update File: {file.name}", *hunks(before, after, context)]
         expected.append((file, joined(before), joined(after)))
-    writes = patches.writes(newline.join([*lines, "*** End Patch", ""]), folder)
-    assert [(write.file, *texts.versions(write)) for write in writes] == expected
+    writes = apply_patch.writes(newline.join([*lines, "*** End Patch", ""]), folder)
+    assert [(write.file, *text_patterns.versions(write)) for write in writes] == expected
 
 
 words = st.lists(st.sampled_from([*"a é'\"\\$`;|&#*(){}<>=~!\n", "-x", "b.c"]), max_size=4).map(
@@ -143,10 +143,10 @@ def test_a_script_is_read_as_the_commands_that_bash_runs(folder, script):
 
 def test_a_hunk_replaces_whole_lines_after_the_hunk_before(tmp_path):
     (tmp_path / "a.py").write_bytes(b"max = 1\nx = 1\ny = 2\n")
-    (write,) = patches.writes(
+    (write,) = apply_patch.writes(
         "*** Update File: a.py\n@@\n-x = 1\n+y = 2\n@@\n-y = 2\n+z = 3\n*** End Patch", tmp_path
     )
-    assert texts.versions(write)[1] == "max = 1\ny = 2\nz = 3\n"
+    assert text_patterns.versions(write)[1] == "max = 1\ny = 2\nz = 3\n"
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from budmem.guards import shell
+from budmem.guards import shell_walker
 from tests.support import posix_only
 
 
 def needed_by_last(line, dialect="posix"):
-    run = shell.read(line, "/", dialect).commands
+    run = shell_walker.read(line, "/", dialect).commands
     last = [command for command in run if command.words == ("z",)][-1]
     return "".join(sorted(run[at].words[0] for at in last.needs if len(run[at].words[0]) == 1))
 
@@ -76,7 +76,7 @@ def test_so_it_is_in_powershell(line, needed):
 )
 @pytest.mark.parametrize("dialect", ["posix", "powershell"])
 def test_a_line_that_succeeds_vouches_for_some_commands(line, vouched, dialect):
-    run = shell.read(
+    run = shell_walker.read(
         line.replace("X=", "X=" if dialect == "posix" else "$X="), "/", dialect
     ).commands
     assert "".join(command.words[0] for command in run if command.is_vouched_for) == vouched
@@ -113,7 +113,7 @@ def test_bash_never_contradicts_what_is_said_to_have_succeeded(start, line):
     line = start + "".join(str(next(numbers)) if each == "@" else each for each in line)
     define = 'exec 3>&1; step() { echo "$1" >&3; return "$2"; }\n'
     done = subprocess.run(["bash", "-c", define + line], capture_output=True, text=True)
-    run = shell.read(line, "/").commands
+    run = shell_walker.read(line, "/").commands
     ran = [each for each in run if each.words[0] == "step" and each.words[1] in done.stdout.split()]
     claimed = [run[at] for command in ran for at in command.needs]
     claimed += [command for command in run if command.is_vouched_for and done.returncode == 0]

@@ -5,7 +5,7 @@ import pytest
 from budmem.errors import SecretError
 from budmem.learning.work_events import parse_event
 from budmem.operations.capture import capture
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from tests.support import corpus_of, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -28,7 +28,9 @@ def send(memory, **fields):
 
 def logged(memory):
     return [
-        record for record in journal.read(corpus_of(memory).store) if record["kind"] == "capture"
+        record
+        for record in activity_log.read(corpus_of(memory).store)
+        if record["kind"] == "capture"
     ]
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from budmem.entry import Entry
 from budmem.markdown import placement, render, splice
-from budmem.markdown.merging import merge
+from budmem.markdown.merge_entries import merge
 from budmem.markdown.parse import parse
 
 LOG, MEMORY = "2026-03-04.md", "MEMORY.md"

@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from budmem.markdown import placement
-from budmem.markdown.merging import merge
+from budmem.markdown.merge_basics import take_apart
+from budmem.markdown.merge_entries import merge
 from budmem.markdown.parse import parse
-from budmem.markdown.threeway import take_apart
 from budmem.store.git.merge_driver import merge_lines
 from tests.markdown.histories import LOG, MEMORY, check_random_merge
 from tests.strategies import markdown

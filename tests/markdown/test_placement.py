@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from budmem.entry import Entry
 from budmem.markdown import placement, splice, tables
-from budmem.markdown.merging import merge
+from budmem.markdown.merge_entries import merge
 from budmem.markdown.parse import parse
 from budmem.store.git.merge_driver import merge_lines
 from tests.strategies import texts

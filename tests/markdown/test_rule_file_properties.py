@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from budmem.markdown import published
+from budmem.markdown import published_block
 from budmem.markdown.rule_file import Scope, imports, parse_rules
 from tests.strategies import markdown, texts
 
@@ -81,8 +81,8 @@ def test_line_ends_and_a_byte_order_mark_change_no_rule(text, newline, mark):
 
 @given(files, st.lists(texts, max_size=3), files)
 def test_a_published_block_adds_no_rule_or_import_and_hides_none(before, entries, after):
-    start, end = published.markers("publish")
-    block = "\n".join([start, "", *map(published.bullet, entries), "", end])
+    start, end = published_block.markers("publish")
+    block = "\n".join([start, "", *map(published_block.bullet, entries), "", end])
     text, without = (
         f"{before}\n{middle}\n\n{after}" for middle in (block, "\n" * block.count("\n"))
     )

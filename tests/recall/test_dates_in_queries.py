@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from budmem.recall.search.query import find_period
+from budmem.recall.search.parse_query import find_period
 from tests.support import day
 
 

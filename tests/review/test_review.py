@@ -8,7 +8,7 @@ from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.operations import repeats, review_actions
 from budmem.operations.review import review
 from budmem.review import overlaps
-from budmem.store.local import uses
+from budmem.store.local import recall_counts
 from tests.support import day, log_entry
 
 SQUASH = "Squash the commits of a pull request before merging it into the release branch."
@@ -208,7 +208,7 @@ class TestWithoutAModel:
             log_entry(restated, id="restated"),
         )
         for _ in range(3):
-            uses.record(corpus.store, ["recalled"])
+            recall_counts.record(corpus.store, ["recalled"])
         repeats.record(corpus, ["restated", "restated", "plain"])
         reasons = {
             finding.ids[0]: finding.message.rpartition(": ")[2]
@@ -239,8 +239,8 @@ class TestWithoutAModel:
         project.write_log(*old, log_entry(next(texts), importance=4), days_ago=181)
         project.write_log(log_entry(next(texts)), days_ago=180)
         memory.promote("promoted")
-        uses.record(corpus.store, ["recalled", "longago"])
-        with uses.state.Database("uses").open(corpus.store.state_dir) as db:
+        recall_counts.record(corpus.store, ["recalled", "longago"])
+        with recall_counts.state.Database("uses").open(corpus.store.state_dir) as db:
             db.execute("UPDATE uses SET last = ? WHERE id = 'longago'", (day(181),))
         assert [finding.ids for finding in found(corpus, "unused")] == [("idle",), ("longago",)]
 

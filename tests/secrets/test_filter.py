@@ -5,7 +5,7 @@ import pytest
 from budmem.errors import SecretError
 from budmem.secrets.filter import SecretFilter, leak_hash
 from budmem.store import hashlist
-from budmem.store.local import journal
+from budmem.store.local import activity_log
 from budmem.store.store import Store
 from tests.secrets.samples import CARD, GITHUB, HARMLESS, IN_CONTEXT, KEYS, PRIVATE_KEY, noise
 
@@ -70,7 +70,7 @@ def test_each_setting_acts_tells_and_records_without_the_value(make_store, caplo
     else:
         assert SecretFilter(store).clean(text, place=place) == expected
         told = caplog.text
-    records = journal.read(store)
+    records = activity_log.read(store)
     assert "1 github-token, 1 password in " in told
     assert [(record["type"], record["action"]) for record in records] == [
         ("github-token", mode),
@@ -84,7 +84,7 @@ def test_each_setting_acts_tells_and_records_without_the_value(make_store, caplo
 def test_quiet_cleaning_only_redacts(make_store, caplog, mode):
     store = make_store(secrets=mode)
     assert SecretFilter(store).hide(GITHUB) == "[REDACTED:github-token]"
-    assert (caplog.text, journal.read(store)) == ("", [])
+    assert (caplog.text, activity_log.read(store)) == ("", [])
 
 
 @pytest.mark.parametrize(

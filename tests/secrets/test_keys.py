@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from budmem.secrets.shapes import PLUGINS, find_keys, plugin_patterns
+from budmem.secrets.key_shapes import PLUGINS, find_keys, plugin_patterns
 from tests.secrets.samples import GITHUB, HARMLESS, KEY_BODY, PRIVATE_KEY, armour
 
 
@@ -29,7 +29,7 @@ def test_a_hint_is_found_in_whatever_its_plugin_matches(plugin, data):
 )
 def test_detect_secrets_is_loaded_only_for_a_text_that_could_hold_a_key(text, loaded):
     code = (
-        "import sys, budmem.secrets.shapes as k; list(k.find_keys(input())); "
+        "import sys, budmem.secrets.key_shapes as k; list(k.find_keys(input())); "
         "print('detect_secrets' in sys.modules)"
     )
     result = subprocess.run(

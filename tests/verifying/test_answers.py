@@ -110,7 +110,8 @@ def test_a_hook_that_runs_out_of_time_keeps_the_last_verdict_and_does_not_try_ag
     tries = []
     monkeypatch.setattr(outdated_warnings, "SECONDS", 0.2)
     monkeypatch.setattr(
-        "budmem.verifying.comparison.compare", lambda *_: tries.append(1) or time.sleep(2) or {}
+        "budmem.verifying.compare_and_explain.compare",
+        lambda *_: tries.append(1) or time.sleep(2) or {},
     )
     assert (
         WARNING in story.memory.context() and WARNING in story.memory.context() and len(tries) == 1

@@ -70,7 +70,7 @@ def test_it_serves_no_file_but_its_own_and_always_sets_its_policy(project, serve
     for path in (
         "/MEMORY.md",
         "/static/",
-        "/static/%2e%2e/gate.py",
+        "/static/%2e%2e/access_check.py",
         "/static/..%2f..%2fentry.py",
         "/entries/..%2fMEMORY.md",
         "/tend/x",

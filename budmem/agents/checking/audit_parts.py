@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from budmem.entry import Entry, file_of
 from budmem.errors import InvalidInputError
-from budmem.guards.wording import one_line
+from budmem.guards.explanations import one_line
 from budmem.operations.audit import Audit
 from budmem.recall.context import framed
-from budmem.text.notes import inert
+from budmem.text.escaping import inert
 from budmem.text.plurals import count
 
 # Each part of an audit must fit in one tool result. Claude Code truncates a command's output at

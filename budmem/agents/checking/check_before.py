@@ -11,17 +11,17 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from pathlib import Path
 
-from budmem.agents.checking import questions
+from budmem.agents.checking import end_of_turn
+from budmem.agents.checking.end_of_turn import Question
 from budmem.agents.checking.guarded_work import GuardedWork
-from budmem.agents.checking.questions import Question
 from budmem.agents.events import Reply
 from budmem.errors import GitError
-from budmem.guards import commands
-from budmem.guards.commands import Reading
+from budmem.guards import command_patterns
+from budmem.guards.command_patterns import Reading
 from budmem.guards.guard import Command, Guard
-from budmem.guards.patterns import is_among
-from budmem.guards.raising import Raised
-from budmem.guards.shell import Script
+from budmem.guards.judge_change import Raised
+from budmem.guards.pattern_limits import is_among
+from budmem.guards.shell_walker import Script
 from budmem.store import location
 from budmem.store.git import checkpoints, diffs, git
 from budmem.store.git.diffs import FileChange
@@ -62,7 +62,7 @@ def answer(work: GuardedWork, script: Script) -> Reply:
             work.log_unchecked(error)
             continue
         required = [each for each in raised if each.is_requirement]
-        watched = questions.not_yet_asked(
+        watched = end_of_turn.not_yet_asked(
             work.turn, (each for each in raised if not each.is_requirement)
         )
         if required or watched:
@@ -101,23 +101,23 @@ def _raised(
             for at in (*command.needs, position)
         )
 
-    return questions.raised_by(work, repo, change, due, identify, is_unmet)
+    return end_of_turn.raised_by(work, repo, change, due, identify, is_unmet)
 
 
 def _denial(work: GuardedWork, raised: Sequence[Question]) -> Reply:
-    asked, rules = questions.listed(raised, work.event)
+    asked, rules = end_of_turn.listed(raised, work.event)
     required = [each for each in asked if each.is_requirement]
     # Record the questions about watch patterns as asked, so that a retry passes. They follow the
     # requirements in `asked`. If recording fails, they would deny the call for ever, so let the
     # call through unless a requirement is unmet.
-    if not questions.mark_asked(work.turn, asked[len(required) :]) and not required:
+    if not end_of_turn.mark_asked(work.turn, asked[len(required) :]) and not required:
         return Reply()
     ids = " ".join(each.guard.id for each in required)
     denials = work.turn.read("denied").get(ids, 0)
     if work.is_first_hook():
         denials += 1
         work.turn.write("denied", [ids], denials)
-        questions.add_to_figures(asked, "denials")
+        end_of_turn.add_to_figures(asked, "denials")
     text = (
         "budmem stopped this call, because the change that it covers raises"
         f" {count(len(raised), 'saved rule')}.\n{rules}\n"
@@ -156,7 +156,7 @@ def _covered(
     For `git commit` the files are what it would commit. For any other command they are the changes
     of the whole branch. `earlier` holds the commands before `command` in its shell line.
     """
-    if commands.matches("git commit", command.words, command.dialect):
+    if command_patterns.matches("git commit", command.words, command.dialect):
         return (_of_commit(repo, command, earlier), git.commit_of(repo))
     branch = git.branch(repo)
     fork = _fork_point(repo, branch, command.words)
@@ -174,13 +174,13 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
     # `git add` without `--update` stages untracked files.
     own_paths = list(_named_paths(repo, commit))
     of_tracked, of_untracked = [*own_paths], []
-    if commands.matches("git commit --all", commit.words, commit.dialect):
+    if command_patterns.matches("git commit --all", commit.words, commit.dialect):
         of_tracked.append("*")
     for command in earlier:
-        if commands.matches("git add", command.words, command.dialect):
+        if command_patterns.matches("git add", command.words, command.dialect):
             named = list(_named_paths(repo, command)) or ["*"]  # as in `git add -A`
             of_tracked += named
-            if not commands.matches("git add --update", command.words, command.dialect):
+            if not command_patterns.matches("git add --update", command.words, command.dialect):
                 of_untracked += named
     is_amending = "--amend" in commit.words
     if of_tracked or not (change or is_amending):
@@ -195,7 +195,9 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
         if not (change or is_amending):
             change = uncommitted
     # A commit that names paths leaves whatever else is staged for a later commit.
-    if own_paths and not commands.matches("git commit --include", commit.words, commit.dialect):
+    if own_paths and not command_patterns.matches(
+        "git commit --include", commit.words, commit.dialect
+    ):
         change = [file for file in change if _is_named(file.path, own_paths)]
     if is_amending:
         with suppress(GitError):  # the first commit has no parent

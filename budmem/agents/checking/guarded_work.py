@@ -16,17 +16,17 @@ from typing import TYPE_CHECKING
 from budmem import config
 from budmem.agents.events import Event
 from budmem.errors import BudmemError, GitError
-from budmem.guards import places
-from budmem.guards.breaches import ShellLine, paths_of
+from budmem.guards import path_patterns
 from budmem.guards.guard import Command, Guard, at_end_of_turn
-from budmem.guards.patterns import is_among
+from budmem.guards.judge_call import ShellLine, paths_of
+from budmem.guards.pattern_limits import is_among
 from budmem.operations import guards
-from budmem.store import Store, location, relatives
-from budmem.store.local import guard_state, journal
+from budmem.store import Store, location, other_stores
+from budmem.store.local import activity_log, guard_state
 from budmem.store.local.turn_state import Facts
 
 if TYPE_CHECKING:
-    from budmem.guards.shell import Script
+    from budmem.guards.shell_walker import Script
 
 Patterns = tuple[str, ...]  # the command patterns in one field of a guard
 
@@ -58,7 +58,7 @@ class GuardedWork:
         ]
 
     def log_unchecked(self, reason: str | Exception, **details: object) -> None:
-        journal.record(self.store, "unguarded", reason=_loggable(reason), **details)
+        activity_log.record(self.store, "unguarded", reason=_loggable(reason), **details)
 
     def is_first_hook(self) -> bool:
         """Mark this event as handled, and return whether this hook is the first to handle it.
@@ -121,7 +121,7 @@ class GuardedWork:
             files = [
                 write.file
                 for write in self.event.writes
-                if any(places.names_of(self.store, self.event.cwd, write.file))
+                if any(path_patterns.names_of(self.store, self.event.cwd, write.file))
             ]
             for folder in dict.fromkeys(file.parent for file in files):
                 self.begin_turn(folder)
@@ -186,11 +186,13 @@ class GuardedWork:
         line = ShellLine(event.command)
         if not any(map(line.may_match, {pattern for field in fields for pattern in field})):
             return None
-        from budmem.guards import shell
+        from budmem.guards import shell_walker
 
         try:
-            return shell.read(event.command, event.cwd, event.shell, self.store.config.wrappers)
-        except shell.UnreadableError:
+            return shell_walker.read(
+                event.command, event.cwd, event.shell, self.store.config.wrappers
+            )
+        except shell_walker.UnreadableError:
             self.log_unchecked("A command could not be parsed.")
             return None
 
@@ -203,7 +205,7 @@ class GuardedWork:
             for write in script.writes
             # Ignore `tee`: `make test | tee test.log` only saves the command's output.
             if after < write.position < before and write.by[:1] != ("tee",)
-            for path in places.names_of(self.store, repo, write.file)
+            for path in path_patterns.names_of(self.store, repo, write.file)
         }
 
 
@@ -221,7 +223,7 @@ def in_store(root: Path, event: Event, turn: Facts) -> GuardedWork | None:
         return GuardedWork(event, turn, store, _stores_for(store, event, turn), project)
     except Exception as error:
         state_dir = location.state_dir(root, location.find_repo(root))
-        journal.record_in(state_dir, "unguarded", reason=_loggable(error))
+        activity_log.record_in(state_dir, "unguarded", reason=_loggable(error))
     above = location.store_above(root) or location.personal_root()
     return in_store(above, event, turn) if above != root and location.is_store(above) else None
 
@@ -237,13 +239,13 @@ def _loggable(reason: str | Exception) -> str:
 
 def _stores_for(store: Store, event: Event, turn: Facts) -> list[Store]:
     if event.is_too_large:  # the call's paths are unknown, so include every package's store
-        return relatives.read_with_packages(store)
+        return other_stores.read_with_packages(store)
     paths = paths_of(store, event.call) if store.repo else []
     # A command at the git root may change or commit a package's files without naming them, so add
     # the packages that tools have written to in this conversation.
     if not event.writes and guard_state.package_mark().exists():
         paths += turn.shared.names("package")
-    return relatives.read_with(store, paths)
+    return other_stores.read_with(store, paths)
 
 
 def generators(guard: Guard) -> Patterns:
@@ -252,10 +254,10 @@ def generators(guard: Guard) -> Patterns:
     They are the commands that the rule's text names in backticks, and any program that a forbidden
     lock file is named after, such as `uv` for `uv.lock`.
     """
-    from budmem.guards.commands import named_in
+    from budmem.guards.command_patterns import named_in
 
     named = {" ".join(words) for words in named_in(guard.text)}
-    for glob in places.split(guard.forbid_edits)[0]:
+    for glob in path_patterns.split(guard.forbid_edits)[0]:
         if lock_file := re.fullmatch(r"(\w+)[.-]lock\b.*", glob.rpartition("/")[2]):
             named.add(lock_file[1].lower())
     return tuple(sorted(named))

@@ -16,7 +16,7 @@ from budmem.agents.transcripts import TypedTurn
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import BudmemError, GitError, InvalidInputError
 from budmem.learning import batches
-from budmem.learning.learnings import find_in_message
+from budmem.learning.lesson_phrases import find_in_message
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.store.local import read_turns

@@ -10,12 +10,12 @@ from budmem.agents import clients
 from budmem.agents.conversations import Project
 from budmem.agents.learning.history import FoundConversation
 from budmem.agents.transcripts import TypedTurn
-from budmem.bridges import sources
+from budmem.bridges import import_sources
 from budmem.entry import Candidate, fingerprint
 from budmem.errors import BudmemError
 from budmem.learning import batches
 from budmem.learning.batches import Batch, Quote, fitting
-from budmem.learning.learnings import find_in_message
+from budmem.learning.lesson_phrases import find_in_message
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist
 from budmem.store.local.read_turns import Bookmark, Ledger, Progress
@@ -113,7 +113,7 @@ def agents_notes(store: Store, project: Project) -> list[Candidate]:
     for folder in clients.memory_folders(project):
         try:
             # Read notes that git ignores too. They only go to the inbox, which is never committed.
-            rows = sources.read_path(store, folder, include_private=True)
+            rows = import_sources.read_path(store, folder, include_private=True)
         except BudmemError as error:
             log.warning("%s", error)
             continue

@@ -25,7 +25,7 @@ from budmem.errors import (
 )
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
-from budmem.store import location, relatives, snapshot
+from budmem.store import location, other_stores, snapshot
 from budmem.store.git import driver_setup, git, pre_commit_hook
 from budmem.store.local import inbox, state
 from budmem.store.store import Store
@@ -110,7 +110,7 @@ def _open(locate: Callable[[], Path]) -> tuple[Store | None, Diagnosis]:
         message = f"{len(files.unreadable):,} of the files in {store.root} cannot be read."
         return store, Diagnosis("store", "failed", message, "budmem check")
     problems = store.hidden
-    relatives.read_with_packages(store, problems)
+    other_stores.read_with_packages(store, problems)
     if problems:
         return store, Diagnosis("store", "note", problems[0])
     return store, Diagnosis("store", "ok", str(store.root))

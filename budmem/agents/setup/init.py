@@ -15,7 +15,7 @@ from budmem.agents.setup import install
 from budmem.errors import BudmemError, GitError
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, location, relatives, writer
+from budmem.store import Store, location, other_stores, writer
 from budmem.store.git import driver_setup, git, pre_commit_hook, team_logs
 from budmem.store.git.privacy import private_paths
 from budmem.writing.drafts import accepted
@@ -73,7 +73,7 @@ def discover(corpus: Corpus) -> Iterator[Discovery]:
     command = "budmem init" + "".join(f" --service {shlex.quote(name)}" for name in names)
     yield Discovery("likely services", names, command)
 
-    packages = [each.place for each in relatives.packages(store)]
+    packages = [each.place for each in other_stores.packages(store)]
     yield Discovery("package stores", packages, "budmem check")
 
 

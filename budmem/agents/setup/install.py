@@ -8,7 +8,7 @@ from pathlib import Path
 
 from budmem.agents import clients, settings_files
 from budmem.agents.settings_files import SERVER, SKILL, InstallPart, InstallScope
-from budmem.agents.setup.parts import OURS, put, say_the_same, take
+from budmem.agents.setup.install_parts import OURS, put, say_the_same, take
 from budmem.bridges import file_edits
 from budmem.bridges.file_edits import UNCHANGED, Edit
 from budmem.errors import GitError, StoreError

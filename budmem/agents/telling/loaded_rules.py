@@ -70,7 +70,7 @@ class LoadedRules:
         }
         for path, text in self._texts.items():
             if _PUBLISHED in text:
-                from budmem.markdown.published import published_in
+                from budmem.markdown.published_block import published_in
 
                 found |= published_in(text, entries)
             if path not in self._indexed:

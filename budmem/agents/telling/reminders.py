@@ -6,15 +6,15 @@ from typing import Literal
 
 from budmem.agents.events import Event
 from budmem.agents.telling import shared_files
-from budmem.agents.telling.agent import Agent, key_of
+from budmem.agents.telling.already_told import Agent, key_of
 from budmem.entry import Entry
 from budmem.operations import context
 from budmem.recall import links
 from budmem.recall.context import MIN_BUDGET, Excerpt, is_older, tokens, tokens_for
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.store import relatives
-from budmem.store.local import uses
+from budmem.store import other_stores
+from budmem.store.local import recall_counts
 from budmem.text.lines import joined
 
 _MOST_FILES = 20  # the most files of one tool call for which notes are looked up
@@ -143,7 +143,7 @@ def for_files(corpus: Corpus, event: Event, beside: str = "") -> str:
     by_package = defaultdict(list)
     for file in event.files[:_MOST_FILES]:
         if path := links.repository_path(project, file):
-            by_package[relatives.holder_of(corpus.store, path)].append(path)
+            by_package[other_stores.holder_of(corpus.store, path)].append(path)
     notes = ""
     for paths in by_package.values():
         notes = joined(notes, _for_paths(corpus.for_paths(paths[0]), event, paths, beside + notes))
@@ -199,7 +199,7 @@ def _give(agent: Agent, reasons: Mapping[Entry, str], budget: int, occasion: str
     if not (notes.entries or agent.note(*(key_of(entry) + " counted" for entry in reasons))):
         return ""
     for store, own in agent.by_store(notes.entries).items():
-        uses.record(store, [entry.id for entry in own if not entry.is_rule], asked=False)
+        recall_counts.record(store, [entry.id for entry in own if not entry.is_rule], asked=False)
     agent.log({entry: reasons[entry] for entry in notes.entries})
     agent.mark(notes.entries, occasion)
     return notes.text

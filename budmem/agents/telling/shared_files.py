@@ -6,7 +6,7 @@ Each file comes once, with its rules in order and under their headings.
 import re
 from collections.abc import Iterable, Iterator
 
-from budmem.agents.telling.agent import Agent
+from budmem.agents.telling.already_told import Agent
 from budmem.agents.telling.loaded_rules import applies_to, from_root, text_of
 from budmem.entry import Entry, derived_id, normalise
 from budmem.markdown import rule_file
@@ -14,7 +14,7 @@ from budmem.operations.outdated_warnings import warnings_for
 from budmem.recall.context import Excerpt
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
-from budmem.store.local import verdicts
+from budmem.store.local import verify_cache
 from budmem.store.rule_files import RuleFile
 
 _RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
@@ -80,7 +80,7 @@ def _lacking(agent: Agent, file: RuleFile) -> list[Entry]:
         return [rule for rule in rules if rule not in known]
     # Checking every rule of the file against the code would be too slow for a hook. So recheck only
     # the rules that `budmem verify` has already found outdated.
-    found = verdicts.read(agent.corpus.store, rules)
+    found = verify_cache.read(agent.corpus.store, rules)
     suspects = [rule for rule, (_, verdict) in found.items() if verdict.evidence]
     warnings = warnings_for(agent.corpus, suspects)
     return [rule for rule in suspects if rule in warnings]

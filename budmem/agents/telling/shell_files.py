@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 
 from budmem.agents.events import Event
-from budmem.guards import places
-from budmem.guards.syntaxes import program
+from budmem.guards import path_patterns
+from budmem.guards.program_options import program
 
 # The programs whose file arguments count as files that the agent is working on, because they print
 # or change them. Programs that only run or list files, such as pytest and ls, are left out.
@@ -35,11 +35,11 @@ def of_command(event: Event) -> tuple[Path, ...]:
     """Return the files that an event's command has shown or changed."""
     if not _may_have_files(event):
         return ()
-    from budmem.guards import shell
+    from budmem.guards import shell_walker
 
     try:
-        script = shell.read(event.command, event.cwd, event.shell)
-    except shell.UnreadableError:
+        script = shell_walker.read(event.command, event.cwd, event.shell)
+    except shell_walker.UnreadableError:
         return ()
     files = [write.file for write in script.writes if os.path.isfile(write.file)]
     for command in script.commands:
@@ -54,7 +54,7 @@ def of_command(event: Event) -> tuple[Path, ...]:
 
 def _may_have_files(event: Event) -> bool:
     """Guess, without the slow shell parser, whether a command names a file. If unsure, say yes."""
-    words = places.words_in(event.call)[:_MOST_WORDS]
+    words = path_patterns.words_in(event.call)[:_MOST_WORDS]
     names = {program(word).lower() for word in words}
     if ">" not in event.command and names.isdisjoint(_PROGRAMS | _GIT_VERBS):
         return False
@@ -79,7 +79,7 @@ def _works_on_files(words: Sequence[str]) -> bool:
 
 def _files(folder: str, word: str) -> Iterator[Path]:
     """Yield the file that a command's word names, or those that a `*` in its file name matches."""
-    path = os.path.join(folder, places.native(word))
+    path = os.path.join(folder, path_patterns.native(word))
     parent, name = os.path.split(path)
     matches = (
         glob.iglob(os.path.join(glob.escape(parent), name)) if name.count("*") == 1 else [path]

@@ -10,7 +10,7 @@ from budmem.errors import StoreError
 from budmem.store import Store
 from budmem.store.local import inbox
 from budmem.store.local.inbox import Item
-from budmem.text.notes import inert
+from budmem.text.escaping import inert
 
 # Limits on the items in a status block and on the size of each, so that most of a hook's reply is
 # left for the notes.

@@ -249,7 +249,7 @@ class Index:
         """
         if not (self.screens and self.file.suspects):
             return []
-        from budmem.recall.index import suspects
+        from budmem.recall.index import typed_secrets
 
         found = self.db.execute(
             "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER "
@@ -259,7 +259,7 @@ class Index:
             replace(database.read_entry(data), store=self.store.place)
             for (data,) in found.fetchall()
         )
-        return suspects.warnings(self.store, (each for each in places if not each.is_rule))
+        return typed_secrets.warnings(self.store, (each for each in places if not each.is_rule))
 
     def column(self, query: str, *parameters: object) -> list[Any]:
         """Run a query that selects one column, and return its values."""
@@ -329,9 +329,9 @@ class Index:
         return entries
 
     def _screened(self, entry: Entry) -> Entry:
-        from budmem.recall.index import suspects
+        from budmem.recall.index import typed_secrets
 
-        self.file.screen = self.file.screen or suspects.screen_for(self.store)
+        self.file.screen = self.file.screen or typed_secrets.screen_for(self.store)
         return self.file.screen(entry)
 
     def count_without_cues(self) -> int:

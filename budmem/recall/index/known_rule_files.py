@@ -66,7 +66,7 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
     Paths are relative to the store. Call this before reading the rule files, so that a change made
     during the read is noticed next time.
     """
-    from budmem.store import hashlist, relatives, rule_files
+    from budmem.store import hashlist, other_stores, rule_files
 
     if store.personal or store.included_by:
         return {}
@@ -77,7 +77,7 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
         *(name for file in files for name in file.names),
     ]
     from_root += [
-        path for each in (store, *relatives.above(store)) for path in hashlist.shared_paths(each)
+        path for each in (store, *other_stores.above(store)) for path in hashlist.shared_paths(each)
     ]
     # A store in a parent folder can share rule files with this store. So include the list of shared
     # files in every parent folder, even where no store exists yet.

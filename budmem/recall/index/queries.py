@@ -16,7 +16,7 @@ from budmem.entry import Entry, fingerprint
 from budmem.recall.index.database import HAS_REPEATS
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import NEWEST_FIRST, ONCE, Index
-from budmem.store.local import uses
+from budmem.store.local import recall_counts
 from budmem.store.location import IMPORTED
 
 _OWN = "origin != 'instructions'"
@@ -256,7 +256,7 @@ def _best(index: Index, limit: int, condition: str, parameters: Sequence[str]) -
 
     Promoted entries rank first. Ties go by importance, then by times recalled, then newest first.
     """
-    times = {entry_id: use.times for entry_id, use in uses.read(index.store).items()}
+    times = {entry_id: use.times for entry_id, use in recall_counts.read(index.store).items()}
     listed = index.db.execute(
         "SELECT row, id, promoted, importance FROM entries"
         f" WHERE {index.current} AND {condition} {NEWEST_FIRST}",

@@ -17,7 +17,7 @@ from budmem.entry import Entry, Hit, cue_text
 from budmem.recall.index import word_index
 from budmem.recall.index.word_index import Selection
 from budmem.recall.search.keywords import Keywords, hit
-from budmem.recall.search.query import content_words, read_query
+from budmem.recall.search.parse_query import content_words, read_query
 from budmem.text.terms import stems
 
 if TYPE_CHECKING:

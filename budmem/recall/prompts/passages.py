@@ -9,7 +9,7 @@ from budmem.entry import Entry
 from budmem.recall.index import word_index
 from budmem.recall.index.index import Index
 from budmem.recall.index.word_index import Selection, phrase
-from budmem.recall.search.query import content_words
+from budmem.recall.search.parse_query import content_words
 from budmem.text.sentences import joined_in_runs, typed_sentences
 from budmem.text.terms import STOP_WORDS, stems, words
 

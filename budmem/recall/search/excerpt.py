@@ -5,7 +5,7 @@ import unicodedata
 from bisect import bisect
 from itertools import groupby
 
-from budmem.recall.search.query import read_query
+from budmem.recall.search.parse_query import read_query
 from budmem.text.terms import is_unspaced, stems, words
 
 _Match = tuple[int, int, str]  # the start and end in the text, and the query term that matched

@@ -24,7 +24,7 @@ from budmem.recall.index.index import Index
 from budmem.recall.index.word_index import Selection
 from budmem.recall.meaning import Meaning
 from budmem.recall.search.keywords import Keywords, hit
-from budmem.recall.search.query import Query, content_words, read_query
+from budmem.recall.search.parse_query import Query, content_words, read_query
 from budmem.recall.search.word_matching import Likeness, Probe, probes
 from budmem.text.sentences import joined_in_runs, typed_sentences
 from budmem.text.terms import words

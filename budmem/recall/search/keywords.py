@@ -8,7 +8,7 @@ from budmem.config import is_curated
 from budmem.entry import DEFAULT_IMPORTANCE, Entry, Hit, normalise
 from budmem.recall.index import word_index
 from budmem.recall.index.word_index import Selection, phrase
-from budmem.recall.search.query import Query
+from budmem.recall.search.parse_query import Query
 from budmem.text.terms import indexable, words
 
 # Only this many of a query's rarest terms are searched for. More would cost time without changing

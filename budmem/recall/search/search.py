@@ -9,7 +9,7 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.word_index import Selection
 from budmem.recall.search.keywords import Keywords, best_first, for_size, hit, standing
-from budmem.recall.search.query import Query, corrected, read_query
+from budmem.recall.search.parse_query import Query, corrected, read_query
 
 if TYPE_CHECKING:
     from budmem.recall.meaning import Meaning

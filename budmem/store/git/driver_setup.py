@@ -9,7 +9,7 @@ from pathlib import Path
 from shutil import which
 
 from budmem.errors import BudmemError, StoreError
-from budmem.store import hashlist, location, relatives
+from budmem.store import hashlist, location, other_stores
 from budmem.store.git import git, runner
 from budmem.store.listing import README
 from budmem.store.store import Store
@@ -43,7 +43,7 @@ def missing(store: Store) -> str | None:
         return None
     lacks = []
     try:
-        stores = (store, *relatives.packages(store))
+        stores = (store, *other_stores.packages(store))
         lacking = [each for each in stores if _absent(_rules_for(each), _read_attributes(each))]
         if lacking:
             others = f", as do {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
@@ -69,7 +69,7 @@ def set_up(store: Store) -> list[str]:
         for name, value in _SETTINGS.items():
             if git.setting(repo, name) != value:
                 runner.output(repo, "config", "--local", "--replace-all", name, value)
-        for each in (store, *relatives.packages(store)):
+        for each in (store, *other_stores.packages(store)):
             if _add_rules(each, _rules_for(each)):
                 written.append(_attributes_of(each))
     except BudmemError as error:

@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 
 from budmem.config import is_curated
 from budmem.errors import StoreError
-from budmem.markdown import published
-from budmem.markdown.merging import merge
+from budmem.markdown import published_block
+from budmem.markdown.merge_basics import MARKER_SIZE, Merged
+from budmem.markdown.merge_entries import merge
 from budmem.markdown.parse import parse
-from budmem.markdown.published import merge_rule_file
-from budmem.markdown.threeway import MARKER_SIZE, Merged
+from budmem.markdown.published_block import merge_rule_file
 from budmem.store import disk
 from budmem.store.git import runner
 from budmem.store.store import decode
@@ -52,7 +52,9 @@ def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
     block of published rules has been deleted.
     """
     name = PurePosixPath(path).name
-    return name == "AGENTS.md" or (not is_curated(name) and any(map(published.holds_rules, texts)))
+    return name == "AGENTS.md" or (
+        not is_curated(name) and any(map(published_block.holds_rules, texts))
+    )
 
 
 def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:

@@ -17,9 +17,9 @@ from budmem.config import is_curated
 from budmem.errors import StoreError
 from budmem.findings import Finding
 from budmem.markdown import splice
+from budmem.markdown.merge_basics import MARKER_SIZE, take_apart
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
-from budmem.markdown.threeway import MARKER_SIZE, take_apart
-from budmem.store import hashlist, listing, location, relatives
+from budmem.store import hashlist, listing, location, other_stores
 from budmem.store.git import diffs, driver_setup, git, runner
 from budmem.store.git.merge_driver import merge_lines, merge_texts
 from budmem.store.listing import is_memory_file
@@ -136,7 +136,7 @@ def repair(store: Store) -> list[Finding]:
     with conflict markers is merged from the text between the markers.
     """
     repairs = _repair(store)
-    for package in relatives.packages(store):
+    for package in other_stores.packages(store):
         repairs += [each.within(package.place) for each in _repair(package)]
     return repairs
 

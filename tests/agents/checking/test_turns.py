@@ -9,7 +9,7 @@ import pytest
 from budmem import config
 from budmem.agents.hooks import respond
 from budmem.store import Store
-from budmem.store.local import guard_state, journal
+from budmem.store.local import activity_log, guard_state
 from tests.agents.events import Session, stored, waiting
 from tests.support import Project, log_entry
 
@@ -54,7 +54,7 @@ def guarded(project, fields, text=RULE):
 def logged(project):
     return [
         record["reason"]
-        for record in journal.read(Store(project.root))
+        for record in activity_log.read(Store(project.root))
         if record["kind"] == "unguarded"
     ]
 

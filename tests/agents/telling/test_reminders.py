@@ -8,7 +8,7 @@ import pytest
 
 from budmem import Memory
 from budmem.store import Store
-from budmem.store.local import journal, uses
+from budmem.store.local import activity_log, recall_counts
 from tests.agents.events import Session
 from tests.support import day, log_entry
 
@@ -144,7 +144,11 @@ def test_context_shows_what_the_hook_would_give_and_why_and_records_nothing(sess
     project, task, store = session.project, TASKS["keda2222"], Store(session.project.root)
     before = project.files()
     shown = project.json("context", "--prompt", f"{task}\nremember: this is a trial", "--explain")
-    assert (project.files(), uses.read(store), journal.read(store)) == (before, {}, [])
+    assert (project.files(), recall_counts.read(store), activity_log.read(store)) == (
+        before,
+        {},
+        [],
+    )
     best = shown["explained"][0]
     assert (best["id"], best["given"]) == ("keda2222", True) and best["score"] > best["needed"]
     assert best["score"] == pytest.approx(sum(best["parts"].values()), abs=1e-5)

@@ -8,7 +8,7 @@ import pytest
 
 from budmem import Memory
 from budmem.agents.hooks import respond
-from budmem.operations import sharing
+from budmem.operations import share_rule_files
 from tests.agents.client import Claude, Codex, Copilot, Gemini, OpenCode, says
 from tests.agents.events import Session
 from tests.support import corpus_of, log_entry, posix_only
@@ -44,7 +44,9 @@ def share(project, files, *documents):
     for path, text in {"MEMORY.md": "# Memory\n", "app/x.py": "x = 1\n", **files}.items():
         project.write(path, text)
     with Memory(project.root) as memory:
-        sharing.share(corpus_of(memory), [project.root / each for each in documents], dry_run=False)
+        share_rule_files.share(
+            corpus_of(memory), [project.root / each for each in documents], dry_run=False
+        )
 
 
 class InCodex(Session):

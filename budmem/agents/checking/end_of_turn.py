@@ -1,0 +1,304 @@
+"""Turn the rules that a change raises into a few questions, and put them at the end of a turn."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from budmem.agents.checking.guarded_work import GuardedWork, file_key, generators, run_key
+from budmem.agents.events import Event, Reply
+from budmem.entry import code_span, derived_id, shorten
+from budmem.errors import BudmemError
+from budmem.guards import branches, explanations, judge_change
+from budmem.guards.guard import Guard
+from budmem.guards.judge_change import Raised
+from budmem.operations import guards
+from budmem.store import Store, other_stores
+from budmem.store.git import checkpoints, diffs, own_work
+from budmem.store.git.diffs import FileChange
+from budmem.store.local import activity_log, guard_state
+from budmem.store.local.turn_state import Facts
+from budmem.text.escaping import CHECK_CLOSING, CHECK_OPENING, inert
+from budmem.text.plurals import count
+
+_MOST_RULES = 8
+_MOST_PLACES = 1000  # for each rule, the most matches that are recorded as asked about
+_PATH_WIDTH = 100
+_FRAME_BYTES = 1000  # reserved in a reply for the sentences before and after the rules
+
+
+class Question(NamedTuple):
+    """A rule that a change has raised, with the matches to ask the agent about."""
+
+    store: Store  # the store that holds the rule
+    guard: Guard
+    places: Sequence[Raised]  # the lines or files that matched, the most certain first
+    keys: Sequence[str]  # an id for each place, recorded so that it is asked about only once
+
+    @property
+    def is_requirement(self) -> bool:
+        return self.places[0].kind in ("missing-change", "missing-command")
+
+    @property
+    def keys_until_mended(self) -> Sequence[str]:
+        """The keys by which to tell later whether the agent has fixed what raised the rule.
+
+        Normally each matched place has a key. A requirement has one key for the whole rule, since
+        editing the matched line does not meet the requirement.
+        """
+        return [ascii((self.store.root, self.guard.id))] if self.is_requirement else self.keys
+
+
+def at_end_of_turn(event: Event, turn: Facts, starts: Iterable[Any]) -> Reply:
+    """Return a reply that asks the agent to check the rules that this turn's changes raise.
+
+    `starts` holds (store root, working tree, packed checkpoint) for each working tree, from the
+    start of the turn. The reply is empty if nothing new is raised, or if the agent has already been
+    sent back once in this turn.
+    """
+    raised = []
+    for root, repo, packed in starts:
+        store = Store(Path(root))
+        try:
+            raised += _raised_in_tree(event, turn, store, Path(repo), checkpoints.unpacked(packed))
+        except (BudmemError, OSError) as error:
+            activity_log.record(store, "unguarded", reason=str(error))
+    if turn.names("continued"):
+        _count_mended(turn, raised)
+        return Reply()
+    new = not_yet_asked(turn, raised)
+    # If the hook is installed twice, both copies get this event. Only one of them succeeds in
+    # writing "continued", so the agent is asked only once.
+    if not new or not turn.write("continued", ["once"], replace=False):
+        return Reply()
+    asked, rules = listed(new, event)
+    mark_asked(turn, asked)
+    add_to_figures(asked, "raised")
+    for each in asked:
+        opened = each.store.seen_from or each.store
+        rule = (str(opened.root), each.guard.only_in, str(each.store.root), each.guard.id)
+        turn.write("unmended", each.keys_until_mended[:1], rule)
+
+    subject = "this turn's" if event.can_continue else "your last turn's"
+    text = (
+        f"{CHECK_OPENING}\nbudmem compared {subject} changes with the saved rules,"
+        f" and they raise {count(len(new), 'rule')}.\n{rules}\n"
+        "For each rule, mend the change, or say in one sentence why the rule does not apply."
+        " Patterns raised them, so judge by each rule's own words. budmem does not ask twice."
+    )
+    if event.is_subagent:
+        text += " Then give your whole report again, because only your last message is passed on."
+    text += f"\n{CHECK_CLOSING}"
+    ids = ", ".join(each.guard.id for each in asked)
+    if event.can_continue:
+        notice = f"budmem asked the agent to check its changes against {ids}."
+        return Reply(continuation=text, for_user=notice)
+    turn.shared.write("undelivered", ["text"], text)
+    notice = f"budmem: the changes raise {ids}. The agent is told with your next prompt."
+    return Reply(for_user=notice)
+
+
+def _raised_in_tree(
+    event: Event, turn: Facts, store: Store, repo: Path, start: checkpoints.Checkpoint
+) -> list[Question]:
+    done = own_work.since(repo, start)
+    for sentence in done.left_out:
+        activity_log.record(store, "unguarded", reason=sentence)
+    own_paths = {file.path for file in done.change}
+    if event.is_subagent:
+        # A subagent shares the working tree with other agents, so do not ask it about files that
+        # only they wrote. Those files stay in `done.change`, where they can still satisfy a rule's
+        # `Require change`.
+        written = turn.names("written") | set(map(file_key, event.files))
+        foreign = turn.names_of_other_agents("written") - written
+        own_paths = {path for path in own_paths if file_key(repo / path) not in foreign}
+    if not own_paths:
+        return []
+
+    def identify(place: Raised) -> object:
+        """Return the identity of a match, by which a repeated question is recognised.
+
+        That is the path and the line's words, since line numbers shift. For a match on a whole file
+        it is the path and the file's checksum.
+        """
+        content = done.checksums.get(place.path, start.time)
+        return place.path, place.text.split() or content
+
+    folders = dict.fromkeys(path.rpartition("/")[0] for path in diffs.paths_of(done.change))
+    work = GuardedWork(event, turn, store, other_stores.read_with(store, folders), repo)
+    return raised_by(
+        work, repo, done.change, work.due_at_end, identify, lambda place: place.path in own_paths
+    )
+
+
+def _count_mended(turn: Facts, still_raised: Iterable[Question]) -> None:
+    """Update the statistics for each rule that the agent was asked about and has since fixed.
+
+    A rule counts as fixed if its matched line has changed or its requirement is now met, so that it
+    is not in `still_raised`.
+    """
+    remaining = {key for each in still_raised for key in each.keys_until_mended}
+    unmended = turn.read("unmended")
+    turn.drop("unmended")
+    for key, rule in unmended.items():
+        if key in remaining:
+            turn.write("unmended", [key], rule)
+            continue
+        opened, package, holder, entry_id = rule
+        for store in other_stores.read_with(Store(Path(opened)), [package]):
+            if store.root == Path(holder):
+                guard_state.count(store, [entry_id], "changed")
+
+
+def raised_by(
+    work: GuardedWork,
+    repo: Path,
+    change: Sequence[FileChange],
+    due: Sequence[Guard],
+    identify: Callable[[Raised], object],
+    counts: Callable[[Raised], bool],
+) -> list[Question]:
+    """Return a `Question` for each guard in `due` that `change` raises.
+
+    A match is dropped if `counts` returns False for it, or if its file is unchanged since the
+    rule's required command, or the file's generator, ran. `identify` returns a match's identity,
+    from which its key is derived, so that the same match is not asked about twice.
+    """
+    judgement = judge_change.judge(due, change, branch=partial(branches.current, repo))
+    for sentence in judgement.left_out:
+        work.log_unchecked(sentence)
+
+    @cache  # many rules ask for the same command, and each comparison runs git
+    def changed_since(commands: tuple[str, ...], *paths: str, must_succeed: bool) -> set[str]:
+        """Return the paths that changed since one of the commands last ran, or all if none has."""
+        run = work.turn.shared.read("run").get(run_key(repo, commands, must_succeed=must_succeed))
+        return own_work.differing(repo, checkpoints.unpacked(run), paths) if run else set(paths)
+
+    found = []
+    for raised in judgement.rules:
+        guard = raised[0].guard
+        store = guards.holder(work.stores, guard)
+        places = list(filter(counts, _unsettled(raised, changed_since)))[:_MOST_PLACES]
+        keys, seen = [], Counter[str]()
+        for place in places:
+            identity = ascii((store.root, guard.id, place.kind, repo, identify(place)))
+            # Number identical lines, so that each of them gets a different key.
+            if place.text:
+                seen[identity] += 1
+            keys.append(derived_id(identity, str(seen[identity])))
+        if places:
+            found.append(Question(store, guard, places, keys))
+    return found
+
+
+def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> list[Raised]:
+    """Return one rule's matches, without those that a command has already dealt with.
+
+    A forbidden file is dropped if it is unchanged since a command that may generate it ran. A
+    watched file is dropped if it is unchanged since the rule's required command succeeded.
+    """
+    guard = places[0].guard
+    if forbidden := {each.path for each in places if each.field == "forbid_edits"}:
+        by_hand = changed_since(generators(guard), *sorted(forbidden), must_succeed=False)
+        places = [each for each in places if each.field != "forbid_edits" or each.path in by_hand]
+    if watched := {each.path for each in places if each.kind == "missing-command"}:
+        changed = partial(changed_since, tuple(guard.require_commands), *sorted(watched))
+        unmet = changed(must_succeed=True)
+        places = [each for each in places if each.kind != "missing-command" or each.path in unmet]
+        # The required command ran, but its exit status was hidden, as in `make test | tail`. Only
+        # the agent saw whether it passed, so ask the agent once, and do not require another run.
+        if unmet and unmet.isdisjoint(changed(must_succeed=False)):
+            return [
+                each._replace(kind="hidden-status") if each.kind == "missing-command" else each
+                for each in places
+            ]
+    return places
+
+
+def not_yet_asked(turn: Facts, questions: Iterable[Question]) -> list[Question]:
+    """Return the questions without the matches already asked about in this conversation.
+
+    A question with no match left is dropped.
+    """
+    asked = turn.shared.names("asked")
+    left = []
+    for each in questions:
+        new = [pair for pair in zip(each.places, each.keys, strict=True) if pair[1] not in asked]
+        if new:
+            places, keys = zip(*new, strict=True)
+            left.append(each._replace(places=places, keys=keys))
+    return left
+
+
+def mark_asked(turn: Facts, questions: Iterable[Question]) -> bool:
+    """Record questions as asked, so that they are not repeated. Return whether any was saved."""
+    return turn.shared.write("asked", [key for each in questions for key in each.keys])
+
+
+def add_to_figures(questions: Sequence[Question], outcome: guard_state.Event) -> None:
+    """Add the questions' rules to the statistics that `budmem guards` shows, and log them."""
+    for store in {each.store for each in questions}:
+        ids = [each.guard.id for each in questions if each.store is store]
+        guard_state.count(store, ids, outcome)
+        activity_log.record(store, "deny" if outcome == "denials" else "raise", ids=ids)
+
+
+def listed(raised: Sequence[Question], event: Event) -> tuple[Sequence[Question], str]:
+    """Return the first `_MOST_RULES` questions, and the text that lists them for the agent.
+
+    If the reply has no room for a rule's whole text, the rule is listed by its id. Its text is
+    never truncated.
+    """
+    asked = raised[:_MOST_RULES]
+    forms = [_forms(each) for each in asked]
+    texts = [each[0] for each in forms]
+    room = event.client.MAX_REPLY_BYTES - _FRAME_BYTES - len("\n".join(texts).encode())
+    # Start from each rule's shortest form, and expand while there is room: first to the rule's text
+    # with one match, and only then to all of its matches.
+    for size in (1, 2):
+        for number, each in enumerate(forms):
+            growth = len(each[size].encode()) - len(texts[number].encode())
+            if growth <= room:
+                texts[number], room = each[size], room - growth
+    if more := len(raised[_MOST_RULES:]):
+        texts.append(f"`budmem audit` lists the other {more:,}.")
+    return asked, "\n".join(texts)
+
+
+def _forms(question: Question) -> list[str]:
+    """Return three ways to present a raised rule, from the shortest to the longest.
+
+    They are its id and a path, its text with the first match, and its text with all the matches.
+    """
+    from budmem.operations import raised_rules  # slow to import, and most turns raise nothing
+
+    guard, places, more = raised_rules.of(question.store, question.places)
+    path = code_span(shorten(places[0].path, _PATH_WIDTH))
+    forms = [
+        f"{guard.name} is raised in {path}. `budmem show {guard.id}` prints it.",
+        _with_reasons(guard, places[:1], more + len(places) - 1),
+        _with_reasons(guard, places, more),
+    ]
+    return [inert(form) for form in forms]
+
+
+def _with_reasons(guard: Guard, places: Sequence[Raised], more: int) -> str:
+    """Format a rule's text, why it was raised, and the lines or files that matched.
+
+    `more` is the number of further matches, which are not listed.
+    """
+    first_of_kind: dict[str, Raised] = {}
+    for place in places:
+        first_of_kind.setdefault(place.kind, place)
+    lines = [f"{guard.name}: {guard.text}", *map(explanations.raised, first_of_kind.values())]
+    for place in places:
+        if place.text:
+            lines.append(f"{code_span(explanations.where(place))}: {code_span(place.text)}")
+        elif place not in first_of_kind.values():
+            lines.append(code_span(explanations.one_line(place.path)))
+    if more:
+        lines.append(f"and {more:,} more")
+    if any(place.field == "forbid_edits" for place in places):
+        lines.append("If its generator wrote the file, that is no breach.")
+    return "\n".join(dict.fromkeys(lines))

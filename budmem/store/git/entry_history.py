@@ -1,0 +1,264 @@
+"""The git history of entries: the commits that added, changed, confirmed or restored them."""
+
+import posixpath
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import date, datetime, time
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from budmem.entry import FIELDS, Entry, confirmed_on, heading_of
+from budmem.errors import StoreError
+from budmem.markdown.document import Document
+from budmem.markdown.parse import parse
+from budmem.store import hashlist
+from budmem.store.git import diffs, git, runner
+from budmem.store.git.code_history import Versions
+from budmem.store.git.diffs import Commit
+from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.pairing import pair_entries
+from budmem.store.store import Store
+from budmem.text.lines import split_lines
+
+_FIELDS = (name for name in FIELDS if name not in ("id", "date"))
+_ATTRIBUTES = ("title", "text", *_FIELDS, "superseded")
+_WORD = re.compile(r"[^\W_]+")
+_COMPARED = 2000  # only this many characters of an entry are searched for in old files
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40,})")
+
+
+class Revision(NamedTuple):
+    # The author is blank for a shallow clone's oldest commit, because the change may really have
+    # been made in any earlier commit.
+    commit: Commit
+    came_into: list[str]  # the files that this commit added the entry to
+    changes: dict[str, tuple[Any, Any]]  # each attribute that changed, before and after
+
+
+class Birth(NamedTuple):
+    """The commits that show the code as it was when an entry was written and last confirmed."""
+
+    commits: set[str]
+    # False if the entry has neither a date nor a commit. HEAD is then used in `commits`.
+    is_known: bool
+    is_early: bool  # whether the entry is as old as the clone's first commit
+
+
+def revisions(store: Store, entry: Entry) -> list[Revision]:
+    """Return the revisions of an entry, the latest first."""
+    head, found = git.head(store.repo), dict[str, Revision]()
+    with closing(Versions(store.root, head.commit)) as versions:
+        for path in filter(None, (entry.path, entry.log_path)):
+            for commit, old, new in _steps(entry.id, path, _texts(store, versions, path)):
+                if head.is_shallow and not commit.parents:
+                    commit = commit._replace(author="")
+                revision = found.setdefault(commit.id, Revision(commit, [], {}))
+                if old:
+                    revision.changes.update(_changes(old, new))
+                else:
+                    revision.came_into.append(path)
+    return sorted(found.values(), key=lambda each: (-each.commit.time, bool(each.came_into)))
+
+
+def _texts(store: Store, versions: Versions, path: str) -> Iterator[tuple[Commit, list[str]]]:
+    """Yield (commit, texts) for each commit that changed a file, newest first, following renames.
+
+    `texts` has the file's text in each parent, and then in the commit itself. The first item is the
+    working tree compared with HEAD, and its commit has an empty id.
+    """
+    places = [path]
+    if path.startswith(f"{ARCHIVE}/"):  # the move to the archive may not be committed yet
+        places.append(f"{LOGS}/{posixpath.basename(path)}")
+    blobs = {file.path: file.blob for file in git.in_commit(store.root, "HEAD", *places)}
+    committed = next(filter(blobs.get, places), path)
+    yield Commit("", []), [versions.read(blobs.get(committed)) or "", store.read(path)]
+    for commit in diffs.log(store.root, "--follow", "--topo-order", "-c", "HEAD", "--", committed):
+        if commit.change:
+            sides = [*(file.old_blob for file in commit.change), commit.change[0].new_blob]
+            yield commit, [versions.read(blob) or "" for blob in sides]
+
+
+def _steps(
+    entry_id: str, path: str, texts: Iterator[tuple[Commit, list[str]]]
+) -> Iterator[tuple[Commit, Entry | None, Entry]]:
+    """Yield (commit, old entry, new entry) for each commit that changed an entry, newest first.
+
+    A merge counts only if the entry differs from its version in every parent. The last item is the
+    commit that added the entry, with None as the old entry.
+    """
+    ids, lines = {entry_id}, None
+    for commit, (*parents, text) in texts:
+        if lines and all(lines in f"{each}\0" for each in (*parents, text)):
+            continue
+        document = parse(text, path)
+        new = next((each for each in document.entries if each.id in ids), None)
+        if not new:
+            continue
+        found = (_earlier_version(new, parse(each, path), document) for each in parents)
+        earlier = list(filter(None, found))
+        if not earlier:
+            yield commit, None, new
+            return
+        if all(_changes(old, new) for old in earlier):
+            yield commit, earlier[0], new
+        ids.update(old.id for old in earlier)
+        # Remember the entry's lines, so that commits which leave them unchanged are skipped without
+        # parsing. Include the next line, or a NUL for the end of the file, so that a version in
+        # which the entry has more lines does not match.
+        lines = "".join([*document.lines, "\0"][new.line - 1 : new.end_line + 1])
+
+
+def _earlier_version(entry: Entry, before: Document, after: Document) -> Entry | None:
+    """Return the entry of `before` that became `entry` in `after`, or None if `entry` is new."""
+    pairs = pair_entries(before.entries, after.entries, [before, after])
+    return next((old for old, new in pairs if new and new.id == entry.id), None)
+
+
+def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
+    """Return (old value, new value) for each attribute that differs between two entries.
+
+    A title that is only derived from the text or the section is not compared.
+    """
+    pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES}
+    pairs["title"] = heading_of(old), heading_of(new)
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def births(
+    store: Store, versions: Versions, entries: Sequence[Entry]
+) -> tuple[list[Birth], list[str]]:
+    """Find the commits that show the code as it was when each entry was written or confirmed.
+
+    Return a Birth for each entry, and a list of all their commits, newest first. A Birth has the
+    commit that first contained the entry's text. If the entry is dated earlier than that commit, it
+    also has the last commit before that date, because the entry may have been committed late or
+    rebased.
+    """
+    times = versions.times()
+    # The sort is stable, so among commits made in the same second, parents stay before children.
+    parents_first = reversed(times)
+    by_time = sorted(parents_first, key=times.__getitem__)
+
+    def last_by(moment: float) -> list[str]:
+        count = bisect_right(by_time, moment, key=times.__getitem__)
+        return [by_time[count - 1]] if count else []
+
+    first, reworded = _first_commits(store, versions, entries)
+    found = []
+    for entry in entries:
+        commit = first.get(entry)
+        commits = [commit] if commit else []
+        if entry.date and entry not in reworded:
+            written = _end_of(entry.date, entry.time)
+            with suppress(OSError):
+                written = min(written, (store.root / entry.path).stat().st_mtime)
+            if not commit or written < times[commit]:
+                same_day = commit and entry.date >= str(date.fromtimestamp(times[commit]))
+                commits += last_by(written) or ([] if same_day else by_time[:1])
+        is_known, commits = bool(commits) or entry in reworded, commits or [versions.head]
+        confirmed = last_by(_end_of(confirmed_on(entry) or ""))
+        found.append(Birth({*commits, *confirmed}, is_known, by_time[0] in commits))
+    wanted = {commit for birth in found for commit in birth.commits}
+    return found, [commit for commit in times if commit in wanted]
+
+
+def _first_commits(
+    store: Store, versions: Versions, entries: Sequence[Entry]
+) -> tuple[dict[Entry, str], set[Entry]]:
+    """Return the first commit that contains each entry's current text, and the reworded entries.
+
+    An entry counts as reworded if a commit has its id but not its current text. Old files are
+    searched for the text as a substring, because parsing them all would be too slow for a hook.
+    Files are matched by name without the folder, so that archiving a log makes no difference.
+    """
+    waiting: dict[str, dict[Entry, str]] = defaultdict(dict)  # the words to look for, by file name
+    read, parsed = cache(partial(_lines_on_disk, store)), cache(parse)
+    with_ids = set()
+    for entry in entries:
+        lines = "".join(read(entry.path)[entry.line - 1 : entry.end_line])
+        # For a rule from a rule file, search for its source lines: its parsed text can include
+        # headings or a list's introduction from elsewhere in the file.
+        text = lines if entry.is_rule and lines else entry.text
+        for path in filter(None, (entry.path, entry.log_path)):
+            waiting[posixpath.basename(path)][entry] = _words(text[:_COMPARED]).rstrip()
+        if entry.id in lines and not entry.is_rule:
+            with_ids.add(entry)
+
+    def is_own(entry: Entry, text: str) -> bool:
+        """Whether a match in a file's old text is this entry, and not a deleted lookalike."""
+        if entry not in with_ids or entry.id in text:
+            return True
+        now = parsed("".join(read(entry.path)), entry.path)
+        return bool(_earlier_version(entry, parsed(text, entry.path), now))
+
+    home = store.root.relative_to(store.base).as_posix()
+    outside = {entry.path for entry in entries if not entry.path.startswith(f"{LOGS}/")}
+    paths = [posixpath.normpath(f"{home}/{path}") for path in (LOGS, *outside)]
+    first, reworded = dict[Entry, str](), set[Entry]()
+    written = ((each.id, file) for each in versions.log(paths=paths)[::-1] for file in each.change)
+    for commit, file in written:
+        unborn = waiting[posixpath.basename(file.path)]
+        text = versions.read(file.new_blob if unborn else None) or ""
+        words = _words(text)
+        for entry, wanted in list(unborn.items()):
+            if entry in first or (wanted in words and is_own(entry, text)):
+                first.setdefault(entry, commit)
+                del unborn[entry]
+            elif entry.id in text:
+                reworded.add(entry)
+    return first, reworded
+
+
+def _lines_on_disk(store: Store, path: str) -> list[str]:
+    with suppress(StoreError):
+        return split_lines(store.read(path))
+    return []
+
+
+def _words(text: str) -> str:
+    """Return a text's words with one space around each, dropping punctuation and line breaks."""
+    return f" {' '.join(_WORD.findall(text))} "
+
+
+def _end_of(day: str, minute: str | None = None) -> float:
+    with suppress(ValueError, OverflowError, OSError):
+        start = datetime.combine(date.fromisoformat(day), time.fromisoformat(minute or "23:59"))
+        return start.timestamp() + 59
+    return 0
+
+
+def taken_back(store: Store) -> set[str]:
+    """Return the ids that were removed from `memory/.forgotten`, by an edit or by `git revert`.
+
+    This reads git's history, because the file's current text is not reliable: git merges it by
+    union, which restores a removed line if the other side changed the line next to it.
+    """
+
+    def log(*arguments: str) -> list[str]:
+        return runner.answer(store.root, "log", "--topo-order", *arguments).split("\0")[1:]
+
+    if store.repo is None or git.refusal(store.repo):
+        return set()
+    reverted = {git.commit_of(store.root, "REVERT_HEAD")}  # a revert that is about to be committed
+    for record in log("--grep=This reverts commit", "--format=%x00%H %B"):
+        if record.split()[0] not in reverted:
+            reverted.update(_REVERTS.findall(record))
+    is_listed: dict[str, bool] = {}
+    options = ("--full-history", "--diff-merges=first-parent", "--format=%x00%H %P")
+    patch = ("--patch", "--unified=0", "--no-color", "--no-ext-diff", "--no-textconv")
+    for record in log(*options, *patch, "--", hashlist.FORGOTTEN):
+        header, *lines = record.splitlines()
+        commit, *parents = header.split()
+        added, removed = (
+            hashlist.values("\n".join(line[1:] for line in lines if line.startswith(sign)))
+            for sign in "+-"
+        )
+        # Skip a merge commit unless it was reverted: its diff only repeats the changes of the
+        # commits on the merged branch.
+        if len(parents) < 2 or commit in reverted:
+            for value in added ^ removed:
+                is_listed.setdefault(value, value in added and commit not in reverted)
+    return {value for value, listed in is_listed.items() if not listed}
