@@ -29,8 +29,9 @@ if TYPE_CHECKING:
 MAX_MATCHES = 5
 NEAREST_SHOWN = 3
 
-# Two texts count as similar if any one of these scores reaches its threshold. Lower thresholds
-# wrongly hold back more new facts as similar, as `benchmarks/quality.py` shows.
+# Two texts count as similar if any one of these scores reaches its threshold. A new text that is
+# similar to a stored entry is not saved without asking. With lower thresholds, that happens to more
+# texts that are really new facts, as `benchmarks/quality.py` shows.
 JACCARD = 0.6
 TERMS_COSINE = 0.6
 MEANING_COSINE = 0.7
@@ -77,8 +78,9 @@ def nearest(
     text = _without_secrets(text)
     meaning = reader_of(corpus, text) if by_meaning else None
     if meaning:
-        # Embed new entries before reading the index: this write can make entries that other
-        # processes have added visible.
+        # Embed the entries that have no vectors yet. This writes to the index, which ends the
+        # current read snapshot, so entries added by other processes may appear. Do it first, so
+        # that the keyword search and the search by meaning below see the same entries.
         meaning.catch_up()
     counts = tfidf.counts(corpus)
     counts.expect(pending)
@@ -87,7 +89,8 @@ def nearest(
     by_row: dict[int, float | None] = dict.fromkeys(rows)
     if meaning:
         by_row |= _meaning_cosines(meaning, filters, text, rows, pending, wanted)
-    # Cache the loaded entries, because the texts of one batch often have the same candidates.
+    # Cache the loaded entries. When many texts are added at once, as in an import, they often have
+    # the same candidates.
     loaded = corpus.derived(_loaded_entries)
     loaded |= corpus.index.load(row for row in by_row if row >= 0 and row not in loaded)
     vector = counts.vector(bag, bag)
@@ -181,9 +184,10 @@ def _meaning_cosines(
 
     vector = meaning.vector(text[:OPENING])
     cosines = meaning.nearest(vector, filters, limit, also=[row for row in rows if row > 0])
-    # Embed only the latest pending entries, few enough to fit in the cache of embeddings. Earlier
-    # pending entries can still be found by keywords.
-    spare = 64  # places in that cache, for the other texts that an add embeds
+    # `pending` entries are about to be written, so they have no stored vectors. Embed only the
+    # latest ones, few enough to fit in the model's cache of recent embeddings. The earlier ones can
+    # still be found by keywords.
+    spare = 64  # cache slots left free for the other texts that are embedded during an add
     recent = range(len(pending))[-(RECENT_TEXTS - spare) :]
     vectors = [meaning.embed(pending[at].text[:OPENING]).pooled for at in recent]
     unwritten = {~at: float(each.dot(vector)) for at, each in zip(recent, vectors, strict=True)}
@@ -235,9 +239,10 @@ def _in_one_list(first: Entry, second: Entry) -> bool:
 
 
 def _place_in_document(entry: Entry) -> tuple[str, str, str | None] | None:
-    """Return the store, file and section of an entry that was written as part of a document.
+    """Return the store, file and section of an entry that is part of a larger document.
 
-    Return None for an entry that was saved on its own.
+    An example is a rule in CLAUDE.md. Return None for an entry that was saved on its own, as
+    `budmem add` does.
     """
     if entry.is_rule:
         return entry.store, entry.path, entry.section

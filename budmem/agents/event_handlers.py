@@ -32,10 +32,11 @@ def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
         store = Store(root)
         if not store.config.hooks:
             return
-        # One agent's hooks run one at a time within a queue. Each kind of event has its own queue,
-        # because Copilot runs its start hook in parallel with the first prompt's, and neither needs
-        # to wait. "failure" and "after_tool" share a queue, because both deliver the same postponed
-        # texts.
+        # Hooks of one agent that share a queue run one at a time. Each kind of event has its own
+        # queue, so that different kinds do not wait for each other: Copilot, for example, runs its
+        # start hook and its first prompt hook in parallel. The exception is "failure", which shares
+        # the queue of "after_tool". Both deliver text that earlier hooks held back, and they could
+        # deliver it twice if they ran at once.
         queue = "after_tool" if event.kind == "failure" else event.kind
         run = sessions.HookRun(event.payload, event.caller, event.started)
         with (
@@ -97,10 +98,10 @@ def _room(event: Event, reply: Reply) -> int:
 
 
 def _holder(corpus: Corpus) -> Store:
-    """Return the store in whose local state to keep text that the agent will be sent later.
+    """Return the store whose local state holds the text that waits to be sent to the agent.
 
-    The personal store is preferred, because the text may quote personal entries, which must stay
-    out of the project's folder. Without a personal store, it is the outermost store.
+    That is the personal store, because the text may quote personal entries, and those must stay out
+    of the project's folder. If there is no personal store, return the project's outermost store.
     """
     return [each.store for each in corpus.stores if not each.store.included_by][-1]
 
@@ -115,8 +116,9 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     corpus.refresh()
     faults, secrets = _troubles(corpus, event, again=True)
     for_user = faults + secrets
-    # Remind the user of past turns that have not been searched for lessons. Counting them means
-    # reading transcripts, which is slow, so do it only in the first conversation of each day.
+    # Remind the user of past conversations that budmem has not yet searched for lessons to save.
+    # Counting their turns means reading transcripts, which is slow. So do it only in the first
+    # conversation of each day.
     is_beginning = event.kind == "start" and event.source != "compact"
     if is_beginning and sessions.is_first_today(corpus.store, "count turns"):
         from budmem.agents.learning import history
@@ -189,9 +191,10 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
-    """Return the notes that match a failed command's error, and those on the files a tool used.
+    """After a tool call, return a reply that reminds the agent of relevant entries.
 
-    A failed command may have read or changed files too, so it can get both.
+    These are the entries that match the error of a failed command, and the entries about the files
+    that the tool used. A failed command may have read or changed files, so its reply can have both.
     """
     from budmem.agents.telling import reminders
 
@@ -202,9 +205,10 @@ def _after_tool(corpus: Corpus, event: Event) -> Reply:
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
-    """Put the transcript's new corrections in the inbox.
+    """Find the user's new corrections in the transcript, and put them in the inbox.
 
-    At the end of a turn, also push budmem's git notes if the setting `notes_push` is on.
+    The inbox holds proposed entries until the user saves or declines them. At the end of a turn,
+    also push budmem's git notes if the setting `notes_push` is on.
     """
     if event.kind == "stop" and corpus.store.config.notes_push:
         from budmem.bridges import notes_background
@@ -220,10 +224,11 @@ def _read_transcript(corpus: Corpus, event: Event) -> Reply:
 
 
 def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
-    """At the end of a turn, save, offer or drop the learnings found in that turn's prompt.
+    """At the end of a turn, save, offer or drop the lessons that were found in its prompt.
 
-    This applies only if they were left in the inbox because it was not yet known whether the user
-    or a hook had written the prompt.
+    Some agents send a hook's text back as a prompt. Until the turn ends, budmem may not know
+    whether the user or a hook wrote the prompt. So the prompt's lessons wait in the inbox, the list
+    of proposed entries. If none are waiting from this turn, do nothing.
     """
     turn = sessions.turn(corpus.store, event.key) if event.relays_hooks else sessions.Turn()
     if not (turn.marked or turn.added):

@@ -42,9 +42,9 @@ if TYPE_CHECKING:
 # as one word, so that it can be copied. A line is never broken before `::`, because GitHub Actions
 # runs a line that starts with `::` as a workflow command.
 _WORD = re.compile(r"(?:`/?budmem [^`]{1,40}`|[^ ]| +(?=::))+ *| +")
-# Matches the prefix of a line that sets the hanging indent when the line is wrapped. The prefix is
-# everything up to the last double space (the column separator), followed by any bullet, list number
-# or label such as "Applies when: ".
+# Matches the start of a line, up to the point under which its wrapped lines are aligned. That is
+# everything up to the last double space (the column separator), and then any bullet, list number or
+# label such as "Applies when: ".
 _COLUMNS = re.compile(r"(?:.*  (?:[A-Z][a-z]+ [a-z]+: )?)?(?:[-!✓] |\d+\. )?")
 
 
@@ -253,7 +253,7 @@ def score_parts(hit: Hit) -> str:
 
 
 def file(entry: Entry) -> str:
-    """Return an entry's path for a message, after "your personal" if it is a personal entry."""
+    """Return an entry's path for a message. For a personal entry: "your personal <path>"."""
     return f"your personal {entry.path}" if entry.is_personal else file_of(entry)
 
 
@@ -290,7 +290,7 @@ def indented(text: str, margin: str = "  ") -> str:
 
 
 def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, Any]:
-    """Return {"replay": [...]}, which says how often the entries' guards would have fired.
+    """Return {"replay": [...]}: how often the entries' guards would fire on recent commits.
 
     Return {} if none of the entries has a guard in force.
     """

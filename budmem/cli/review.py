@@ -32,7 +32,7 @@ from budmem.writing.lookup import name_of
 
 # The most findings of each kind that `review` lists. With --kind it lists them all.
 _LISTED = 20
-# For each kind of finding, the hint that names the options which resolve it non-interactively.
+# For each kind of finding, a hint on how to resolve it with command-line options.
 _HINTS = {
     "repeated": "`budmem edit ID` gives it a guard, such as --watch-text, "
     "and --dismiss ID waits for another repeat",
@@ -52,8 +52,8 @@ _HINTS = {
     "promote": "--promote ID puts the entry in MEMORY.md",
     "unused": "--retire ID retires the entry",
 }
-# The description of each choice in the interactive menu. That of `fix` depends on the kind of
-# finding, and is in `_FIXES`.
+# The description of each choice in the interactive menu. The choice `fix` is described in `_FIXES`
+# instead, because what it does depends on the kind of finding.
 _EFFECTS = {
     "merge": "fold them into one entry",
     "supersede": "keep one, in place of the rest",
@@ -278,9 +278,11 @@ def _with_chosen_first(finding: Finding, answer: str) -> Finding:
 
 
 def _ask_target(finding: Finding) -> str | None:
-    """Ask for the target of a fix: the rule for detached guards, or a dead link's new path.
+    """Ask the user where a fix should point, and return the answer.
 
-    Return None if the fix needs no target, or if the user accepts the default for a dead link.
+    If guards have lost their rule, ask for the id of the rule to attach them to. If an entry links
+    to a missing file, ask for the file's new path. Return None if there is nothing to ask, or if
+    the user accepts the default path.
     """
     if finding.kind == "detached":
         return str(click.prompt("The id of the rule?", default=finding.target))

@@ -44,9 +44,11 @@ class EntryChange:
 def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entry]:
     """Return the entries and rules of the files, combined in the way that the index does it.
 
-    A promoted entry's two copies become one entry, and a rule gets the cues and guards of its
-    annotation. An entry named in another entry's `Supersedes` field is returned as superseded. With
-    `as_flagged`, only an entry that is itself marked in its file is superseded.
+    An entry that is both in a log and in MEMORY.md becomes one entry. A rule of a file such as
+    CLAUDE.md gets the cues and guards that are stored for it in a separate entry, its annotation.
+
+    An entry is returned as superseded if its file marks it so, or if another entry names it under
+    `Supersedes`. With `as_flagged`, only the mark in the file counts.
     """
     files = list(files)
     places = defaultdict(list)
@@ -68,9 +70,11 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
 
 
 def ties(files: Collection[Scanned]) -> list[Tie]:
-    """Match each current annotation to the rule, in a rule file, whose cues and guards it holds.
+    """Match each current annotation to its rule.
 
-    An annotation whose rule is lost is left out if it holds only a record of repeats.
+    An annotation is an entry that holds extra fields, such as guards, for a rule in a file like
+    CLAUDE.md. Some annotations hold only the days on which somebody had to repeat the rule. Such an
+    annotation is left out if its rule is lost, since it has nothing to move to another rule.
     """
     entries = _stored(files)
     in_force = [
@@ -163,7 +167,7 @@ def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
 
 
 def _arrival(entry: Entry, same: Entry | None) -> EntryChange:
-    """Classify an entry that is new as "promoted" or "added".
+    """Classify a new entry as "promoted" (copied from a log to MEMORY.md) or "added".
 
     `same` is an earlier entry with the same text, if any. The new entry is a promotion if it is in
     MEMORY.md and `same` is a log entry that is not superseded.
@@ -200,9 +204,12 @@ def comebacks(
 ) -> Iterator[Finding]:
     """Report the entries and guards that this branch adds although its base branch removed them.
 
-    This happens after a squash merge: it copies the branch's changes, so git treats them as new
-    when the branch is merged again. `ref` is the base branch, `before` is the snapshot at the merge
-    base, and `files` are the scanned files of the snapshot `after`.
+    This can happen if the branch was squash-merged earlier, and the base branch then removed one of
+    its entries. A squash does not record the branch as merged, so a second merge adds the entry
+    again.
+
+    `ref` is the base branch. `before` is the store at the merge base, and `after` is the store on
+    this branch. `files` are the scanned files of `after`.
     """
     changed = [path for path, text in after.memory.items() if text != before.memory.get(path)]
     added = _parts_in((path, after.memory[path]) for path in changed)
@@ -217,8 +224,8 @@ def comebacks(
     back = added & removed
     if back:
         back -= _parts_in(tip.memory.items())
-    # Skip ids that are on the list of forgotten entries at the merge base or on this branch. The
-    # ordinary `budmem check` deals with those.
+    # `budmem forget` keeps a list of the ids that it has deleted. Skip an id that is on that list
+    # at the merge base or on this branch, because the ordinary `budmem check` covers it.
     judged = before.forgotten | after.forgotten
     for file in (files[path] for path in changed):
         for entry in file.document.entries:

@@ -41,7 +41,7 @@ _WHEN = (
 )
 _STAMP = re.compile(
     rf"(?:(?P<bracket>\[) ?|\*{{0,2}}){_WHEN}"
-    r"(?(bracket) ?\](?![(\[])|\*{0,2}(?![^\s:,]))"  # it must close as it opened
+    r"(?(bracket) ?\](?![(\[])|\*{0,2}(?![^\s:,]))"  # "]" after "[", otherwise an optional "**"
     r"[:,]?\s*(?:[-\u2013\u2014|]\s+)?"
 )
 _BRACKETED_ID = re.compile(r"\[((?=[\w.-]*\d)[\w.-]{1,64}|[a-z2-7]{8})\](?![(\[])\s*")
@@ -378,7 +378,10 @@ def _has_value(typed: _Labelled) -> bool:
 
 
 def _is_above_quote(typed: _Labelled, lines: Sequence[str]) -> bool:
-    """Whether a line has a bold label, and only other labels stand between it and a quote."""
+    """Whether a labelled line is in bold, and stands above a blockquote.
+
+    Blank lines and lines with other labels may come between the two, but no other text.
+    """
     if not _BOLD.match(lines[typed.lines.start]):
         return False
     number = typed.lines.stop
@@ -410,18 +413,18 @@ def _take_field(document: Document, typed: _Labelled, content: _Content) -> bool
 
 
 def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
-    """Append to `cues` the lines from `start` on that continue the "Applies when" field.
+    """Return the whole value of an "Applies when" field, and the number of the line after it.
 
-    These are wrapped lines, or lines with the same label. Return the joined value, and the number
-    of the first line after them.
+    `cues` is the value on the field's first line. It is continued by the lines from `start` on that
+    are wrapped text, or that repeat the label.
     """
     ahead = list(
         takewhile(
             lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]
         )
     )
-    # If a blockquote follows, that is the entry's text, so an unlabelled line above it must be a
-    # continuation of the cues.
+    # If a blockquote follows, the blockquote is the entry's text. A line without a label above it
+    # cannot be text too, so it must continue the "Applies when" field.
     is_quoted = any(map(_QUOTE.match, ahead))
     for line in takewhile(
         lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead
@@ -454,10 +457,10 @@ def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> l
 
 
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
-    """Whether the `Label: value` lines in `content.unknown` should be part of the entry's text.
+    """Whether the `Label: value` lines that were not accepted as fields belong to the text.
 
-    They should if the entry has no other text, or if one of them is long and the text is not a
-    blockquote.
+    `content.unknown` has their line numbers. They belong to the entry's text if it has no other
+    text. They also do if one of them is long like a sentence, unless the text is a blockquote.
     """
     if not content.body:
         return True
@@ -488,7 +491,10 @@ def _is_short(line: str) -> bool:
 
 
 def _text(document: Document, lines: Sequence[str], body: Sequence[int]) -> str:
-    """Join the lines numbered in `body` into an entry's text, without its opening quote's `>`s."""
+    """Join the lines numbered in `body` into an entry's text.
+
+    If the text starts with a blockquote, remove the `>` from the lines of that blockquote.
+    """
     verbatim = bool(body) and lines[body[0] - 1] == VERBATIM
     text, quoting = [], True
     for previous, number in zip([None, *body], body, strict=False):

@@ -42,7 +42,8 @@ class Piece:
     section: "Piece | None"  # the nearest heading above it, other than the file's title
     span: Span | None = None
     names: tuple[str, ...] = ()  # for a heading: the normalised names of its parents and itself
-    closer: str = ""  # the closing delimiter, if it ends inside a code fence or comment
+    # If the piece ends inside an unclosed code fence or HTML comment: the text that would close it.
+    closer: str = ""
 
     @cached_property
     def bare(self) -> tuple[str, ...]:
@@ -69,7 +70,7 @@ def cut(document: Document) -> list[Piece]:
     lines = document.lines
     spans = {span.start: span for span in document.spans}
     names = {heading.line: tuple(map(sections.key, heading.names)) for heading in document.headings}
-    # The kind and the end of each piece that the parser has found, by its first line.
+    # Maps the first line number of each piece that the parser found to (its kind, its end line).
     known: dict[int, tuple[Kind, int]] = {
         line: ("heading" if keys else "title", line + 1) for line, keys in names.items()
     }
@@ -171,11 +172,18 @@ class _Pairing:
                 self.join(queue.popleft(), new)
 
     def section(self, piece: Piece) -> Piece | None:
-        """Return the heading above a piece, or that heading's match in `known` if it has one."""
+        """Return the heading above a piece, in a form that can be compared across versions.
+
+        If `known` has matched that heading to one in another version of the file, return the match.
+        """
         return piece.section and self.known.get(piece.section, piece.section)
 
     def places(self) -> dict[Piece, Hashable]:
-        """Map each piece to its section and the last paired piece before it in that section."""
+        """Map each piece to a position that can be compared between the old and the new version.
+
+        A position is the piece's section, plus the nearest piece above it in that section that is
+        already matched.
+        """
         places: dict[Piece, Hashable] = {}
         for pieces in (self.old, self.new):
             last: dict[Piece | None, Piece] = {}
@@ -260,8 +268,8 @@ def _may_be_same(old: Piece, new: Piece) -> bool:
     before, after = old.span.entry, new.span.entry
     if old.written_id and new.written_id:
         return False
-    # The new entry has no id. An edit rarely both removes the id and changes the title, so require
-    # the same title.
+    # Here the old entry has an id in the file and the new one has none. One edit rarely both
+    # removes the id and changes the title. So they are the same entry only if the titles match.
     if old.written_id:
         return before.title == after.title
     return before.time == after.time or (before.title == after.title and not new.written_id)

@@ -22,7 +22,8 @@ from budmem.text.sentences import sentences
 
 PROSE = (".md", ".mdc", ".markdown", ".txt")
 
-# These are compiled on first use, since a hook imports this module and needs few of them.
+# These patterns are kept as strings, so that each is compiled only when it is first used. A hook
+# imports this module and must start quickly, but it needs few of them.
 _CODE_OR_COMMENT = (
     r"(?ms)^[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)]) ++)?(`{3,}+(?![^`\n]*+`)|~{3,}+)"
     r".*?(?:^[ \t>]*+\1[`~]*+$|\Z)"
@@ -45,7 +46,10 @@ class Scope(NamedTuple):
 
 
 def imports(text: str) -> list[str]:
-    """Return the paths of a text's `@path` imports, skipping code and comments like Claude Code."""
+    """Return the paths of a text's `@path` imports.
+
+    Imports inside code or HTML comments are skipped, as Claude Code skips them too.
+    """
     found = re.findall(_IMPORT, prose_of(text)) if "@" in text else []
     return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
 
@@ -101,7 +105,11 @@ def is_on_request(text: str) -> bool:
 
 
 def exceptions(text: str) -> list[str]:
-    """Return the negated globs (`!path`) in the front matter. Entry links cannot express them."""
+    """Return the negated globs (`!path`) in the front matter.
+
+    The other globs become the links of the file's rules, but a link cannot exclude a path. So the
+    caller can only warn that these exclusions are lost.
+    """
     return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
 
 
@@ -258,7 +266,10 @@ def _bare_headings(document: Document) -> Iterator[Span]:
 
 
 def _with_examples(spans: Sequence[Span]) -> Iterator[Span]:
-    """Merge each code example with a short label, such as "Good:", into the rule above it."""
+    """Append each code example to the rule above it, so that it is not a rule of its own.
+
+    An example is a code block that has at most a short label, such as "Good:", before it.
+    """
     groups: list[list[Span]] = []
     for span in spans:
         label, *code = _FENCE.split(span.entry.text, maxsplit=1)
@@ -289,8 +300,9 @@ def _are_together(first: Span, second: Span) -> bool:
 def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span]:
     """Prefix each list item with the line that introduces its list, such as "Never do these:".
 
-    That line is dropped as a rule of its own, unless its paragraph says more. A heading such as
-    "Avoid" is used as a prefix too.
+    The introducing line is then not yielded as a separate rule, unless its paragraph says more than
+    the prefix does. If no line introduces the list, a forbidding heading such as "Avoid" is used as
+    the prefix.
     """
     lead, last = "", None
     for span in spans:
@@ -317,7 +329,10 @@ def _marker(line: str) -> str:
 
 
 def _led(span: Span, lead: str, line: str) -> Span:
-    """Prefix a rule's text with `lead`, its list's introduction, and with any item number."""
+    """Prefix a rule's text with `lead`, the line that introduces its list.
+
+    An item's number is kept: "To release:" and "2. Tag it" give "To release: 2. Tag it".
+    """
     entry, number = span.entry, _NUMBER.match(line)
     lead = lead.replace("**", "").rstrip(":：_ ").lstrip("_")
     text = f"{lead}: {f'{number[1]} ' if number else ''}{entry.wording}"

@@ -77,7 +77,8 @@ def of_change(corpus: Corpus, change: Sequence[diffs.FileChange], branch: str) -
 def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> list[Entry]:
     """Return the current entries and rules that apply to a changed file or to all files.
 
-    Entries whose ids are in `raised` are always included. Entries with links are sorted first.
+    `raised` has the ids of the entries whose guard patterns matched the change. Those are always
+    included. Entries that link to specific paths are sorted first.
     """
 
     @cache

@@ -53,7 +53,9 @@ class CapturedEvent:
     signal_score: float
     promotion_threshold: float
     promoted_memory_id: str | None
-    status: str  # ignored, duplicate, promoted, merged or held
+    # One of "ignored", "duplicate", "promoted" (saved as a new entry), "merged" (into an earlier
+    # entry) or "held" (it conflicts with an entry, and waits for the user to decide).
+    status: str
 
 
 def capture(corpus: Corpus, event: WorkEvent) -> CapturedEvent:
@@ -146,10 +148,11 @@ def _relative(path: str, scope: EventScope) -> str:
 
 
 def _subject(draft: Draft) -> set[str]:
-    """Return the title's own terms, if only the title says what a draft is about.
+    """Return the words that are only in a draft's title, if its text does not name a subject.
 
-    That is so if the text is generic, such as "Fixed it", and the title has at least two terms that
-    the text lacks. Otherwise return an empty set.
+    An example is the title "Login timeout" with the text "Fixed it". The text must be generic like
+    that, and the title must have at least two words that the text lacks. Otherwise return an empty
+    set.
     """
     said = tfidf.bag(draft.text).counts.keys()
     own = tfidf.bag(draft.fields["title"]).counts.keys() - said
@@ -209,10 +212,10 @@ def _terms_missing_from(terms: set[str], entry: Entry) -> set[str]:
 
 
 def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
-    """Return whether an entry came from a captured event with the draft's kind and scope.
+    """Return whether `capture` saved this entry earlier, with the same kind and scope as `draft`.
 
-    The entry must be in this store and not retired. A captured entry is recognised by its
-    `confidence` field, which `capture` always sets.
+    The entry must also be in this store and not retired. An entry is taken to come from `capture`
+    if it has a `confidence` field, since `capture` always sets that field.
     """
     own = bool(corpus.own([entry]))
     same = all(

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def check_files(store: Store) -> list[Finding]:
-    """Check the files of the store and of its packages, as they are on disk."""
+    """Check the memory files on disk, in this store and in the stores of its subfolders."""
     for message in store.hidden:
         log.warning("%s", message)
     if store.repo and (refusal := git.refusal(store.repo)):
@@ -33,7 +33,7 @@ def check_files(store: Store) -> list[Finding]:
 
 
 def check_staged(store: Store) -> list[Finding]:
-    """Check the staged memory files of the store and of its packages.
+    """Check the staged memory files, in this store and in the stores of its subfolders.
 
     Report the problems in the files that the commit changes, and any new problems that it causes in
     other files.

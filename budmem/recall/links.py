@@ -43,7 +43,10 @@ def _composed(text: str) -> str:
 
 
 def on_disk(store: Store, path: str) -> str | None:
-    """Return the Unicode form in which a path from the git root exists on disk, or else None."""
+    """Return a path as it is spelt on disk, or None if it does not exist.
+
+    `path` is relative to the git root. Its accented letters are tried in each Unicode form.
+    """
     return next((each for each in spellings(path) if os.path.lexists(store.base / each)), None)
 
 

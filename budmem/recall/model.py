@@ -75,7 +75,8 @@ class Model:
             else self._packed_session
         )
         self.tokenizer = model_files.tokenizer(folder)
-        # Cached, because one text is embedded for each store that it is compared with.
+        # Cached, because a text that is compared with several stores would otherwise be embedded
+        # again for each store.
         self.embed_one = lru_cache(RECENT_TEXTS)(self._embed)
         self._continues = cache(self._continues_a_word)
         self._inputs = [each.name for each in self._first_session.get_inputs()]
@@ -194,9 +195,9 @@ def _shared_part(unrelated: Iterable[Floats]) -> Floats:
     vectors = np.array(list(unrelated))
     mean = vectors.mean(axis=0)
     products = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
-    # The mean of a small sample overestimates the common component, since its squared length
-    # includes each vector's dot product with itself. So rescale it using only the dot products
-    # between different vectors.
+    # With so few vectors, their mean is longer than the true common component. That is because
+    # `mean @ mean` includes each vector's dot product with itself. So scale the mean down, using
+    # only the dot products between different vectors.
     return np.asarray(mean * max(0, products.mean()) / (mean @ mean), np.float32)
 
 

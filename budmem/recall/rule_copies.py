@@ -61,12 +61,13 @@ def was_made_from(copy: Entry, text: str) -> bool:
     `text` could have had, and looks for the copy's id among them.
     """
     name = posixpath.basename(copy.log_path or copy.path)
-    # The id was derived before any "Heading: " or list introduction was put in front of the rule's
-    # text. So also try the text after each ": ".
+    # A rule's text may start with a prefix that budmem added, such as "Avoid: " from its heading.
+    # The id was derived from the text without that prefix. So also try the text after each ": ".
     starts = [0, *(index + 2 for index in range(len(text)) if text.startswith(": ", index))]
     ids = {derived_id(name, normalise(text[start:]), "0") for start in starts}
     # For a rule file in a subfolder, the id also depends on the folder that the file applies to.
-    # Try every parent folder, since a file in `.claude/rules` is two levels below that folder.
+    # That need not be the file's own folder: `api/.claude/rules/a.md` applies to `api`. So try
+    # every folder on the file's path.
     folders = (copy.source or "").split("/")[:-1]
     nested = {
         derived_id("/".join(folders[: depth + 1]), each)

@@ -120,9 +120,10 @@ def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str)
 
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
-    """Return, by entry id, the fields in a MEMORY.md bullet's HTML comment that have no effect.
+    """Return, by entry id, the ignored fields in each MEMORY.md bullet's HTML comment.
 
-    These fields are read only from the log entry that the bullet was promoted from.
+    An example is Tags in `<!-- id:k3f6a2xq; Tags: db -->`. A bullet that was copied from a log
+    entry takes such fields from that log entry, so setting them on the bullet has no effect.
     """
     text = corpus.store.read(corpus.store.curated)
     if not re.search(r"<!--[^<>]*;", text):
@@ -189,8 +190,8 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
         return
     noted = _noted_fields(corpus).get(bullet.id, [])
     entry = editing.tied(corpus, logged, None if bullet.id == logged.id else bullet)
-    # A bullet with a different id was treated as a separate entry until now. If it was retired,
-    # that took effect, so keep the merged entry retired.
+    # If the bullet's id differs from the log entry's, the two were separate entries until now.
+    # Somebody may have retired the bullet in that time. If so, keep the merged entry retired.
     stale = entry.stale or (bullet.stale if bullet.id != logged.id else None)
     changes: dict[str, Any] = {"stale": stale, "superseded": entry.superseded}
     changes |= _only_in_bullet(bullet, logged, noted)
@@ -207,9 +208,11 @@ _NAMED = 3
 
 
 def detached(tie: Tie) -> Finding:
-    """Report an annotation (the cues and guards of a rule) whose rule is gone or reversed.
+    """Report that the rule to which an annotation belongs is gone, or may now say the opposite.
 
-    The message quotes the annotation and the rule, so the caller must hide their secrets first.
+    An annotation is an entry that holds extra fields, such as guards, for a rule in a file like
+    CLAUDE.md. The message quotes the annotation and the rule, so the caller must hide their secrets
+    first.
     """
     annotation, rule = tie.annotation, tie.rule
     message = f"The cues and guards of {name_of(annotation)} have stopped:"

@@ -133,8 +133,8 @@ _OWN = tuple(
 _REST_OF_KEY = lazy_regex(r"(?:[_-]*+[A-Za-z0-9]++)*+")
 
 _ARMOUR = lazy_regex(r"-----? ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?----+")
-# Matches one character of a line break or its surroundings, in a plain file, a markdown quote or a
-# JSON string.
+# Matches one character that can stand between two lines of a private key. That is whitespace, the
+# ">" of a markdown quote, or a quote mark, comma or escaped line break in a JSON string.
 _BREAK = r"(?:[\s>\"',]|\\[nr])"
 _KEY_FOLLOWS = lazy_regex(
     rf"{_BREAK}*+(?:[A-Za-z0-9+/=]{{16}}|MI[IGH]|Proc-Type:|Version:|Comment:"
@@ -293,8 +293,8 @@ _PHONE_CUE = lazy_regex(
 def find_personal_data(text: str) -> Iterator[Leak]:
     """Find card numbers, US social security numbers and phone numbers."""
     for stretch in _STRETCH.finditer(text):
-        # Widen the search to include a "+" or "(" before the digits, and the two characters after
-        # them, which the patterns' look-aheads need.
+        # Widen the search by one character before the digits, which may be a "+" or "(". Also widen
+        # it by two characters after the digits, because the patterns' look-aheads read those.
         window = text, max(0, stretch.start() - 1), stretch.end() + 2
         for match in _CARD.finditer(*window):
             if _is_card(_digits(match)) and (match[1] or not _follows(_ID_CUE, match)):

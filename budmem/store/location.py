@@ -114,8 +114,9 @@ def find_store(start: Path) -> Path | None:
     start = start.resolve()
     top = find_repo(start) or start
     outer = find_repo(top.parent) if os.path.isfile(top / ".git") else None
-    # If `top` is a submodule that an outer store lists in `include`, it is a read-only shared
-    # store, so search the outer repository instead.
+    # `top` may be a submodule that an outer store lists in its `include` setting. The outer store
+    # only reads such a store, and entries should not be saved there. So search the outer repository
+    # instead.
     if outer and _is_included(top, outer):
         return find_store(top.parent)
     for folder in (start, *start.parents):
@@ -151,7 +152,11 @@ def _is_included(root: Path, top: Path) -> bool:
 
 
 def included_root(root: Path, name: str) -> Path:
-    """Resolve a path in the `include` setting, relative to the store or else to the git root."""
+    """Resolve the path `name` from the `include` setting of the store at `root`.
+
+    The path is relative to the store if it exists there or starts with `../`. Otherwise it is
+    relative to the git root.
+    """
     near = root / os.path.expanduser(name)
     is_near = os.path.lexists(near) or name.startswith("../")
     return Path(

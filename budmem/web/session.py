@@ -26,7 +26,7 @@ class Notice(NamedTuple):
     text: str
     kind: str = "note"  # or "done", or "error"
     entry: Entry | None = None  # an entry whose name is shown after the text
-    write: str = ""  # the id of the reported write, if the write can be undone
+    write: str = ""  # the id of the undo step for the change that `text` reports, if any
     address: str = ""  # the URL of the page that shows the notice, to return to after Undo
 
 
@@ -91,7 +91,11 @@ class Visit:
 
     @cached_property
     def corpus(self) -> Corpus:
-        """The corpus, set to look up the requested id in the requested store, if there is one."""
+        """The entries of all stores, set up for this request.
+
+        Two stores can have an entry with the same id. So if the request names both an id and a
+        store, that id is looked up in that store.
+        """
         entry_id = self["id"] or self["replaces"]
         if entry_id and self["store"]:
             return with_id_in(self.session.corpus(), entry_id, self["store"])

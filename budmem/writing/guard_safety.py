@@ -68,8 +68,10 @@ def _limits_differ(entry: Entry, other: Entry) -> bool:
 def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
     """Raise if two entries' Watch and Require fields cannot be merged safely.
 
-    All of these fields of an entry form a single check. So a merge is allowed only if the entries
-    differ in at most one of the fields, and the merged check is weaker than neither original.
+    An entry's Watch and Require fields together form one check, such as "if `api/` changes, run
+    `make test`". Merging two checks could pair one's condition with the other's requirement. So the
+    entries may differ in at most one of these fields. Also, the merged check must be at least as
+    strict as each original.
     """
     if not (watches(entry) and watches(other)):
         return
@@ -88,9 +90,10 @@ def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
 
 
 def is_limited(entry: Entry) -> bool:
-    """Return whether an entry has any pattern that its `Forbid in` field would apply to.
+    """Return whether an entry has any forbidding pattern that its `Forbid in` field can limit.
 
-    Paths and branches apply to forbidden commands and texts. Only branches apply to `Forbid edit`.
+    `Forbid in` lists the paths and branches in which the patterns apply. Forbidden commands and
+    texts can be limited by both. A `Forbid edit` pattern can be limited only by branch.
     """
     has_branches = bool(path_patterns.split_branches(entry.forbid_in)[1])
     return _is_limited_by_paths(entry) or (has_branches and bool(entry.forbid_edits))

@@ -46,7 +46,8 @@ _CURRENT: Mapping[str, Any] = {"stale": None, "superseded": False}
 def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
     """Raise if `changes` sets new cues or guards on an entry that is not current.
 
-    Agents are never sent such an entry, so they would have no effect.
+    A cue is a phrase that says when to send the entry to an agent, such as "adding a migration".
+    Only current entries are sent or enforced, so the new cues and guards would have no effect.
     """
     given = [name for name in LONG_LISTS if changes.get(name)]
     if entry.state != "current" and any(changes[name] != getattr(entry, name) for name in given):
@@ -66,8 +67,9 @@ def check_revivable(corpus: Corpus, entry: Entry) -> None:
 def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
     """Raise if merging `other` into `entry` would change who can see the text of `other`.
 
-    That happens if a current text goes into a superseded entry, if a text that is not current goes
-    into a current entry, or if git ignores only some of the files involved.
+    Agents see only current entries. So a current text may not go into a superseded entry, and a
+    text that is not current may not go into a current entry. Teammates do not see files that git
+    ignores. So git must ignore either all of the two entries' files or none of them.
     """
     if other.state == "current":
         check_revivable(corpus, entry)
@@ -85,9 +87,11 @@ def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
 def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) -> bool:
     """Raise if `new` may not replace `old`. `new` need not be stored yet.
 
-    It may not if `old` already has a different successor, or if guards would be lost without the
-    user's consent. Return whether guards on `new` would apply to everybody that the guards of `old`
-    apply to, and so count as replacing them.
+    It may not if another entry has already replaced `old`, or if guards would be lost without the
+    user's consent.
+
+    Return whether guards on `new` can stand in for those of `old`. They can if they would apply to
+    the same people. They cannot if, for example, only `new` is in a file that git ignores.
     """
     successor = succession.current_successor(corpus, old) if old.superseded else None
     if successor and fingerprint(successor.text) != fingerprint(new.text):
@@ -104,7 +108,9 @@ def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) ->
 def _is_heir(corpus: Corpus, old: Entry, new: Entry) -> bool:
     """Return whether guards on `new` would apply to everybody that the guards of `old` apply to.
 
-    They would not if only `new` is suspended by `budmem allow`, or only `new` is ignored by git.
+    They would not in two cases. One is that `budmem allow` has suspended the guards of `new` but
+    not those of `old`. The other is that git ignores the file of `new` but not that of `old`, so
+    teammates would never get `new`.
     """
     if not is_guarding(old):
         return True
@@ -133,7 +139,7 @@ def not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
 def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
     """Retire entries at the user's request. An entry that is already retired keeps its date."""
     today = date.today().isoformat()
-    lookup.by_owner(corpus, entries)  # raises for a rule of a rule file
+    lookup.by_owner(corpus, entries)  # raises if one is read-only, like a CLAUDE.md rule
     with editing.locked(corpus, entries) as entries:
         return _end(
             corpus, {each: {"stale": each.stale or today} for each in entries}, by_user=True
@@ -143,9 +149,9 @@ def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 def restore(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
     """Make retired or superseded entries current again, and return them.
 
-    If another entry had replaced a restored entry, it stays current too.
+    If entry B had replaced entry A, restoring A leaves both A and B current.
     """
-    lookup.by_owner(corpus, entries)  # raises for a rule of a rule file
+    lookup.by_owner(corpus, entries)  # raises if one is read-only, like a CLAUDE.md rule
     with editing.locked(corpus, entries) as entries:
         ended, overrides = {}, []
         for entry in entries:
@@ -192,14 +198,16 @@ def _release_successors(corpus: Corpus, restored: Sequence[Entry]) -> None:
 
 
 def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
-    """Return the entries of parent stores that a package's `entry` lists under Supersedes.
+    """Return the entries of parent stores that `entry` overrides.
 
-    `holder` is the package's store. A retired entry overrides nothing, so it gives an empty list.
+    In a monorepo, a package such as `apps/web` can have its own store, here `holder`. An entry in
+    that store overrides an entry of a parent store by listing its id under Supersedes. A retired
+    entry overrides nothing, so for it the list is empty.
     """
     above = [each for each in corpus.stores if holder.lies_within(each.store)]
     named = [] if entry.stale else entry.supersedes
-    # `overrides=False` returns each entry in the state that its own file gives it, and not as
-    # superseded by this package.
+    # Without `overrides=False`, the index would report these entries as superseded, because `entry`
+    # overrides them. With it, each entry has the state that is written in its own file.
     return [
         rule
         for each in above
@@ -235,7 +243,8 @@ def promote(
 def made_current(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
     """Restore any of `entries` that are retired, and return all of `entries`, read afresh.
 
-    Raise if any is superseded or is an annotation. The caller must hold the lock.
+    Raise if any is superseded, or is an annotation (an entry that only holds extra fields, such as
+    guards, for a rule in a file like CLAUDE.md). The caller must hold the lock.
     """
     for entry in entries:
         check_revivable(corpus, entry)
@@ -254,11 +263,11 @@ def supersede(
     keep_guards: bool = False,
     given: Mapping[str, Any] | None = None,
 ) -> Entry:
-    """Replace an entry of this store, or an inherited entry, by `new`.
+    """Replace `old` by `new`, and return the updated `new`.
 
-    Return the updated `new`. `given` has fields that the user wants the successor to have. An
-    inherited entry's file is not changed: naming the entry under Supersedes overrides it in this
-    store.
+    `given` has fields that the user wants `new` to have. `old` may belong to this store, or be
+    inherited from a store in a parent folder. The file of an inherited entry is not changed.
+    Instead, `new` lists it under Supersedes, which overrides it in this store only.
     """
     holder = corpus.holder_of(old)
     with corpus.store.locked():
@@ -267,7 +276,8 @@ def supersede(
             old = editing.tied(corpus, old)
         else:
             old = editing.as_one(holder, editing.as_typed(holder, old))
-        if new.is_rule:  # budmem never writes to a rule file, so `new` takes over nothing
+        # A rule in a file such as CLAUDE.md is never edited, so copy no fields from `old` to it.
+        if new.is_rule:
             _end(corpus, {old: {"superseded": True}}, by_user=by_user)
             return new
         new = editing.tied(corpus, new)
@@ -398,7 +408,8 @@ def write_bullets(
     if section:
         moved = [each for each in entries if is_curated(each.path) and not _is_under(each, section)]
         if moved:
-            # An empty change writes each bullet's id into the file, where `move_bullets` needs it.
+            # `move_bullets` finds bullets by id, but a hand-written bullet may have no id in the
+            # file. Applying an empty change to each bullet writes its id there.
             editing.change_all(corpus, {entry: {} for entry in moved})
             writer.move_bullets(store, {entry.id for entry in moved}, section)
     for path, changes in flags.items():

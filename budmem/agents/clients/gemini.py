@@ -24,7 +24,8 @@ from budmem.agents.settings_files import (
 )
 
 TITLE = "Gemini CLI"
-MAX_REPLY_BYTES = 60_000  # Gemini CLI has no limit, and this much was seen to arrive
+# Gemini CLI sets no limit on a hook's reply. A reply of this size was seen to arrive.
+MAX_REPLY_BYTES = 60_000
 # The events whose text budmem sends at a later event. "start" is one because, without a terminal,
 # Gemini CLI prepends a start hook's text to the prompt, and drops that whole message when the
 # session resumes.
@@ -99,7 +100,8 @@ def read_event(payload: Any) -> Event | None:
         if event.kind == "before_tool":
             return payloads.starting_subagent(event, payload.get("tool_input"))
         # A subagent has just finished. Its hook events looked like the main agent's, so entries
-        # recorded as sent to the main agent may have gone to the subagent. `source` flags this.
+        # recorded as sent to the main agent may really have gone to the subagent. Setting `source`
+        # makes the handler clear that record, so that the entries can be sent again.
         return event._replace(source="subagent")
     result = text_at(event.output, "llmContent")
     if event.command and re.search(_FAILED, result):
@@ -114,9 +116,10 @@ def read_event(payload: Any) -> Event | None:
     if event.transcript:
         history = event.transcript.parent.parent / "logs.json"
         event = event._replace(was_typed=partial(payloads.is_in_history, history, prompt))
-    # Gemini CLI sends a stop hook's text back as a prompt, hence `relays_hooks`. `stop_hook_active`
-    # cannot identify such a prompt, since it resets once the continued turn uses a tool. But a stop
-    # event carries the user's own prompt, so any prompt that differs from that came from a hook.
+    # Gemini CLI sends a stop hook's text back as if it were a new prompt. `relays_hooks` tells
+    # budmem to check who wrote each prompt. It does so at the stop event, which carries the user's
+    # own prompt: any other prompt in the turn came from a hook. The payload's `stop_hook_active`
+    # flag is no help, because it resets as soon as the agent uses a tool.
     return event._replace(prompt=prompt, is_echo=partial(_is_command, event), relays_hooks=True)
 
 
@@ -148,10 +151,11 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def _decodable(context: str) -> str:
-    """Return a hook's text, with a note on how to unescape it if the model will need that.
+    """Return a hook's text, adding a note that tells the model how to unescape it, if needed.
 
-    Gemini CLI replaces each < and > with an HTML entity. It leaves & alone, so entities that are
-    already in the text are escaped here, to keep them distinct. budmem's own tags need no note.
+    Gemini CLI turns each < into `&lt;` and each > into `&gt;`, but leaves & alone. A literal `&lt;`
+    in the text would then look like an escaped <, so it is changed here to `&amp;lt;`. No note is
+    added if the only angle brackets are in budmem's own `<budmem-...>` tags.
     """
     escaped = re.sub("&(?=lt;|gt;|amp;)", "&amp;", context)
     without_frames = re.sub(r"</?budmem-\w+>", "", escaped)
@@ -198,9 +202,10 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """Return the rule files that Gemini CLI loads by itself: GEMINI.md, and any in its settings.
+    """Return the rule files that Gemini CLI loads by itself.
 
-    The same names apply in a subfolder, whose files it loads when a tool works there.
+    These are GEMINI.md and the files named in its `context.fileName` setting. It also loads files
+    with these names from a subfolder, once a tool works in that subfolder.
     """
     names = settings_files.texts_of(setting(_settings(folder.start), "context", "fileName"))
     return [Loaded(name, follows_imports=True) for name in ("GEMINI.md", *names)]

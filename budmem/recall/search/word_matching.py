@@ -20,7 +20,8 @@ from budmem.text.terms import STOP_WORDS, words
 # The relative weight of a stop word in a query. It is not 0, because words such as "when" or "why"
 # still say what kind of answer is wanted.
 _STOP_WEIGHT = 0.4
-_STOP_COVER = 0.15  # the weight of an entry's stop word, when measuring how much of it is matched
+# The weight of a stop word in an entry, when measuring how much of the entry a query matches.
+_STOP_COVER = 0.15
 # Each cue is scored as if it had this many extra unmatched words, so that a one-word cue does not
 # get a full score too easily.
 _UNMATCHED = 0.5
@@ -54,8 +55,8 @@ class _Words:
         """Return how much of this text a query matches, as a weighted mean of `best`.
 
         `best` has, for each word of this text, its highest cosine with a query word. With
-        `as_cues`, the text is a list of cues separated by ";", and the highest mean of any one cue
-        is returned.
+        `as_cues`, the text is a list of phrases that say when an entry applies, such as "slow
+        tests; flaky CI". Each phrase then gets its own mean, and the highest is returned.
         """
         phrases = [[0.0, _UNMATCHED]]
         for word, cosine in zip(self.spelt, best, strict=True):
@@ -112,7 +113,8 @@ class Probe:
         known: dict[str, _Stored],
     ) -> None:
         self.meaning, self.embedding, self.closeness = meaning, embedding, closeness
-        # A cache of entries' vectors, keyed by text, which the probes of one query share.
+        # A cache of entries' vectors, keyed by text. One search may build a `Probe` for each part
+        # of its query, and they all share this cache.
         self._known = known
         own = _Words(meaning.model, embedding.ids, embedding.tokens)
         kept = [at for at, word in enumerate(own.spelt) if words(word)]
@@ -131,7 +133,10 @@ class Probe:
         self.unfamiliar = float(self.weights @ is_strange)
 
     def closest(self, selection: Selection, limit: int) -> set[int]:
-        """Return the `limit` selected rows whose text or cues are closest to the whole query."""
+        """Return the index rows of the `limit` entries in `selection` nearest to the whole query.
+
+        An entry can be near by its text, or by its cues (its "Applies when" phrases).
+        """
         return set(selection.first(self.closeness.ranked(), limit))
 
     def match(self, entries: Mapping[int, Entry], *, cover: bool = False) -> dict[int, Likeness]:

@@ -18,8 +18,9 @@ PREFERENCE = "a preference, for the team or personal"
 UNCONFIRMED = "may have come from a hook"
 CLIENT_NOTE = "in an agent's own memory"
 
-# Once a candidate is saved or declined, its row keeps only the id and the outcome. `secure_delete`
-# erases the text from the file, since the user may have saved it to their personal store.
+# Once a proposed entry is saved or declined, its row keeps only the id and the outcome.
+# `secure_delete` makes SQLite overwrite the removed text. The user may have saved that text to
+# their personal store, and then no trace of it should stay in the project's folder.
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
@@ -40,7 +41,9 @@ class Item:
     reason: str
     action: Literal["save", "offer"] = "offer"
     fields: Mapping[str, Any] = field(default_factory=dict)
-    evidence: Sequence[str] = ()  # an agent's note on each occasion when somebody said this
+    # One note for each time that somebody said this, such as a quote and its date. An agent writes
+    # these notes.
+    evidence: Sequence[str] = ()
 
 
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:
