@@ -157,10 +157,11 @@ class HookLines(NamedTuple):
     # systems. sh reads \' as a literal quote, runs the first half, and takes all after # as a
     # comment. PowerShell reads the first half as a quoted string, and runs the second.
     any_shell: str
-    # A line for both sh and PowerShell that starts with `budmem hook`, for an agent that pipes the
-    # event into the line's first command. If budmem is missing, sh discards the error with the rest
-    # of stderr, and PowerShell runs the `trap`, which applies even though it comes last. The
-    # quoting that separates the two shells passes budmem an extra argument, which it ignores.
+    # A line for an agent that pipes the event into the line's first command, which must therefore
+    # be `budmem hook`. It is valid in both sh and PowerShell. It cannot check first that budmem is
+    # installed, so it hides the error: sh discards stderr, and PowerShell runs a `trap`. The `trap`
+    # works even though it comes last. The line uses a quote to give each shell its own ending. As a
+    # side effect, budmem gets an extra argument, which it ignores.
     piped: str
 
 

@@ -28,7 +28,8 @@ from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 
-# The input limit of `capture`. It fits the longest event even if every character is JSON-escaped.
+# The most JSON that `budmem capture` reads. It is enough for the longest valid event, even if every
+# character is written as a JSON escape.
 MAX_EVENT = 2 * 1024 * 1024
 
 
@@ -232,7 +233,8 @@ def show_beside(text: str, matches: Sequence[Match]) -> None:
 def show_open(store: Store, text: str, result: AddResult) -> str:
     """Print a new text that was not added, next to the similar or conflicting entries.
 
-    Return a phrase that lists the command-line flags with which the user can resolve that.
+    Return a phrase that tells the user which flags would get the text added, such as "--force to
+    keep both".
     """
     near = [match for match in result.nearest if match.relation == "near"]
     show_beside(SecretFilter(store).hide(text), [*result.matches, *near])

@@ -247,8 +247,9 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
     """Report the guards that have no effect, such as those with an invalid pattern.
 
-    "Detached" entries are checked as well as current ones. An entry that holds the guards for a
-    rule in a rule file always has that state here, because its file is parsed on its own.
+    The guards for a rule in a file such as AGENTS.md are stored in a separate entry. That entry is
+    "detached" until it is matched to its rule. No matching is done here, because each file is
+    parsed on its own. So detached entries are checked as well as current ones.
     """
     for span in file.document.spans:
         entry = span.entry
@@ -285,7 +286,8 @@ def _stray_markers(file: Scanned) -> Iterator[Problem]:
 def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
     """Yield (entry with a duplicate id, entry that keeps that id) for each duplicate.
 
-    A promoted entry has the same id in MEMORY.md and in its log, which is not a duplicate.
+    An entry that was copied from its daily log to MEMORY.md has the same id in both files. That
+    does not count as a duplicate.
     """
     places: dict[str, list[Entry]] = defaultdict(list)
     for file in files:
@@ -306,9 +308,11 @@ def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
 def are_rival_versions(one: Entry, other: Entry) -> bool:
     """Return whether two entries with the same id are an old and a new version of one entry.
 
-    They are if they have the same timestamp or text, but differ in their guards or in being
-    current. Neither may then be given a new id, because that would keep in force an entry or a
-    guard that somebody has retired or removed.
+    They must have the same timestamp or the same text. They must also differ: either in their
+    guards, or because only one is current.
+
+    The caller must not fix such a duplicate id by giving one version a new id. Both versions would
+    then stay, which would bring back an entry or a guard that somebody has retired or removed.
     """
     same_moment = bool(one.time) and (one.date, one.time) == (other.date, other.time)
     if not same_moment and fingerprint(one.text) != fingerprint(other.text):
@@ -320,9 +324,10 @@ def are_rival_versions(one: Entry, other: Entry) -> bool:
 def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
     """Sort entries that share an id, so that the entry that should keep the id comes first.
 
-    Prefer an entry whose text is also in `others` (the copies with that id in MEMORY.md for log
-    entries, and the reverse). Next prefer a superseded entry, since a `Supersedes` field refers to
-    it, then a promoted entry, and then the oldest.
+    If `entries` are from the logs, `others` are the entries with that id in MEMORY.md, and vice
+    versa. Prefer an entry whose text is also in `others`. Next prefer a superseded entry, since
+    another entry's `Supersedes` field names its id. Then prefer one that is marked as promoted to
+    MEMORY.md, and then the oldest.
     """
     paired = {fingerprint(other.text) for other in others}
 

@@ -29,11 +29,14 @@ class Quoted(str):
 
 class Option(NamedTuple):
     names: tuple[str, ...]  # the name as typed, followed by its aliases
-    mark: str  # its suffix in the tables of `syntaxes`, such as "=" if it takes a value
+    # The character that follows the option in the tables of `program_options`, or "". For example,
+    # "=" means that the option takes a value.
+    mark: str
     word: str  # the word that contains the option, such as `-f` or `-uf`
     position: int  # the index of `word` in the command
-    # The program that the option belongs to, where the same name would mean something else later in
-    # the command, as in `git -C x switch -C y`. Otherwise "".
+    # The program that the option belongs to, if the name could mean something else later in the
+    # command. In `git -C x switch -C y`, the first `-C` has the owner "git". The second belongs to
+    # the subcommand, and like most options has the owner "".
     owner: str
     attached: str | None = None  # a value in the same word, as in `--name=value`
     following: str | None = None  # the next word, unless that is an option too
@@ -65,8 +68,8 @@ class Reading:
         self.words = tuple(words)
         self.dialect: Dialect = dialect
         self.program = program_options.program(words[0], dialect) if words else ""
-        # Start as if after a wrapper such as `env`: `NAME=value` words may come first, and the
-        # first other word is the program.
+        # A command may start with `NAME=value` words, and the first other word is the program. The
+        # arguments of `env` have the same form, so start in the state that is used after `env`.
         self._name, self._syntax = "", Syntax(hands_over=True)
         self._has_operand, self._options_ended = False, True
         for position, word in enumerate(words):
@@ -193,7 +196,8 @@ def words_of(pattern: str) -> list[str]:
     import shlex
 
     if not any(quote in pattern for quote in "'\""):
-        pattern = re.sub(r"\\(?=\w|\.\w)", "/", pattern)  # a path as Windows spells it
+        # Turn the backslashes of a Windows path into slashes, or shlex would read them as escapes.
+        pattern = re.sub(r"\\(?=\w|\.\w)", "/", pattern)
     lexer = shlex.shlex(pattern, posix=True, punctuation_chars=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     try:
@@ -254,8 +258,9 @@ class _Match:
     def _has(self, wanted: Option, value: str | None) -> bool:
         """Whether the command has the pattern's option `wanted`, with `value` if that is set."""
         for option in self.given.options:
-            # The option must belong to the same program as in the pattern, such as `git` and not
-            # its subcommand. After a `*` the pattern leaves that open, so any program will do.
+            # The option must belong to the same program as in the pattern: the pattern `git -C`
+            # must not match `git switch -C`. Skip this check for an option that follows a `*` in
+            # the pattern, since the `*` may stand for a subcommand.
             if option.owner != wanted.owner and wanted.position < self.first_star:
                 continue
             if value == wanted.attached and _fits(wanted.word, option.word):
@@ -298,10 +303,11 @@ class _Match:
         return True
 
     def _ends(self, wanted: Operand, starts: set[int], after_star: bool) -> set[int]:
-        """Return the index after each operand of the command that matches `wanted`.
+        """Find the command's operands that match `wanted`, and return the index after each.
 
-        A match must be at one of the indexes in `starts`, or be separated from one only by words
-        that may be the values of options.
+        A match must begin at one of the indexes in `starts`. It may also come later, if every word
+        skipped could be an option's value. For example, `x` is skipped to reach `push` in
+        `git -C x push`.
         """
         ends, is_in_reach = set(), False
         for number, operand in enumerate(self.given.operands):
@@ -362,9 +368,10 @@ def lifts_guards(words: Sequence[str]) -> bool:
 def named_in(rule: str) -> set[tuple[str, ...]]:
     """Return the words of each command that a rule's text names in backticks.
 
-    For "Regenerate it with `uv export > FILE`" that is ("uv", "export"). These commands are allowed
-    to write the files of the rule's `Forbid edit`. Only the first paragraph counts, because an
-    agent may merge more paragraphs into a rule, and must not gain an exemption that way.
+    For "Regenerate it with `uv export > FILE`" that is ("uv", "export"). These commands may write
+    the files that the rule's `Forbid edit` field protects. Only the first paragraph counts, because
+    an agent can append paragraphs to a rule. It could otherwise exempt any command by naming it
+    there.
     """
     spans = rule.partition("\n\n")[0].split("`")[1::2]
     return {tuple(span.partition(">")[0].split()) for span in spans} - {()}

@@ -37,8 +37,12 @@ class Guard(NamedTuple):
     check_before: Sequence[str]
     title: str
     store: str = ""
-    only_in: str = ""  # if set, the package folder that it is limited to, from the git root
-    overridden_in: tuple[str, ...] = ()  # the folders of packages that override this guard
+    # If set, the guard applies only in this folder of a monorepo, such as `packages/api`. The path
+    # is from the git root.
+    only_in: str = ""
+    # The folders of the monorepo packages in which this guard does not apply. Such a package has
+    # superseded the guard's entry, or has turned off the `inherit` setting.
+    overridden_in: tuple[str, ...] = ()
     # True if the index has found no secret in it, so it can be shown without loading the secret
     # filter.
     is_free_of_secrets: bool = False
@@ -70,7 +74,8 @@ class Change(NamedTuple):
     old: str | None
     new: str
     everywhere: bool = False
-    # True for a hunk of a patch, which replaces whole lines, located after the previous hunk's.
+    # True if this edit is one hunk of a patch. `old` is then whole lines, and is searched for only
+    # after the place where the previous hunk matched.
     is_hunk: bool = False
 
 
@@ -135,8 +140,9 @@ def bans_of(guard: Guard) -> Guard:
 def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
     """Return the guards to check against the agent's changes at the end of a turn.
 
-    A guard with `Check before` keeps only its `Forbid` fields, because its watches and requirements
-    are checked when that command runs.
+    A guard may name a command in its `Check before` field, such as `git commit`. Its `Watch` and
+    `Require` fields are then checked when the agent runs that command. So only its `Forbid` fields
+    are kept here.
     """
     due = (bans_of(guard) if guard.check_before else guard for guard in guards)
     return list(filter(judges_changes, due))

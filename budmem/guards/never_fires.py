@@ -19,7 +19,8 @@ from budmem.store import listing
 _ENDS_AN_ITEM = re.compile(r"(?:^|\s)(?:--)?\w[\w.-]*,\s")
 _QUOTED_OR_BRACED = re.compile(r"'[^']*'|\"[^\"]*\"|\{[^{}]*\}")
 _FILES_BY_EXTENSION = re.compile(r"\*[^/]*\.[^/]+$")
-# Matches what is not one short branch name: a full ref, or a list of names.
+# Matches a mistake in a branch pattern: a full ref such as `refs/heads/main`, or several names such
+# as `main, dev`.
 _NO_BRANCH_NAME = re.compile(r"^refs/|[\s,|`]")
 _OF_COMMANDS = ("forbid_commands", "require_commands", "check_before")
 _OF_FILES = ("forbid_edits", "require_changes")
@@ -101,8 +102,9 @@ def _is_always_met(attributes: Mapping[str, Any]) -> bool:
         return False
     clock = clock_for(SECONDS)
     paths = [path for glob in watched for path in path_patterns.samples(glob)]
-    # If `Require change` has a `!glob` exception, return False: it may exclude some watched files,
-    # and the sample paths would not reveal that.
+    # A `!glob` exception in `Require change` may exclude some of the watched files. An edit to one
+    # of those would not meet the requirement. The sample paths could miss that case, so return
+    # False if there is any exception.
     return not path_patterns.split(required)[1] and all(
         path_patterns.covers(required, path, clock) for path in paths
     )

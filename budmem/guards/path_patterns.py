@@ -47,8 +47,9 @@ def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
 def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
     """Whether the globs of a `Forbid in` field include `path`, ignoring `branch:` patterns.
 
-    A field with no globs, or only `!glob` exceptions, includes everything that is not excepted.
-    `path` is None for a location outside the project, which only such a field includes.
+    A field with no ordinary globs includes every path, apart from its `!glob` exceptions. `path` is
+    None for a location outside the project. Such a location is included only if the field has no
+    ordinary globs.
     """
     listed = split_branches(listed)[0]
     if any(not glob.startswith("!") for glob in listed):

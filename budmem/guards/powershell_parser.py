@@ -160,10 +160,10 @@ class _Outline:
         return [item for statement in statements for item in (*statement, ";")]
 
     def _on_failure(self, node: Node) -> Items:
-        """Return an operator and a step for an `if` that tests whether the last command failed.
+        """Convert an `if` that tests whether the last command failed into `[operator, step]`.
 
-        `if (!$?) { exit 1 }` is converted to `|| exit 1`, since that is how it is written in
-        Windows PowerShell, which lacks `||`. Any other such `if` stays a conditional.
+        Windows PowerShell has no `||`, so scripts write `if (!$?) { exit 1 }` instead. That is
+        converted to `|| exit 1`. Any other such `if` stays a conditional, after the operator ";".
         """
         conditional = self._conditional(node, [])
         match conditional:
@@ -197,7 +197,9 @@ class _Outline:
     def _command(self, node: Node) -> Simple:
         self.starts.add(node.start_byte)
         parts, pipe = [], node.prev_sibling
-        # a redirection that was masked as a pipe for the parser
+        # Before parsing, a redirection such as the `>` in `"a" > file` was replaced with a pipe. If
+        # the source has no real `|` here, this is such a redirection, so keep it as part of the
+        # command.
         if pipe and self._text(pipe) != "|":
             parts.append(pipe)
         for child in node.named_children:
@@ -300,8 +302,8 @@ def _token(kind: str | None, text: bytes, mode: str) -> bytes:
     if text.startswith(b"??"):
         return b"=".ljust(len(text))
     if kind == "redirection":
-        # Disguise a redirection after an expression as a pipe into a command, since the grammar
-        # then accepts any target.
+        # The grammar rejects some redirection targets after an expression. So turn `"a" > file`
+        # into `"a" | file`. The target is then parsed as a command, which can be any word.
         return b"|".ljust(len(text), b"x")
     return _masked_word(text, mode) if kind == "word" else text
 

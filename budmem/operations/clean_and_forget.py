@@ -86,7 +86,9 @@ class Due:
 
     restorable: list[Entry]
     uncommitted: list[Entry]
-    heads: list[Entry]  # entries that hold the header of a table whose other rows still need it
+    # Entries whose lines include a markdown table's header. Deleting one would leave the table's
+    # remaining rows without a header.
+    heads: list[Entry]
 
 
 @reconciled

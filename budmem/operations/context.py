@@ -25,7 +25,9 @@ DETAILS = ("titles", "full", "files")
 _HITS = 10
 _MOST_OF_PACKAGE = 100
 PASSING_BUDGET = 800  # tokens, for entries sent in mid-conversation: with a prompt or for a file
-_BY_NAME = 12  # the most entries sent for a file that match only by its name or its service
+# For one file, send at most this many entries that only mention its name or belong to its service.
+# Entries that link to the file do not count towards this limit.
+_BY_NAME = 12
 _FOR_SERVICE = 5
 
 # A filter that drops the entries that are already in the agent's context.
@@ -75,8 +77,8 @@ def preview(
 def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
     """Return the entries to send at the start of a conversation, within a token budget.
 
-    MEMORY.md and the repeated rules come first, then the last week's logs, then older entries if
-    there is room.
+    First come MEMORY.md, the last week's logs, and the rules that a user has had to tell an agent
+    again. Older entries follow if there is room.
     """
     foremost, beyond = _foremost(corpus, budget)
     wanted = unknown(foremost)
@@ -91,8 +93,9 @@ def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
 def _foremost(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     """Return the entries that every conversation should start with, and how many were not loaded.
 
-    These are MEMORY.md, the last week's logs, and what somebody has had to say again, whether it is
-    an entry of any age or a rule of a rule file. A repeated rule with links waits for its files.
+    These are MEMORY.md, the last week's logs, and whatever a user has had to tell an agent again.
+    That last group has entries of any age, and rules of rule files. It omits those that link to
+    files, since they are sent when the agent works on one of those files.
     """
     standing, beyond = context.standing(corpus, budget)
     repeated = [
@@ -104,9 +107,11 @@ def _foremost(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
 
 
 def tokens_for_start(corpus: Corpus) -> int:
-    """Return the token budget needed for MEMORY.md, the last week's logs and the repeated rules.
+    """Return the token budget needed for the entries that every conversation starts with.
 
-    Even with no entries, the result leaves room for the line that says how many were left out.
+    These are MEMORY.md, the last week's logs, and the rules that a user has had to tell an agent
+    again. Even with no entries, the result leaves room for the line that says how many were left
+    out.
     """
     foremost, _ = _foremost(corpus, corpus.store.config.context_budget)
     return context.tokens_for(foremost)
@@ -159,7 +164,8 @@ def for_prompt(
 def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
     """Return the token budget for the entries that are sent along with a prompt.
 
-    It is `PASSING_BUDGET`, raised as far as the configured budget if the first entry needs more.
+    It is normally `PASSING_BUDGET`. If the first entry alone needs more, the budget grows to fit
+    that entry, but not beyond the `context_budget` setting.
     """
     return max(
         PASSING_BUDGET, min(context.tokens_for(entries[:1]), corpus.store.config.context_budget)
@@ -169,8 +175,9 @@ def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
 def project_of(corpus: Corpus, folder: Path) -> Store:
     """Return the store of the project being worked on.
 
-    If the open store is the personal store, which belongs to no project, return a store at
-    `folder`. A personal entry's links then apply to whichever repository `folder` is in.
+    The user's personal store belongs to no project. If that store is the open one, return a store
+    at `folder` instead. File paths in a personal entry's links then refer to the repository that
+    contains `folder`.
     """
     return Store(folder) if corpus.store.personal else corpus.store
 
@@ -240,9 +247,10 @@ def _relevant_entries(
 def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     """Return the entries of all stores that apply to a file, each with the reason.
 
-    The reason is "link" (the entry links to the file), "name" (it mentions the file), "service" (it
-    is for the file's service) or "package" (it has no links and is in a package's store, so it
-    applies to all of that package's files).
+    The reason is "link" if the entry links to the file, and "name" if it mentions the file. It is
+    "service" if the entry and the file belong to the same part of the project, such as billing. It
+    is "package" if the entry has no links and is in the store of a monorepo package, such as
+    `packages/api`. Such an entry applies to every file of that package.
     """
     from budmem.recall import links
 
@@ -262,8 +270,8 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
     """Select the entries most specific to a file, from a map of entries to why each applies.
 
-    Return every entry that links to the file, then a limited number that mention its name or belong
-    to its service.
+    Return every entry that links to the file. Then add a limited number of others: first those that
+    mention the file's name, then those for its service (a part of the project, such as billing).
     """
     linked, named, of_service = (
         [e for e in found if found[e] == each] for each in ("link", "name", "service")

@@ -23,10 +23,14 @@ from budmem.text.terms import STOP_WORDS
 from budmem.writing import editing, guard_safety, life_cycle, lookup
 from budmem.writing.drafts import accepted
 
-BATCH = 20  # entries listed by default: about as many as a person will review the new cues for
+# How many entries to list by default. An agent then writes cues for each: tasks that the entry
+# applies to, such as "adding an endpoint". A person will review the cues of about this many.
+BATCH = 20
 MAX_BATCH = 200
 
-Fields = Mapping[str, Sequence[str]]  # maps `when` or the name of a guard field to the items to add
+# Maps the name of an entry's field to the items to add to it. The field is a guard field such as
+# `forbid_commands`, or `when`, which lists tasks that the entry applies to (its cues).
+Fields = Mapping[str, Sequence[str]]
 _ABSOLUTE = re.compile(
     r"(?i)\b(?:never|always|must|do not|don['’]t|forbidden|banned|prohibited|not allowed"
     r"|mandatory|is required)\b"
@@ -137,12 +141,15 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
 
 
 def most_to_gain(rules: Sequence[Entry], unloaded_files: Collection[str]) -> list[Entry]:
-    """Return the items of rule files that read as instructions, ranked for adding cues and guards.
+    """Return the items of rule files that read as instructions, the most worth enriching first.
 
-    Strong wording ranks higher, as does a mention of code, which a pattern could check. So does
-    being in `unloaded_files`: no agent loads those files, so their rules reach an agent only
-    through cues. Items of files that are not in English are kept whatever their wording. The agent
-    that reads the list makes the final choice.
+    To enrich a rule is to add guards and cues (tasks that it applies to, such as "adding an
+    endpoint"). A rule ranks higher if it is strongly worded, or if it mentions code, which a guard
+    could check. It also ranks higher if its file is in `unloaded_files`. No agent loads those
+    files, so such a rule is sent only when one of its cues matches.
+
+    The wording can be judged only in English, so all items of files in other languages are kept.
+    The agent that reads the list makes the final choice.
     """
     force = {rule: _force(rule) for rule in rules}
     foreign = _files_in_other_languages(rules)
@@ -163,8 +170,9 @@ def _force(rule: Entry) -> int:
     Return 3 for an absolute ("never", "must"), 2 for advice ("should", "prefer"), 1 for a plain
     imperative, and 0 for a description.
     """
-    # An item of a definition list reads "lead-in: `name` - meaning". Score only the meaning, since
-    # an instruction in the shared lead-in is not about each item.
+    # A list item's text includes the line that introduces the list, as in "Always use these: `make
+    # test` - runs the tests". Score only the part after the dash. The "Always" would otherwise make
+    # every such item look like a strong rule.
     prose = _CODE_SPAN.sub("code", _DEFINED_NAME.split(_prose(rule), maxsplit=1)[-1])
     if _ABSOLUTE.search(prose):
         return 3

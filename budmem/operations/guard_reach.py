@@ -77,10 +77,12 @@ def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: 
 
 
 def _tell_of_narrow_globs(entry: Entry) -> None:
-    """Warn of a guard's globs that match fewer files than the same glob in an entry's links would.
+    """Warn if a guard's glob matches fewer files than the user may expect.
 
-    A glob in a link matches as in .gitignore, while a glob in a guard is anchored at the git root.
-    The two syntaxes cannot be unified, because stored patterns must keep their meaning.
+    Globs are also used in an entry's links, which name the files that the entry is about. There
+    they match as in .gitignore, so `*.py` matches in any folder. In a guard, `*.py` matches only at
+    the git root. The two syntaxes cannot be unified, because stored patterns must keep their
+    meaning.
     """
     for field in ("forbid_edits", "forbid_in", "watch_in", "require_changes"):
         for pattern in path_patterns.split_branches(getattr(entry, field))[0]:
@@ -96,9 +98,11 @@ def _tell_of_narrow_globs(entry: Entry) -> None:
 
 
 def _difference_from_link(glob: str) -> str | None:
-    """Describe the files that a glob would match in an entry's links but does not match in a guard.
+    """Explain why a glob matches fewer files in a guard than it would in an entry's links.
 
-    Return the end of a sentence for the user, with advice, or None if no difference is found.
+    Links name the files that an entry is about. For example, `*.py` as a link matches in any
+    folder, but in a guard it matches only at the git root. Return the end of a sentence for the
+    user, with advice, or None if no difference is found.
     """
     clock = clock_for(_SECONDS)
 

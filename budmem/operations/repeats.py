@@ -50,7 +50,7 @@ def _read_said(given: str) -> tuple[str, str, str]:
     entry_id, _, rest = given.partition("@")
     spelled_day, _, link = rest.partition("@")
     day = date_formats.parse_day(spelled_day) if spelled_day else date.today()
-    # Allow tomorrow's date, since the speaker may be in a time zone that is ahead of ours.
+    # Allow tomorrow's date, since it may already be tomorrow for a user in another time zone.
     if day > date.today() + timedelta(days=1):
         raise InvalidInputError(f"{day} is in the future. Give the day on which it was said.")
     return entry_id, day.isoformat(), link.strip()
@@ -58,9 +58,10 @@ def _read_said(given: str) -> tuple[str, str, str]:
 
 @reconciled
 def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> list[Recorded]:
-    """Record that somebody had to repeat an entry, for each `ID`, `ID@DAY` or `ID@DAY@LINK`.
+    """Record that somebody had to tell an agent again what an entry already says.
 
-    If any argument is rejected, nothing is written.
+    Each item of `given` is one such repeat, as `ID`, `ID@DAY` or `ID@DAY@LINK`. LINK is where it
+    was said, such as the URL of a review comment. If any item is rejected, nothing is written.
     """
     # Imported here so that `budmem status`, which only counts repeats, does not load them.
     from budmem.writing import editing, life_cycle
@@ -72,8 +73,9 @@ def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> li
         for entry, (_, day, link) in zip(entries, sayings, strict=True):
             if entry.state != "current":
                 raise life_cycle.not_current(corpus, entry)
-            # Derive the tag from the link, so that a repeat counts once even if several teammates
-            # record it.
+            # `tag` identifies this repeat. `link` is where it was said, such as the URL of a review
+            # comment. Teammates who record the same link get the same tag, so the repeat counts
+            # once.
             tag = (derived_id(entry.id, link) if link else new_id())[:CODE_LENGTH]
             if all(tag != known.tag for known in (*read_marks(entry.repeats), *added[entry])):
                 then = _as_it_was(corpus.holder_of(entry).store, entry, day)
@@ -121,8 +123,9 @@ def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
     today = date.today().isoformat()
     if day >= today:
         return entry
-    # Read the history of the file that stores the guard fields. That is `log_path` if it is set:
-    # the daily log for a promoted entry, or the annotations file for a rule.
+    # Read the history of the file that stores the guard fields. That is `log_path` if it is set.
+    # For example, an entry that was copied to MEMORY.md has them in its daily log, and a rule of
+    # AGENTS.md has them in budmem's annotations file.
     holder = replace(entry, path=entry.log_path or entry.path, log_path=None)
     written_on = entry.date or today
     # Outside a repository there is no history, so only the entry's date is used.
@@ -191,8 +194,8 @@ class RepeatTally(NamedTuple):
 def tally_repeats(corpus: Corpus) -> RepeatTally:
     """Count how often people had to repeat the store's entries and its rule files' rules."""
     entries = queries.repeated(corpus.index)
-    # An entry may hold copies of the repeats of an entry that it superseded, so use a set to count
-    # each repeat once.
+    # When a new entry replaces an old one, it may copy the old entry's record of repeats. Use a
+    # set, so that such a repeat is not counted twice.
     marks = {
         (repeat.day, repeat.tag or entry.id)
         for entry in entries

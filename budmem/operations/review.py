@@ -70,8 +70,8 @@ def review_with_gaps(
     if "copies" in kinds:
         found += drifted_copies.find(corpus)
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
-    # A rule's links come from its rule file's scope, which may name files that do not exist. So
-    # report such a link only if a new path was found for it.
+    # A rule file can list the paths that it applies to, and those become the links of its rules.
+    # Such a path need not exist. So report it as dead only if the file's new path was found.
     dead = [
         each
         for each in dead
@@ -137,7 +137,11 @@ def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Finding]) 
 
 
 def _beyond_dead_links(outdated: Iterable[Finding], dead: Iterable[Finding]) -> Iterator[Finding]:
-    """Yield the `outdated` findings, except those whose evidence `dead` already reports in full."""
+    """Yield the `outdated` findings, except those that only repeat a dead link.
+
+    An entry can look outdated because a file that it names is gone. If `dead` already reports each
+    such file, and there is no other evidence, the finding is skipped.
+    """
     told = {(each.entry.id, each.dead_path) for each in dead}
     for each in outdated:
         if not all((each.entry.id, evidence.about) in told for evidence in each.evidence):

@@ -50,8 +50,8 @@ def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
     They are read from the index, so call this before the entries are removed.
     """
     found = Traces({entry.id for entry in entries}, set(), set())
-    # Collect each text both as typed and with its secrets hidden: the entry's file may hold a
-    # secret that is redacted in the copies in the inbox and the log.
+    # Collect each text twice: as typed, and with its secrets redacted. budmem's own files, such as
+    # its activity log, may hold the redacted form, which a search for the typed form would miss.
     for index in (owner.unscreened.index, replace(owner, screens=True).index):
         for entry_id in found.ids:
             for each in (*index.places(entry_id), *queries.with_id(index, entry_id)):
@@ -105,8 +105,9 @@ def _wipe_index(owner: Corpus) -> None:
         raise StoreError(
             "Stop any other budmem that has the index open, and run `budmem index --rebuild`."
         )
-    # A store that was once only read from another store may have a second index, in its local state
-    # folder. That index could hold the text too, so delete it.
+    # The store may have a second index in its local state folder. One is made there when, for
+    # example, a package's store is read from the root of a monorepo. That index could hold the
+    # forgotten text too, so delete it.
     for other in (owner.store.state_dir / "work").glob("*/index-*.sqlite"):
         if other != index.file.path:
             database.discard(other)

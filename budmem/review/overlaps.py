@@ -75,7 +75,9 @@ class Pair(NamedTuple):
     score: float
     rank: int  # 0 if either text is the other's nearest, 1 if its second nearest
     by_meaning: float | None  # the cosine of their embeddings, or None if either has no embedding
-    lead: float  # how far `score` is above the text's score with its fourth nearest neighbour
+    # How much this pair stands out: `score`, minus the score that one of the two texts has with its
+    # fourth nearest neighbour.
+    lead: float
 
     @property
     def cosines(self) -> Cosines:
@@ -152,8 +154,10 @@ def _on_pairs(
 ) -> list[Finding]:
     """Return a finding of `kind` for each pair of texts.
 
-    Several entries may have the same text (`copies`). The finding names the newest two whose scopes
-    do not differ and that are not both in `rules`. If there are no such two, the pair is skipped.
+    Several entries may have the same text, and `copies` lists them for each text. A finding names
+    one entry for each of the two texts, preferring the newest. The two entries must not have
+    different scopes, and must not both be in `rules`. If no two entries qualify, the pair is
+    skipped.
     """
     found = []
     for pair in pairs:
@@ -200,8 +204,9 @@ def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
 def _are_comparable(entries: Sequence[Entry], score: float, rules: set[Entry]) -> bool:
     """Whether entries should be compared, given their similarity `score`.
 
-    They are not if all are in `rules`. Untitled paragraphs of one document need a score of `ALIKE`,
-    unless the document is MEMORY.md or a daily log.
+    Return False if all of them are in `rules`. If all are untitled paragraphs of one document,
+    compare them only if `score` is at least `ALIKE`. That threshold does not apply to MEMORY.md or
+    to a daily log.
     """
     if rules.issuperset(entries):
         return False
@@ -219,9 +224,10 @@ def _stands_alone(entry: Entry) -> bool:
 def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
     """Cluster duplicate texts, and return each text's group as a list of text positions.
 
-    `repeats` are the duplicate pairs, best first. A text joins a group only if it duplicates one of
-    the group's first two texts, so that A~B and B~C do not always chain A to C. Only a nearly equal
-    pair merges whole groups. No group holds both sides of a conflict in `opposed`.
+    `repeats` are the duplicate pairs, best first. If A is like B and B is like C, A may still be
+    unlike C. To limit such chains, a text joins a group only if it duplicates one of the group's
+    first two texts. A pair that scores `NEARLY_EQUAL` is exempt, and can even merge two whole
+    groups. Two texts that conflict (a pair in `opposed`) are never put in the same group.
     """
     groups, rivals = [[at] for at in range(size)], defaultdict[int, set[int]](set)
     for pair in opposed:

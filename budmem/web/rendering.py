@@ -30,8 +30,8 @@ _SCHEMES = ("https://", "http://", "mailto:")
 # Rendering some markdown takes more than linear time, so a text with more characters than this is
 # shown as plain text.
 _MOST_RENDERED = 20_000
-# The most steps that a diff may take in difflib's worst case, in which it visits every pair of
-# equal tokens once for each matching block.
+# A limit on the estimated work of one diff, so that a page never takes long to render. The estimate
+# is difflib's worst case: the pairs of equal tokens times the number of matching blocks.
 _MOST_STEPS = 2_000_000
 # Matches asterisks that are part of a glob or a formula, and so must not be rendered as emphasis.
 _STARS_OF_A_NAME = re.compile(r"[/\\]\*|\*/|\*\.\w|\w\*+\w")
@@ -224,8 +224,8 @@ class Links:
 
     top: str = "/"
     site: bool = False
-    # File names for entries that share their id with an earlier entry, and so cannot be named by
-    # it.
+    # An exported entry's file is normally named after its id. If an earlier entry has the same id,
+    # the file needs another name, which is stored here.
     names: Mapping[Entry, str] = field(default_factory=dict)
     token: str = ""  # the server requires the token in the address of every page
 

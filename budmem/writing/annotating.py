@@ -27,10 +27,10 @@ _OPENING = [
 
 
 def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
-    """Raise if a rule's file is ignored by git, but its annotation would be committed.
+    """Raise if saving these rules' extra fields would leak a private rule into git.
 
-    An annotation, which stores a rule's cues and guards, quotes the rule, so the private text would
-    leak.
+    A rule's extra fields, such as its guards, are saved in a separate entry that quotes the rule.
+    That is a leak if git ignores the rule's own file, but not the file that would hold the quote.
     """
     targets = {rule.path: rule.log_path or ANNOTATIONS for rule in rules}
     private = private_paths(corpus.store, [*targets, *targets.values()]) if targets else set()
@@ -43,7 +43,7 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
 
 
 def united(rule: Entry, other: Entry) -> dict[str, Any]:
-    """Return a rule's cues, guards, repeats and confirmations, merged with those of `other`."""
+    """Return a rule's extra fields, such as its guards, each merged with that field of `other`."""
     guard_safety.refuse_to_unite(rule, other)
     return {
         name: tuple(dict.fromkeys(getattr(rule, name) + getattr(other, name)))

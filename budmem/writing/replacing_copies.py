@@ -52,13 +52,18 @@ class Fate(NamedTuple):
 def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
     """Remove, retire or keep each entry that an earlier import copied from a rule file.
 
-    A copy is removed only if its rule is still in a file that git does not ignore. The rule then
-    takes over the copy's cues and guards. Return what happened to each copy, and the number of
-    rules that took over cues or guards. The caller must hold the lock.
+    A copy is removed only if its original rule is still in a rule file that git does not ignore.
+    The original then takes over the copy's guards and cues (tasks that it applies to, such as
+    "adding an endpoint"). If the original may now mean the opposite, the copy is removed only if it
+    has no guards or cues.
+
+    Return what happened to each copy, and the number of rules that took over cues or guards. The
+    caller must hold the lock.
     """
     sources = rule_copies.by_source(corpus, rule_copies.imported(corpus))
     fates: list[Fate] = []
-    gained: dict[Entry, dict[str, Any]] = {}  # each rule's fields, with those of its copy added
+    # Maps an original rule to its new field values: its own, merged with those of its copy.
+    gained: dict[Entry, dict[str, Any]] = {}
     rules = queries.rules(corpus.index) if sources else []
     private = private_paths(corpus.store, {rule.path for rule in rules})
     rules = [rule for rule in rules if rule.path not in private]
@@ -71,7 +76,9 @@ def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
         was_moved = all(ties[copy].fate == "gone" for copy in own)
         for copy in own:
             if copy.state != "current" and ties[copy].fate != "followed":
-                continue  # the copy is no longer current and its rule is gone or reversed
+                # The copy is already retired or superseded, and its original rule is gone or may
+                # now mean the opposite. Leave the copy as it is.
+                continue
             reason = (
                 "it has a comment"
                 if copy.id in with_comments
@@ -98,8 +105,9 @@ def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
 def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
     """Match each copied entry to the rule that it came from, and return the matches in order.
 
-    `sources` maps a rule file to its copies. Each copy is treated as an annotation, to reuse the
-    code that finds a rule again after it was reworded or moved.
+    `sources` maps a rule file to its copies. A rule may have been reworded or moved since it was
+    copied. `annotations.follow` can find such a rule, but it expects annotations: entries that
+    quote a rule and hold its extra fields. So each copy is first converted to an annotation.
     """
     placed = [replace(copy, path=source) for source, copies in sources.items() for copy in copies]
     all_copies = annotations.Rules(placed)
@@ -168,10 +176,10 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
 def _replaced(
     copy: Entry, tie: Tie, source: str, gained: dict[Entry, dict[str, Any]], *, was_moved: bool
 ) -> Fate:
-    """Decide whether an unedited copy of a rule is removed, retired or kept.
+    """Decide whether an entry that is an unedited copy of a rule is removed, retired or kept.
 
-    If the copy is removed and has cues or guards that its rule lacks, record the rule's merged
-    fields in `gained`.
+    A copy that is removed may have fields that the original rule lacks, such as a guard. They are
+    then merged with the rule's own fields, and stored in `gained` for the caller to save.
     """
     if tie.fate == "followed" and tie.rule:
         if any(set(getattr(copy, name)) - set(getattr(tie.rule, name)) for name in ADDED_FIELDS):
@@ -207,8 +215,9 @@ def _without_empty_sections(document: Document) -> str:
     """Return a document's text without its empty sections, or "" if only headings are left."""
     levels = {heading.line: heading.level for heading in document.headings}
     kept: list[str] = []
-    # The lines are read from the bottom up. This is the level of the last line kept, with body text
-    # deeper than any heading. A heading is kept only if its level is smaller than this.
+    # Read the lines from the bottom up. `deepest_kept` is the level of the nearest non-blank line
+    # kept below: 1 to 6 for a heading, 7 for body text, and 0 if there is none yet. A heading's
+    # section is empty unless that line has a greater level than the heading.
     deepest_kept = 0
     for number in reversed(range(len(document.lines))):
         line = document.lines[number]

@@ -15,11 +15,11 @@ from budmem.store.local import activity_log, sessions
 
 
 class Agent:
-    """Tracks which entries were sent to the agent that fired an event, so that few are repeated.
+    """Tracks which entries a hook has already sent to an agent, to avoid sending them again.
 
-    An entry is sent once, and may be sent once more for each kind of occasion, such as "file" (the
-    agent used a file that it applies to) or "failure" (a command failed). `paths` are the files
-    that the agent is working on, relative to the git root.
+    An entry is normally sent once. It may be sent once more for each kind of occasion. For example,
+    "file" means that the agent used a file that the entry applies to, and "failure" that a command
+    failed. `paths` are the files that the agent is working on, relative to the git root.
     """
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
@@ -34,7 +34,11 @@ class Agent:
         return sessions.untold(self.corpus.store, self.event.key, list(keys))
 
     def note(self, *keys: str) -> bool:
-        """Record in the agent's session that these keys were sent. Return whether any is new."""
+        """Record these keys in the agent's session, and return whether any was not recorded before.
+
+        A key names something that the agent was sent, such as an entry, or an event such as
+        "prompted".
+        """
         return bool(sessions.tell(self.corpus.store, self.event.key, keys))
 
     def lacks(self, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
@@ -105,10 +109,11 @@ class Agent:
 
 
 def key_of(entry: Entry, occasion: str = "") -> str:
-    """Return the key under which a session records that an entry was sent for an occasion.
+    """Return the key under which a session records that an entry was sent to the agent.
 
-    For a rule of a rule file, the key depends only on the text, so that the rule counts as sent
-    once an entry with the same text was.
+    `occasion` is the reason for sending it, such as "file" or "failure". The key for a rule of a
+    rule file depends only on the rule's text. So if an entry with the same text was sent, the rule
+    counts as sent too.
     """
     if entry.is_rule:
         return _words_key("entry", entry)

@@ -34,9 +34,11 @@ RULES_FOR_PROMPTS = """(
 
 
 def with_id(index: Index, entry_id: str) -> list[Entry]:
-    """Return the entries with this id, with any rule of a rule file last.
+    """Return the entries with this id. A rule of a rule file, such as AGENTS.md, comes last.
 
-    There can be several: a rule can have the same id as an annotation that has lost its rule.
+    There can be several. budmem stores a rule's extra fields, such as guards, in a separate entry
+    called an annotation. An annotation that can no longer be matched to its rule is indexed on its
+    own, and may have the same id as a rule.
     """
     return index.select(f"id = ? ORDER BY {_RULE}, row", entry_id)
 
@@ -103,7 +105,9 @@ def in_force(index: Index) -> list[Entry]:
 def for_prompts(index: Index, rule_files: Sequence[str], limit: int) -> list[Entry]:
     """Return up to `limit` entries and rules that may be sent to an agent along with a prompt.
 
-    These are current entries, rules with cues, and the rules of `rule_files`, last indexed first.
+    These are the current entries, every rule in `rule_files`, and any other rule that has cues. A
+    cue is a task that the rule applies to, such as "adding an endpoint". The most recently indexed
+    come first.
     """
     # Every store in a repository indexes the same rule files. To avoid duplicates, take rules only
     # from the store that the user opened, whose `seen_from` is None.
@@ -123,13 +127,18 @@ def distinct_in_force(index: Index) -> dict[int, Entry]:
 
 
 def rules(index: Index) -> list[Entry]:
-    """Return the rules of the rule files, each with the cues and guards from its annotation."""
+    """Return the rules of rule files such as AGENTS.md, with their cues and guards added.
+
+    A cue is a task that the rule applies to, such as "adding an endpoint". Cues and guards are
+    stored outside the rule file, in an entry called the rule's annotation.
+    """
     return index.select(f"{_RULE} {_IN_ORDER}")
 
 
 def bare_rules(index: Index) -> list[Entry]:
     """Return the rules of rule files that have neither cues nor guards, without duplicates."""
-    # An annotated rule can still lack both, since an annotation may only record repeats.
+    # `annotated` means that budmem stores extra fields for the rule. Such a rule can still lack
+    # cues and guards: the fields may only record the days on which a user had to restate it.
     is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"
     return index.select(f"{_RULE} AND {is_bare} AND NOT superseded AND {ONCE} {_IN_ORDER}")
 

@@ -36,11 +36,13 @@ _CANDIDATES, _PART_CANDIDATES = 50, 15
 # The lowest match score for a query word that the entry actually contains, however low the model
 # rates it.
 _HELD_WORD = 0.7
-# Estimates for an entry that has no vectors yet. They are roughly the model's match score for an
-# identical word, its score for an unrelated word, and its cosine when all words match.
+# Scores to assume for an entry that has not been embedded yet. They are roughly what the model
+# would give. The first is for a query word that the entry contains, and the second for one that it
+# lacks. The third is the cosine for an entry that contains every query word.
 _UNSEEN_WORD, _MISSING_WORD, _UNSEEN_COSINE = 0.85, 0.4, 0.7
 _COSINE, _KEYWORDS = 0.1, 0.02
-# The extra weight of the keyword score, applied in full if the model knows no word of the query.
+# Keyword search gets more weight when the embedding model does not know the query's words. This is
+# the most weight that is added, when the model knows none of them.
 _UNFAMILIAR_KEYWORDS = 0.3
 
 # In a logged dialogue, an answer seldom repeats the words of its question. So when a top hit starts
@@ -58,8 +60,9 @@ _NEIGHBOURS = """
 """
 
 # The weights of the `evidence` score, which says whether an entry is relevant at all. They were
-# fitted to detect off-topic queries. Even a correct entry matches a longer query less fully, so a
-# bonus grows with the query's length, up to about one sentence.
+# fitted to detect off-topic queries. Even a correct entry matches only part of a long query, so the
+# query could be mistaken for off-topic. To offset that, the score has a bonus that grows with the
+# query's length, up to about one sentence.
 _EVIDENCE_COSINE = 0.5
 _EVIDENCE_TERMS, _MOST_TERMS = 0.1, 10
 _EVIDENCE_WORDS, _MOST_WORDS = 0.05, 12
@@ -102,10 +105,11 @@ def score(meaning: Meaning, selection: Selection, query: Query, limit: int | Non
 def _score_rows(
     selection: Selection, probe: Probe, found: Keywords, rows: set[int], handicap: float
 ) -> dict[int, Scored]:
-    """Score the candidate rows, and the dialogue turns next to the best candidates.
+    """Score the candidate rows, and any lines of dialogue next to the best candidates.
 
-    A turn gets partial credit for query words that a nearby turn matches. `handicap` is subtracted
-    from every score.
+    In a logged dialogue ("Ann: ...", "Bob: ..."), an answer seldom repeats the words of its
+    question. So a line gets partial credit for the query words that a nearby line matches.
+    `handicap` is subtracted from every score.
     """
     compared = _compare(selection.index, probe, found, rows)
     leaders = sorted(compared, key=lambda row: -compared[row][0].score)[:_TOP_HITS_TO_EXPAND]

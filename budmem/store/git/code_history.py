@@ -20,8 +20,8 @@ _UNCOMMITTED = ""  # used in place of a commit id for changes that are not commi
 _SAMPLED_FILES = 50
 
 
-# If a partial clone lacks more blobs than this, reading its history fails with an error. An
-# identifier that seems to have been deleted could well be in one of the missing files.
+# If a partial clone lacks more blobs than this, reading its history fails with an error. Otherwise
+# an identifier could be reported as deleted when it is only in a file that is missing.
 _MOST_MISSING = 100
 
 
@@ -86,8 +86,9 @@ class History:
         """Follow renames to a removed file's or folder's current path, or return None."""
         if path in self.removed:
             return self._file_successor(path)
-        # Git tracks no folder renames. So take the folder to which most of its files moved while
-        # keeping their relative paths.
+        # Git does not track folder renames, so infer one from the folder's files. If `old/a/x.py`
+        # moved to `new/a/x.py`, that is one vote for `new`. A folder needs more than half of the
+        # votes.
         inside = [file for file in self.removed if file.startswith(f"{path}/")][:_SAMPLED_FILES]
         moves = ((self._file_successor(file) or "", file.removeprefix(path)) for file in inside)
         targets = Counter(new.removesuffix(rest) for new, rest in moves if new.endswith(rest))
@@ -181,9 +182,10 @@ class Versions:
         return diffs.log(self.repo, "--no-follow", self.head, *since, "--", *paths)
 
     def differences(self, commits: Sequence[str]) -> list[list[FileChange]]:
-        """Return, for each commit, the files changed from it to the commit before it in the list.
+        """Return one list of changed files for each commit in `commits`.
 
-        The first commit is compared with HEAD.
+        For `[a, b]`, the first list has the changes from `a` to HEAD, and the second has the
+        changes from `b` to `a`.
         """
         return [commit.change for commit in diffs.between_pairs(self.repo, self._pairs(commits))]
 

@@ -21,8 +21,8 @@ from budmem.text.lines import without_bom
 # without their lines.
 MAX_CHANGE_BYTES = 20 * 1024 * 1024
 CONTEXT_LINES = 3
-# `ON_DISK + path` is used in place of a blob id for a working-tree file that git has not stored
-# yet.
+# A working-tree file that git has not stored yet has no blob id. It gets this prefix and its path
+# instead, such as "/src/new.py".
 ON_DISK = "/"
 _PATHS_AT_ONCE = 200  # paths per git command, since the length of a command line is limited
 _COMMITS_AT_ONCE = 50

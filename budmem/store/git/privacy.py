@@ -64,8 +64,9 @@ def _why_private(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, Pat
 def _deciding_files(path: Path) -> Iterator[Path]:
     """Yield the files to check against git's ignore rules. If any is ignored, `path` is private.
 
-    These are the fully resolved target of `path`, and each symlink followed on the way whose
-    repository does not contain that target.
+    The first is the real file, with all symlinks resolved. The others are the symlinks followed on
+    the way to it. A symlink is included only if it is in a repository and the real file is outside
+    that repository.
     """
     target = Path(os.path.realpath(path))
     yield target
