@@ -151,7 +151,8 @@ class _Reader:
 
     def __init__(self, store: Store, named: Path, include_private: bool) -> None:
         self._store, self._named, self._include_private = store, named.resolve(), include_private
-        self._ignored: set[Path] = set()  # the source files that git ignores, even if they are read
+        # The source files that git ignores, including those that are imported all the same.
+        self._ignored: set[Path] = set()
         self._left_out: set[Path] = set()
         # The paths that each rule file applies to, for the rule files found so far.
         self._scopes: dict[Path, Scope] = {}
@@ -165,8 +166,9 @@ class _Reader:
     ) -> list[Row]:
         """Parse markdown files into rows to import, with an error row for each unreadable file.
 
-        `files` maps each source file to the store file that receives its entries. A MEMORY.md line
-        that is only a link to a file named in `indexed` is skipped, as an index line.
+        `files` maps each source file to the store file that receives its entries. Claude Code's own
+        MEMORY.md is an index, whose lines only link to other files. Such a line is skipped if it
+        links to a file named in `indexed`.
         """
         self._left_out = self._unwanted(files)
         pending = [path for path in files if path not in self._left_out]
@@ -306,7 +308,8 @@ class _Reader:
             logged = logs.get(entry.id) if bullets.get(entry.id) is entry else None
             whole = entry
             if logged:
-                # Combine the two, but keep the bullet's title and text: the log may be private.
+                # Merge the fields of the bullet and its log entry, but take the title and text from
+                # the bullet. Git may ignore the log, and its wording must then stay private.
                 whole = replace(memories_of([entry, logged])[0], title=entry.title, text=entry.text)
             record = read_record(record_of(whole, logged, heads.get(entry.id)))
             is_private = path.absolute() in self._ignored
@@ -338,10 +341,10 @@ def _top_and_name(file: Path) -> tuple[Path, str]:
 
 
 def _tell_of_losses(home: Store, path: str, text: str, known: Collection[Path]) -> None:
-    """Log the parts of a rule file that importing it cannot preserve.
+    """Tell the user what is lost when a rule file is imported.
 
-    Those are `@path` references to files that are not in `known` and so are not read, and negated
-    globs (`!pattern`), which an entry's links cannot express.
+    Two things can be lost. A file that it references with `@path` is not read unless it is in
+    `known`. A negated glob (`!pattern`) is dropped, since an entry cannot exclude paths.
     """
     for name in rule_file.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))

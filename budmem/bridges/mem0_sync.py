@@ -137,8 +137,8 @@ def read(item: Mem0Item) -> Record:
 def upgraded(item: Mem0Item) -> dict[str, Any]:
     """Return an item's metadata, upgraded to schema version 2.
 
-    Writing the upgrade resets Mem0's `updated_at`, so that time is kept in `last_action_at` unless
-    the item already has one.
+    When the upgrade is written, Mem0 resets the item's `updated_at`, which would lose the time of
+    its last real change. So that time is copied to `last_action_at`, unless that is already set.
     """
     old = item.metadata
     acted = (
@@ -183,10 +183,10 @@ def metadata_of(record: Record, old: dict[str, Any], packed: str) -> dict[str, A
 
 
 def type_of(record: Record) -> str:
-    """Return the Mem0 item type (`eclipse_type`) for a record.
+    """Return the type, such as "BUG", to store in the `eclipse_type` of a record's Mem0 item.
 
-    That is the record's kind if it is a valid type, else the type named in its source if it was
-    imported from Mem0, else the default.
+    Use the record's `kind` if that is a valid type. Otherwise, a record that was imported from Mem0
+    has its type in its `source`. Any other record gets the default type.
     """
     kind = (record["kind"] or "").upper()
     if kind in _TYPES:
@@ -267,8 +267,9 @@ def _workspace_patterns(store: Store, root: Path) -> list[str]:
     return [pattern for pattern in found if isinstance(pattern, str)]
 
 
-# Hosted Mem0 has refused metadata longer than this many characters. After such a refusal, the
-# request is retried with the packed record appended to the item's text instead.
+# Hosted Mem0 has been seen to refuse metadata longer than this many characters. budmem keeps an
+# entry's fields as JSON in the metadata. After such a refusal, it retries with that JSON appended
+# to the item's text instead.
 _METADATA_LIMIT = 2000
 # Mem0 returns HTTP 413 both for a full quota and for an oversized request. If the request had fewer
 # characters than this, a 413 is taken to mean that the quota is full.
@@ -309,9 +310,9 @@ class Mem0Exchange(Exchange[Mem0Item]):
         for copy in self._listed:
             if not copy.problem and copy.handle.version != str(SCHEMA_VERSION):
                 self.write("upgraded", copy.handle.name, partial(self._upgrade, copy.handle))
-        # Collect the title fingerprints of the Mem0 items that belong to no local entry, except
-        # forgotten items that this sync may delete. An entry with one of those titles is not sent,
-        # so that it does not duplicate the item.
+        # Do not send an entry that would duplicate the title of a Mem0 item with no local entry. So
+        # collect the fingerprints of those items' titles. Leave out the items whose entries were
+        # removed with `budmem forget`, since this sync may delete those items.
         unowned = self.strangers(own_entries(self.corpus))
         unowned += [copy for copy in self._listed if copy.problem]
         staying = (copy for copy in unowned if not (copy.complete and copy.id in self.forgotten))
@@ -340,10 +341,11 @@ class Mem0Exchange(Exchange[Mem0Item]):
         ]
 
     def _take_in(self) -> set[str]:
-        """Import the Mem0 items that have no local entry, and return the entry ids not to send.
+        """Import the Mem0 items that have no local entry. Return the ids of entries to hold back.
 
-        An entry is not sent if it is similar to an item whose import was skipped, or still awaits
-        the user's decision.
+        An item may be skipped, or may be waiting for the user to decide on its import. A local
+        entry that resembles such an item must not be sent to Mem0, where it could duplicate the
+        item.
         """
         entries = own_entries(self.corpus)
         twins = self._twins(entries)
@@ -358,8 +360,9 @@ class Mem0Exchange(Exchange[Mem0Item]):
                 matches = result.matches if result.is_open else suspects[copy_id]
                 held.update(match.entry.id for match in matches)
             elif result.status == "merged" and entry and entry.id not in self.copies and is_foreign:
-                # Another tool's item was merged into a local entry that has no item yet. Treat it
-                # as that entry's item, and mark it outdated so that it gets updated.
+                # Another tool wrote this Mem0 item, and the import merged it into a local entry
+                # that has no item in Mem0 yet. Use this item as the entry's copy in Mem0. Mark the
+                # copy as outdated, so that the sync updates it from the merged entry.
                 self.copies[entry.id] = self.copies.pop(copy_id)
                 self.synced[entry.id] = OUTDATED
         for copy_id, twin in twins.items():
@@ -368,10 +371,11 @@ class Mem0Exchange(Exchange[Mem0Item]):
         return held
 
     def _twins(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
-        """Match Mem0 items that have no local entry to the entries with the same title.
+        """Find the Mem0 items whose id matches no local entry, but whose title matches one.
 
-        Return the entries by the item's record id. A pair is left out if budmem itself sent both to
-        Mem0, since they are then two distinct entries that share a title.
+        Return a map from each such item's record id to the entry with its title. Skip a match if
+        budmem itself sent both the item and the entry to Mem0. They are then two distinct entries
+        that happen to share a title.
         """
         titles = {text_key(title_of(entry)): entry for entry in entries.values()}
         sent = {copy.id for copy in self._listed if copy.complete}
@@ -425,7 +429,8 @@ class Mem0Exchange(Exchange[Mem0Item]):
 
     def add(self, record: Record) -> None:
         kind, text = type_of(record), record["text"]
-        # Use up the number before the write, since a request that fails may still store the item.
+        # Advance the counter for ids such as ECL-CTX-0001 before sending the request. A request
+        # that fails may still store the item, so the next item must not reuse its number.
         self._highest[kind] += 1
         identity = {
             "project_id": self._client.projects[0],

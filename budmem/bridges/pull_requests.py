@@ -32,8 +32,8 @@ from budmem.store.local.review_comments import MOMENT, Comment, FetchedSpan
 
 _PAGE_SIZE = 100  # the largest page that GitHub's API allows
 _TEAM = ("OWNER", "MEMBER", "COLLABORATOR")
-# A comment is truncated to this many characters, so that it fits in one batch for the agent even if
-# every character takes four bytes.
+# A review comment is truncated to this many characters. The agent reads the comments in batches of
+# limited size, and one comment must fit in a batch even if every character takes four bytes.
 _MAX_TEXT = 2000
 _CODE_LINES, _CODE_WIDTH = 4, 160
 
@@ -93,8 +93,9 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
         response = _get(repository.host, f"repos/{repository.name}/pulls/comments?{query}")
         comments, latest = _read_page(secrets, response.body)
         pages_left = _pages_after(page, response.headers.get("link", "")) if response.body else 0
-        # If the latest timestamp advanced, ask for page 1 from there. If the whole page had the
-        # same timestamp, that would return the same page, so ask for the next page number.
+        # Normally the next request asks for page 1 of the comments updated since `latest`. But if
+        # this page had nothing newer than `span.until`, that request would return the same comments
+        # forever. In that case, keep the time and ask for the next page number.
         page = 1 if latest > span.until else page + 1
         span = FetchedSpan(span.since, max(latest, span.until))
         review_comments.keep_page(store, str(repository), comments, span)
@@ -206,9 +207,10 @@ class LeftOut(NamedTuple):
 def next_batch(
     store: Store, repository: Repository, selection: CommentFilter
 ) -> tuple[Batch, LeftOut]:
-    """Return the next batch of unread comments, and counts of those that `selection` excludes.
+    """Return the next unread comments, as many as fit in one output for the agent to read.
 
-    The newest thread comes first, and each thread's comments are oldest first.
+    The newest thread comes first, and each thread's comments are oldest first. Also return how many
+    unread comments `selection` excludes.
     """
     unread = review_comments.unread(store, str(repository), selection.first_moment)
     chosen = sorted(

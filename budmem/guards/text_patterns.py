@@ -77,8 +77,8 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 def versions(write: Write) -> tuple[str, str]:
     """Return a file's text before and after a write.
 
-    If an edit's old text is not found in the file, it is appended to the first result and the new
-    text to the second, so that the edit can still be checked.
+    An edit replaces an old text with a new text. If the old text is not in the file, it is appended
+    to `before`, and the new text is appended to `after`. Guards can then still check the edit.
     """
     known = disk.read_code(write.file)
     before = after = known or ""
@@ -116,7 +116,11 @@ def _lf(text: str) -> str:
 
 
 def on_new_lines(pattern: str, before: str, after: str, clock: Clock) -> list[TextMatch]:
-    """Return the matches on lines that are new in `after`, if the number of matches has grown."""
+    """Return the matches of `pattern` on lines that are in `after` but were not in `before`.
+
+    Return [] unless `after` has more matches than `before`. So editing a line that already matched
+    does not count as a new match.
+    """
     found = matches(pattern, after, clock)
     had = Counter(words for words, _ in matches(pattern, before, clock)) if found else Counter()
     return _beyond(had, found) if len(found) > had.total() else []
@@ -218,11 +222,15 @@ class _Side:
 
 
 class NewText:
-    """The part of a change that lies in a guard's scope. Guards with the same scope share one."""
+    """The changed lines in the files that a guard applies to, such as those under `src/`.
+
+    Guards that apply to the same files share one instance.
+    """
 
     def __init__(self, change: Sequence["FileChange"], is_in_scope: Callable[[str], bool]) -> None:
         new = [file for file in change if is_in_scope(file.path)]
-        # A line that moves in from outside the scope is new to the guard.
+        # Select the old lines by each file's path before any rename. If a file is moved into the
+        # guard's scope, it then has no old lines, so all its lines count as new.
         old = [file for file in change if is_in_scope(file.old_path)]
         self.unread = [file.path for file in new if not file.is_read]
         self._added = _Side([(file.path, file.added) for file in new])
@@ -267,12 +275,13 @@ def _without_old(found: list[_LineMatch], old: Iterator[_LineMatch]) -> list[Spo
 
 @cache
 def needed(pattern: str) -> Choices:
-    """Return lower-case substrings, of which any line that matches `pattern` must contain one.
+    """Return lower-case substrings such that every line that matches `pattern` has at least one.
 
-    This is a fast prefilter for lower-cased lines. Most lines contain none of the substrings, so
-    most patterns need not even be compiled, which with 200 guards would take longer than the rest
-    of a hook. For regex syntax that is not understood here, the result is `("",)`, which lets every
-    line through.
+    For "TODO|FIXME" they are "todo" and "fixme". Callers look for them in lower-cased lines as a
+    fast prefilter. Usually no line has one, and then the pattern need not be compiled. Compiling
+    the patterns of 200 guards would take longer than the rest of a hook.
+
+    For regex syntax that is not understood here, return `("",)`, which lets every line through.
     """
     pattern = pattern.removeprefix("(?i)")
     parts = list(re.finditer(_PART, pattern))
@@ -287,7 +296,8 @@ def _group(parts: Iterator[re.Match[str]]) -> Choices:
     Any match of the group contains at least one of the returned substrings.
     """
     choices: list[str] = []
-    # A match of the current `|` alternative contains a substring from each of these tuples.
+    # What the current `|` alternative requires: a match must contain one substring from each tuple.
+    # For `a(b|c)`, the tuples include ("a",) and ("b", "c").
     candidates: list[Choices] = []
     run = ""
     for part in parts:

@@ -53,9 +53,10 @@ _GUARD_UNDER_BULLET = (
 
 @dataclass(frozen=True)
 class Lead:
-    """The first line of an entry that has no heading.
+    """The first line of an entry that has no heading, such as a bullet.
 
-    Its layout is `marker words stamp [RETIRED:day] [FLAGS] <!-- id:...; notes -->`.
+    Its layout is `marker words stamp [RETIRED:day] [FLAGS] <!-- id:...; notes -->`. For example,
+    `marker` is "- ", `words` is the entry's text, and `stamp` is a date such as `_(2026-03-04)_`.
     """
 
     marker: str
@@ -100,8 +101,8 @@ def read_lead(line: str, form: Form) -> Lead:
     words, stamp = _strip_stamp(words.removesuffix(closing))
     notes = _split_notes(note[2]) if note else ()
     words += closing
-    # If the text is struck through, keep the entry superseded, although the text that was typed
-    # after the comment is not struck through.
+    # `~~` around the text marks the entry as superseded. If `added` were appended after the closing
+    # `~~`, the entry would no longer count as struck through. So replace the `~~` with a flag.
     if added and (plain := _without_strike(words)):
         words, late = plain, late | {"superseded"}
     words = _extended(words, added)
@@ -174,8 +175,9 @@ def noted_fields(document: Document, span: Span) -> list[str]:
 def _split_notes(comment: str) -> tuple[str, ...]:
     """Split the contents of an entry's HTML comment at semicolons into "Label: value" strings.
 
-    budmem escapes the semicolons inside cues and guards, but people who edit by hand do not. So a
-    part with no label is joined back to the cue or guard before it.
+    A guard pattern or an "Applies when" phrase may itself contain a semicolon. budmem escapes it,
+    but people who edit by hand do not. So a part that has no label and follows one of those fields
+    is joined back to that field.
     """
     notes: list[str] = []
     for note in filter(str.strip, comment.split(";")):
@@ -275,9 +277,11 @@ def _unstrike(text: str) -> tuple[str, bool]:
 
 
 def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
-    """Return the field values in an entry's id comment and its `[PROMOTED]` or `[RETIRED]` flag.
+    """Return the entry fields that its first line sets, by name.
 
-    If the string `dated` starts with a date, that is the default for the entry's date.
+    They come from the `<!-- id:... -->` comment and from a `[PROMOTED]` or `[RETIRED]` flag.
+    `dated` is the entry's date stamp, or its text if it has no stamp. If `dated` starts with a
+    date, that is the entry's date, unless the comment gives another.
     """
     found = _DATED.match(dated) or _OPENS_WITH_DATE.match(dated)
     notes = [f"Date:{found[1]}", *lead.notes] if found else list(lead.notes)

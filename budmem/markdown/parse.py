@@ -125,8 +125,8 @@ class _Reader:
             taken.append(self.blocks.popleft())
         first, end = (taken[0].start, taken[-1].end) if taken else (start, start)
         title = matter.get("name") or matter["description"]
-        # Append the description as an extra line. If the body yields no entry, the second pass of
-        # the loop includes that line, so that it becomes the entry's text.
+        # If the file's body yields no entry, the description becomes the entry's text. To do that,
+        # add it as a last line. The loop first parses without that line, and then with it.
         lines = [*self.lines[:end], matter.get("description") or title]
         for last in (end, end + 1):
             span = first < last and read_loose(
@@ -262,7 +262,9 @@ class _Reader:
         names = [group.name for group in named if not group.is_title]
         values = dict(self.file_values)
         for group in self.groups:
-            # A log copied from another day may keep that day's title, so the file's date wins.
+            # A heading's date applies to the entries below it. But ignore a date in the file's
+            # title if the file's name or front matter gives one. A log that was copied from another
+            # day may still have the old day in its title.
             if group.date and not (group.is_title and "date" in self.file_values):
                 values["date"] = group.date
         if is_curated(self.document.path):
@@ -278,14 +280,15 @@ class _Reader:
 
 
 def _derive_ids(document: Document) -> None:
-    """Give each entry that has no id a hash of its text and its file's name as its id."""
+    """Derive an id for each entry that has none, by hashing its text and its file's name."""
     name = ARCHIVE_SUFFIX.sub("", document.path.rpartition("/")[2])
     written = {span.entry.id for span in document.spans}
     seen = Counter[str]()
     for position, span in enumerate(document.spans):
         if not span.has_id:
             text = normalise(span.entry.text)
-            # Skip a derived id that has since been written into another entry.
+            # The hash includes a counter, so that entries with the same text get different ids. If
+            # another entry of this file already has the resulting id, try the next number.
             while (entry_id := derived_id(name, text, str(seen[text]))) in written:
                 seen[text] += 1
             seen[text] += 1

@@ -22,8 +22,9 @@ _CODE = re.compile(r"(?<!`)`[^`\s]+(?: [^`\s]+)*`(?!`)")
 # Characters to percent-encode inside an HTML comment. Combining accents that follow are encoded
 # too, or they would attach to the last digit of the escape.
 _UNSAFE_IN_NOTE = re.compile("[%;<>|][\u0300-\u036f]*|-(?=-)")
-# With the blank line under the heading, at most three lines then come between the heading and the
-# id. Git would split a merge conflict at four shared lines: see `log_entry`.
+# How many field lines of a log entry come before its id line. With the blank line under the
+# heading, that makes at most three lines that another entry could share. Four shared lines would
+# make git split a merge conflict there, and mix up the two entries: see `log_entry`.
 _FIELDS_ABOVE_ID = 2
 
 
@@ -34,10 +35,12 @@ def log_title(day: str) -> str:
 def log_entry(entry: Entry, *, with_date: bool = False) -> list[str]:
     """Return an entry's lines for a daily log, laid out so that git's merge keeps them together.
 
-    When two branches add entries, git splits the conflict wherever both sides have the same four
-    lines in a row, and moves a shared last line out of the conflict. Keeping both sides would then
-    mix up the entries. To break up such runs, the unique id is put in the middle of the fields, and
-    is repeated after a multi-line text.
+    When two branches each add an entry, git reports a conflict. If the two entries share four lines
+    in a row, git splits the conflict there. If they share their last line, git moves that line out
+    of the conflict. Either way, resolving it by keeping both sides would mix up the entries.
+
+    The id is unique, so it is used to break up shared lines. It goes in the middle of the fields,
+    and again after a text of several lines.
     """
     left_out = ("id",) if with_date else ("id", "date")
     fields = [line for name in FIELDS if name not in left_out and (line := field_line(entry, name))]

@@ -38,8 +38,9 @@ STATES = (*tally.STATES, "outdated")
 _STATES_WITH_RULES = (*tally.STATES_WITH_RULES, "outdated")
 _MOST_WORDS = 8  # a longer query is not matched by word prefixes
 
-# An entry and its count for the state filter, such as how often it was recalled. The count is 1 for
-# a state that counts nothing.
+# An entry and a count. The list can be filtered by a state such as "repeated", and the count is
+# then how often that happened to the entry. For a yes-or-no state such as "current", the count is
+# 1.
 Row = tuple[Entry, int]
 
 
@@ -88,7 +89,10 @@ def _named(stores: Mapping[str, Corpus], name: str) -> Corpus:
 
 @reconciled
 def with_id_in(corpus: Corpus, entry_id: str, store: str) -> Corpus:
-    """Return a corpus that looks up `entry_id` in the named store, as stores can share an id."""
+    """Return a copy of the corpus in which `entry_id` means the entry in the store named `store`.
+
+    This is needed because entries in different stores can have the same id.
+    """
     holder = _named(every_store(corpus), store).store
     return replace(corpus, meant={**corpus.meant, entry_id: holder})
 
@@ -216,7 +220,9 @@ def _with_word_starts(entries: list[Entry], typed: list[str]) -> tuple[list[Entr
 
 class EntryDetails(NamedTuple):
     entry: Entry
-    logged: Entry | None  # the daily log's copy of a promoted entry, if its text differs
+    # An entry that was promoted to MEMORY.md also has a copy in a daily log. This is that copy, if
+    # its text differs.
+    logged: Entry | None
     replaced: dict[str, Entry | None]  # the entries that it supersedes, by id; None if not found
     replaced_by: list[Entry]
     outdated: Finding | None
@@ -273,9 +279,10 @@ def _unfit(typed: Entry, shown: Entry) -> list[str]:
 
 
 def _example(entry: Entry, package: str) -> dict[str, str]:
-    """Make up a command or a path that matches an entry's first guard pattern, for the Try page.
+    """Make up a command or a file path that matches the first pattern of an entry's guard.
 
-    `package` is the folder of the entry's package, which is used if the patterns name no path.
+    It prefills the web page on which the user tries a guard out. `package` is the subfolder that
+    the entry's store covers, such as "services/api/". It is used if the patterns name no path.
     """
 
     def first_name(globs: Sequence[str]) -> str:

@@ -24,7 +24,8 @@ def complete(
         raise StoreError(
             "The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again."
         )
-    # Close the corpus to clear its cache, which may still say that the model is missing.
+    # The corpus may have cached that the embedding model is missing. Closing it clears that cache,
+    # so that it can use the model that is fetched next.
     corpus.close()
     if has_model := fetch_model(corpus.store.config.model):
         for each in corpus.stores:

@@ -54,8 +54,9 @@ def worth_promoting(
 ) -> list[tuple[Entry, str]]:
     """Return the entries that deserve a place in MEMORY.md, best first, each with its reasons.
 
-    With `by_category`, an entry's category alone is enough, though it ranks last. That suits a few
-    new entries, but over a whole store it would select most of them.
+    With `by_category`, an entry also qualifies just by having a category such as "architecture".
+    Such entries come last. Use that option only for a few new entries: applied to a whole store, it
+    would select most of the entries.
     """
     used = recall_counts.read(corpus.store)
     ranked = []

@@ -23,8 +23,8 @@ _MOST_REPORTED = 10  # the most guards that one report describes in full, with e
 _SECONDS = 30
 _MOST_LATE = 2  # stop replaying a guard once it has timed out on this many commits
 
-# A cache of finished replays, keyed by repository, HEAD commit and guard. It saves a second replay
-# when a front end needs, for its JSON output, a result that was just logged as text.
+# The results of trying guards on past commits, keyed by repository, HEAD commit and guard. A
+# command may need the same result twice: to log it as text, and then for its JSON output.
 _known: dict[tuple[Path, str, str], "Replay"] = {}
 # A cache of the most recently read commits, keyed by repository and HEAD commit. Reading them takes
 # 90% of a replay's time, and the web page replays a guard each time its form changes.
@@ -162,7 +162,10 @@ def _repo(store: Store, folder: Path) -> Path | None:
 
 
 def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
-    """Return each entry's guard. If the store is a package's, the guard applies only there."""
+    """Return each entry's guard.
+
+    If the store belongs to a subfolder such as services/api/, the guard applies only in there.
+    """
     stored = {
         guard.id: guard
         for own in guards_of(guards.stores_from(store.root)).values()

@@ -68,8 +68,9 @@ def overview(corpus: Corpus) -> Overview:
 
 def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Section]:
     sections = []
-    # Headings are visited last to first. `ends[level]` is where a section of that level ends, as
-    # the number of entries above the following heading of the same or a higher level.
+    # Positions here are counts of entries from the top of the file. The headings are visited last
+    # to first, so the end of each section is already known. `ends[level]` is that end: the position
+    # of the next heading of the same or a higher level.
     ends = [len(lines)] * 7
     for level, name, line in reversed(headings):
         start = bisect_left(lines, line)
@@ -138,7 +139,8 @@ def _untracked(store: Store) -> str | None:
         return None
     what, path = (f"{logs[0]} is", logs[0]) if len(logs) == 1 else (f"{len(logs):,} logs are", LOGS)
     path = str(store.root / path)
-    with suppress(ValueError):  # on another drive
+    # On Windows, `relpath` raises if the path is on another drive. The absolute path is then kept.
+    with suppress(ValueError):
         path = os.path.relpath(path)
     command = f"git add {shlex.quote(path)}"
     return (

@@ -91,9 +91,11 @@ def _finding(entry: Entry, evidence: tuple[Evidence, ...]) -> Finding:
 
 @reconciled
 def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
-    """Record that entries are still true, so that `verify` stops reporting the present evidence.
+    """Record that entries are still true, although `verify` has reported them as outdated.
 
-    `ids` are those of entries or of findings. All are looked up before anything is written.
+    `verify` then stops reporting the evidence that it has found so far, such as a deleted file.
+    Each of `ids` is the id of an entry, or of a finding from `verify`. All are looked up before
+    anything is written.
     """
     from budmem.writing import editing
 
@@ -115,8 +117,8 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
             f"{foreign.id} is of another store. Confirm it there, with `--store {foreign.store}`."
         )
     found, _ = _verdicts(corpus.store, entries, None)
-    # A confirmation cannot be stored on a rule, since budmem never writes to rule files. So dismiss
-    # the rule's finding instead.
+    # A confirmation is written into the entry, but budmem never writes to rule files such as
+    # CLAUDE.md. So for a rule from such a file, dismiss its finding instead.
     if findings := open_findings(corpus.store, (pair for pair in found.items() if pair[0].is_rule)):
         dismiss(corpus.store, findings)
     own, today = [entry for entry in entries if not entry.is_rule], date.today().isoformat()

@@ -18,9 +18,11 @@ def read_with(
 ) -> list[Store]:
     """Return the stores whose entries apply to `paths`, which are relative to the git root.
 
-    The order is: the stores of the packages that contain the paths, `store`, the stores above it,
-    and the personal store. Each is followed by the shared stores in its `include` setting. If a
-    store has to be left out, the reason is appended to `problems`.
+    First come the stores of subfolders that contain the paths, such as services/api/. Then come
+    `store`, the stores in the folders above it, and the user's personal store. A store's `include`
+    setting can name further stores, such as a team's shared rules, and those come right after it.
+
+    If a store has to be left out, the reason is appended to `problems`.
     """
     if store.personal or store.included_by:
         return [store]
@@ -30,12 +32,13 @@ def read_with(
     inherited_by_holders = (
         each for root in holders for each in _ancestry_at(root, store, problems)
     )
-    # `inherit = false` shields only a package's own files. For a path outside the package, the
-    # stores above the package still apply, so add them.
+    # A store in a subfolder can set `inherit = false` to ignore the stores above it. That setting
+    # covers only the files in that subfolder. If a path is outside it, add the stores above.
     is_outside = any(not (store.base / path).is_relative_to(own[-1].folder) for path in paths)
     outer = _ancestry_at(_parent(own[-1].root, store), store, problems) if is_outside else ()
     projects = [*(each for each in inherited_by_holders if each.label == "package"), *own, *outer]
-    # If several stores include the same shared store, attach it to the outermost.
+    # Several stores may name the same store in their `include` setting. It then counts as included
+    # by the outermost of them, which comes last in `projects`.
     shared = {
         each.root: each for project in projects for each in _included(project, store, problems)
     }
@@ -53,7 +56,7 @@ def read_with(
 def read_with_packages(
     store: Store, problems: list[str] | None = None, listed: list[str] | None = None
 ) -> list[Store]:
-    """Return the stores that apply anywhere in the repository, in the order of `read_with`."""
+    """Return every store that applies to some part of the repository, ordered as by `read_with`."""
     roots = _roots(store, listed or listing.in_repository(store))
     return read_with(
         store, ["", *(root.relative_to(store.base).as_posix() for root in roots)], problems
@@ -197,9 +200,10 @@ def packages(store: Store) -> list[Store]:
 
 
 def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
-    """Return the roots of the stores, other than `store`, that `paths` show to exist.
+    """Find stores from a list of file paths, and return their root folders, except that of `store`.
 
-    The paths are relative to the git root. A MEMORY.md, a budmem.toml or a daily log shows a store.
+    The paths are relative to the git root. A store is recognised by its MEMORY.md, its budmem.toml
+    or one of its daily logs.
     """
     names, with_logs = set(), set()
     for folder, _, name in (path.rpartition("/") for path in paths):
@@ -225,7 +229,10 @@ def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
 
 
 def package_of(store: Store) -> str:
-    """Return a package store's folder from the git root, or "" if no store is above it."""
+    """Return the folder that a nested store covers, such as "services/api/", from the git root.
+
+    Return "" if the store is not nested, that is, if no folder above it has a store.
+    """
     return (
         f"{store.folder.relative_to(store.base).as_posix()}/" if _parent(store.root, store) else ""
     )

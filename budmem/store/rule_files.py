@@ -122,10 +122,11 @@ def read_on_disk(store: Store, path: str) -> str:
 
 
 def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> list[RuleFile]:
-    """Return the rule files among `paths` that apply to a store, with their imports.
+    """Return the rule files among `paths` that apply to a store, and the files that they import.
 
-    Files listed in `.shared-rules` are added. A package's store gets only the rule files in the
-    folders above the package and inside it.
+    Also return the files listed in `.shared-rules`, which budmem sends to agents that do not load
+    them. A store in a subfolder, such as services/api/, gets only the rule files that are inside
+    that subfolder or in the folders above it.
     """
     package, stores = other_stores.package_of(store), [store, *other_stores.above(store)]
 
@@ -137,7 +138,9 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
         return real if real and is_wanted(real) else None
 
     shared: list[str] = []
-    for each in stores:  # the `.shared-rules` lists of the stores above apply to a package too
+    # `.shared-rules` lists the files that budmem sends to agents that do not load them. A store in
+    # a subfolder uses its own list, and also the lists of the stores that it inherits from.
+    for each in stores:
         with suppress(StoreError):
             shared += hashlist.shared_paths_in(
                 read((each.root / hashlist.SHARED_RULES).relative_to(store.base).as_posix())
@@ -197,8 +200,9 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
             elif passed_on.links:
-                # The imported file is a rule file itself. Widen the paths that it applies to, but
-                # keep the folder that its own globs are relative to.
+                # The imported file is also a rule file in its own right. Add the importing file's
+                # paths to those that it applies to. Keep its `folder` unchanged, because the globs
+                # in the imported file are relative to that folder.
                 widened = _widened(imported.get(each, own[each]), passed_on)
                 imported[each] = widened._replace(folder=own[each].folder)
     return [
@@ -224,16 +228,21 @@ def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[
 
 
 def can_be_shared(path: str) -> bool:
-    """Whether a path from the git root may be shared as a rule file: prose that is not memory."""
+    """Whether budmem may read a file for rules and send them to agents.
+
+    It must be a prose file, such as markdown, and not one of budmem's own memory files. `path` is
+    relative to the git root.
+    """
     return _is_followed(path) and not listing.is_memory_file(path) and path != listing.README
 
 
 def _shared_documents(
     files: list[RuleFile], shared: list[str], follow: Follow, read: Read
 ) -> list[RuleFile]:
-    """Return the documents in `shared` that no agent loads itself, such as a style guide.
+    """Return the files in `shared` that no agent loads by itself, such as a style guide.
 
-    These are the files without a rule file's name. Any that is already in `files` is left out.
+    They are recognised by their paths, which are not those of rule files such as CLAUDE.md. A file
+    that is already in `files` is left out.
     """
     known = scopes_of(files)
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
@@ -246,8 +255,10 @@ def _shared_documents(
         linked_from({path: linked.get(path, Scope()) for path in present}, follow, read) | linked
     )
     found = {path: linked.get(path, Scope()) for path in present}
-    # A missing document may have been renamed. Include the linked files with the same name or in
-    # the same folder, so that the cues and guards of its rules can be matched to the renamed file.
+    # A document in `shared` that no longer exists may have been renamed or moved. So also return
+    # each linked file that has the same name or is in the same folder. budmem can then find the
+    # document's rules there, and reattach the guards and "Applies when" phrases that it keeps for
+    # them.
     for gone in (PurePosixPath(path) for path in documents if not follow(path)):
         for path, scope in linked.items():
             if gone.name == PurePosixPath(path).name or gone.parent == PurePosixPath(path).parent:

@@ -14,10 +14,12 @@ from budmem.writing import guard_safety
 log = logging.getLogger(__name__)
 
 # The fields that an entry inherits from the entry that it replaces. They describe the rule's
-# subject. Other fields, such as the source or the date of confirmation, apply only to the old
-# wording. Guards are inherited only on request, because the new entry often says the opposite: "Use
-# pnpm" must not keep forbidding pnpm. Repeats are inherited only along with the guards, since the
-# new entry is then the same rule.
+# subject: `when`, for example, lists the situations in which the rule applies. Other fields, such
+# as the source or the date of confirmation, apply only to the old wording.
+#
+# Guards are inherited only on request, because the new entry often says the opposite: "Use pnpm"
+# must not keep forbidding pnpm. Such a request shows that the rule is still the same. So only then
+# does the new entry also inherit `repeats`, the record of each time that a user had to restate it.
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 
 
@@ -27,8 +29,11 @@ def inheritance(
     """Return the fields that a new entry in the file `path` inherits from `old`, which it replaces.
 
     Fields in `own` are already set on the new entry, and are not inherited. With `keep_guards`, the
-    guards and repeats of both entries are combined. Nothing is inherited from a file that git
-    ignores into a file that git commits.
+    guards of both entries are combined. So are their `repeats`, which record each time that a user
+    had to restate the rule.
+
+    If git ignores the file of `old` but not `path`, nothing is inherited, since that would put
+    private data in a commit.
     """
     if is_private(corpus, old) and not private_paths(corpus.store, [path]):
         log.info(
@@ -66,12 +71,13 @@ def changes_for(
     for name, value in changes.items():
         if isinstance(value, tuple) and name != "services":
             changes[name] = tuple(dict.fromkeys(getattr(new, name) + value))
-    # `new` was created as the replacement of `old`, so treat even its empty fields as chosen, and
-    # do not fill them from `old`.
+    # If `new` already lists `old` as superseded, it was created to replace `old`. Its empty fields
+    # then count as deliberate, and are not filled from `old`.
     if old.id in new.supersedes:
         own = vars(new)
-    # Treat even the default service, `general`, as chosen, so that an entry for all services is not
-    # narrowed to the services of `old`.
+    # Otherwise, fields that still have their default value are filled from `old`, except
+    # `services`. Its default, `general`, means all services, and must not be narrowed to the
+    # services of `old`.
     else:
         own = set_fields(vars(new)) | {"services": new.services}
         changes["supersedes"] = (*new.supersedes, old.id)

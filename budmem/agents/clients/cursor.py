@@ -55,8 +55,8 @@ _NOT_TYPED = (
     "Briefly inform the user about the task result",
     "Perform any necessary follow-up actions",
 )
-# Cursor does not start an MCP server from the user-level settings in the project's folder, so pass
-# that folder in an environment variable.
+# If an MCP server is configured in Cursor's user-level settings, its working directory is not the
+# project's folder. So tell the server that folder through an environment variable.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
 # Cursor ignores a hook's text at a prompt, so budmem sends the prompt's entries after the next tool
@@ -100,12 +100,15 @@ def read_event(payload: Any) -> Event | None:
         project=Path(root) if root else event.project,
         delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED),
         relays_hooks=True,
-        # `loop_count` is how often a hook has sent the agent back to work. A count above 0 may be
-        # left over from an earlier turn, so it is treated as unknown.
+        # `was_continued` says whether a hook sent the agent back to work in this turn. Cursor
+        # counts such restarts in `loop_count`, but a count above 0 may be left over from an earlier
+        # turn. So 0 means no, and any other value means unknown.
         was_continued=False if payload.get("loop_count") == 0 else None,
         is_interrupted=text_at(payload, "status") in ("aborted", "error"),
     )
-    if event.kind == "subagent_start":  # ignored, since a reply to it can only allow or deny
+    # Ignore this event. A hook's reply to it can only allow or deny the subagent, so budmem cannot
+    # use it to send any text.
+    if event.kind == "subagent_start":
         return None
     if event.kind == "subagent_stop":
         written = map(event.cwd.joinpath, settings_files.texts_of(payload.get("modified_files")))

@@ -19,16 +19,19 @@ from budmem.store.local import inbox, sessions, undo_log
 from budmem.store.local.inbox import Item
 from budmem.writing.drafts import Draft
 
-# The most learnings taken from one prompt. Each is compared with the store while the user waits.
+# The most lessons to take from one prompt. There is a limit because the user has to wait while each
+# lesson is compared with the stored entries.
 _MOST_FROM_A_PROMPT = 50
 _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
 
 
 def from_prompt(corpus: Corpus, event: Event, words: str, found: Sequence[Candidate]) -> Reply:
-    """Save the learnings in `found` that the user asked to save, and put the rest in the inbox.
+    """Save the lessons in `found` that the user asked to save, and put the rest in the inbox.
 
-    If the prompt is not the user's, do nothing. If its author is not known yet, all the learnings
-    wait in the inbox until the turn ends. `words` is the prompt without pasted or injected text.
+    The inbox holds proposed entries until somebody accepts or declines them. If the user did not
+    write the prompt, do nothing: a hook or a model can write one too. If the author is not known
+    yet, all the lessons wait in the inbox until the turn ends. `words` is the prompt without pasted
+    or injected text.
     """
     author = prompt_authors.of_prompt(corpus.store, event, words)
     if author == "other":
@@ -86,7 +89,11 @@ def _learn(
 def _hold_until_stop(
     corpus: Corpus, event: Event, marked: Sequence[str], unmarked: Sequence[Candidate]
 ) -> Reply:
-    """Put the learnings of a prompt in the inbox, until the turn's end shows who wrote it."""
+    """Hold a prompt's lessons in the inbox, unsaved, because the user may not have written it.
+
+    Some agents submit a hook's text as if it were the user's next prompt. The event that ends the
+    turn can show who wrote the prompt, so `settle_at_stop` deals with the lessons then.
+    """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     to_save: list[Item] = []
     with logged_warnings.gathered("budmem.secrets") as problems:
@@ -117,10 +124,11 @@ def _hold_until_stop(
 
 
 def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
-    """Handle the learnings that waited in the inbox until their prompt's author was known.
+    """At the end of a turn, handle the lessons that were held because a hook may have written them.
 
-    If the user wrote the prompt, save those that it asked to save. If the author is still unknown,
-    have the agent ask the user about them. If a hook wrote it, remove them from the inbox.
+    The lessons came from the turn's prompt, and wait in the inbox of proposed entries. If the user
+    wrote the prompt, save the lessons that the user asked to save. If the author is still unknown,
+    have the agent ask the user about them. If a hook wrote the prompt, remove them from the inbox.
     """
     author = prompt_authors.of_ended_turn(turn, event)
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
@@ -130,9 +138,10 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
         return _learn(corpus, event, marked, unmarked)
     if author == "unknown":
         return Reply(status_block.status(status_block.offer(items)))
-    # A hook wrote the prompt. Record its learnings as "saved" rather than "declined": both stop
-    # them from being picked up again from the transcript, but "saved" lets the user say the same
-    # later.
+    # A hook wrote the prompt, so take its lessons out of the inbox without storing them. Either
+    # outcome, "saved" or "declined", stops a later scan of the transcript from proposing them
+    # again. Use "saved", because "declined" would also stop budmem from proposing the same lesson
+    # if the user states it later.
     inbox.settle(corpus.store, turn.added, "saved")
     return Reply()
 
@@ -168,10 +177,11 @@ def _describe(result: AddResult, write_id: str) -> str:
 def _settle_or_hold(
     corpus: Corpus, texts: Sequence[str], results: Sequence[AddResult]
 ) -> list[Item]:
-    """Update the inbox after an attempt to save texts, and return the items newly put in it.
+    """Update the inbox of proposed entries after trying to save `texts`, and return its new items.
 
-    A text that was stored is recorded as saved, so that reading the transcript does not propose it
-    again after an undo. A text that needs a decision, or could not be written, goes in the inbox.
+    A text that was stored is recorded there as saved. So even if the user undoes the save, a later
+    scan of the transcript does not propose the text again. A text goes in the inbox if it could not
+    be written, or if it needs the user's decision, as when it conflicts with an entry.
     """
     secrets, stored, held = SecretFilter(corpus.store), [], []
     for text, result in zip(texts, results, strict=True):

@@ -88,20 +88,21 @@ class LoadedRules:
         return text is not None and entry.end_line <= text.count("\n") + 1
 
     def _replaces(self, rule: Entry, entry: Entry) -> bool:
-        """Whether the agent loads `rule`, and it has the same text as `entry` and applies here too.
+        """Whether `entry` need not be sent, because the agent loads a `rule` with the same text.
 
-        If so, the entry need not be sent. A rule that is limited to certain files counts only if
-        the entry is limited to the same files, or the agent is working on one of them.
+        A rule may be limited to certain files. It then counts only if the entry is limited to the
+        same files, or if the agent is working on one of the rule's files.
         """
         here = [*self._paths, *self.start_paths]
         is_in_scope = not rule.links or rule.links == entry.links or applies_to(rule.links, here)
         return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
 
     def _loaded_text(self, path: str) -> str | None:
-        """Return the part of a file's text that the agent loads, or None if it does not load it.
+        """Return as much of a file as the agent loads, or None if it does not load the file.
 
-        The agent may reach the file through a symlink or another file's `@path` import, so the
-        folders of those are searched too.
+        The agent may load the file indirectly, through a symlink or through an `@path` import in
+        another rule file. So first look at what the agent loads from the folders of those symlinks
+        and importing files.
         """
         if path not in self._texts and (file := self._indexed.get(path)):
             scopes = filter(None, map(rule_files.scope_of, (*file.names, *file.imported_by)))

@@ -21,22 +21,25 @@ _MOST_FILES = 20  # the most files of one tool call for which notes are looked u
 # A prompt of up to this many words may also be searched together with an earlier turn.
 _SHORT_PROMPT = 8
 _EARLIER_TURNS = 3
-# How many entries to check first for any that the agent lacks. In a large store, this small sample
-# usually finds one, which saves checking the rest.
+# Before a search, budmem checks whether the agent already has every entry, since the search can
+# then be skipped. It checks this many entries first. In a large store the agent usually lacks one
+# of them, and the rest need no check.
 _SAMPLE = 10
-# With this many entries or more, just search: checking whether the agent has them all would save no
-# time.
+# A search is skipped if the agent already has every entry. In a store with this many entries or
+# more, finding that out would save no time, so the search always runs.
 _MOST_COMPARED = 500
-# The occasion recorded for an older entry that was sent at the start of a session only because
-# there was room to spare.
+# At the start of a session, any spare room is filled with log entries that are over a week old.
+# They are recorded as sent under this label, so that a later prompt can still have them sent again.
 _FILLER = "filler"
 
 
 @reconciled
 def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
-    """Return the notes to send when a conversation starts: shared rule files, then entries.
+    """Return the text to send the agent when a conversation starts.
 
-    `beside` is other text that will go in the same reply, and so reduces the room for the notes.
+    First come the rule files that the team shares between agents, such as a CLAUDE.md that this
+    agent does not load by itself. Then come the entries. `beside` is other text that will go in the
+    same reply, and so leaves less room.
     """
     agent, excerpt = Agent(corpus, event), Excerpt()
     budget = _budget(event, corpus.store.config.context_budget, beside)
@@ -56,8 +59,9 @@ def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
         return lacking
 
     notes = context.for_start(corpus, room, lacks)
-    # Older entries were included only because there was room. Record them under a separate key, so
-    # that they can be sent again when a later prompt is about them.
+    # Log entries that are over a week old were included only to fill spare room. Record them under
+    # the `_FILLER` key, and not as sent, so that they can be sent again when a later prompt is
+    # about them.
     agent.note(*(key_of(entry, _FILLER) for entry in notes.entries if is_older(entry)))
     agent.mark(entry for entry in notes.entries if not is_older(entry))
     shared_files.give(agent, excerpt, documents, budget - tokens(notes.text))
@@ -73,8 +77,9 @@ def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
     the same reply, and so reduces the room for the notes.
     """
     agent = Agent(corpus, event)
-    # Search with earlier turns only at the first prompt since the agent lost its context, or since
-    # hooks began to run. At any later prompt, the notes for the earlier turns were already sent.
+    # A short prompt may be searched together with the user's earlier messages. Do that only at the
+    # first prompt since the agent lost its context, or since the hooks began to run. At any later
+    # prompt, the entries that match those earlier messages have already been sent.
     is_first = agent.note("prompted")
     rule_files = shared_files.on_request(agent)
     left = _left_to_give(agent, rule_files)
@@ -85,9 +90,10 @@ def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
             corpus, event.cwd, query, rule_files, agent.lacks, by_meaning=left == "news"
         )
         if choice.given or choice.known:
-            # The prompt is a follow-up if it matches an entry that was already sent for an earlier
-            # prompt. Leave rules of rule files out of this test, since it is not recorded why a
-            # rule was sent.
+            # If the prompt matches an entry that was sent for an earlier prompt, it is a follow-up
+            # on the same subject, and further entries need a higher score to be sent. Rules from
+            # files such as CLAUDE.md are left out of this test, since budmem does not record why it
+            # sent them.
             known = [pick.hit.entry for pick in choice.known if not pick.hit.entry.is_rule]
             is_follow_up = agent.untold(known, "prompt") != known
             entries = choice.entries_for_follow_up if is_follow_up else choice.entries
@@ -97,12 +103,16 @@ def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
 
 
 def _left_to_give(agent: Agent, rule_files: Sequence[str]) -> Literal["news", "repeats", "nothing"]:
-    """Return what a search could still find for the agent, so that a useless one can be skipped.
+    """Return what a search could still find for the agent, so that a useless search is skipped.
 
-    "news": there may be an entry that the agent does not have. Only this justifies the time to load
-    the embedding model. "repeats": there are only entries that it has but may be sent again, namely
-    older ones that were sent at the start, and rules that it loaded itself but that may need a
-    warning. "nothing": everything has been sent.
+    "news" means that there may be an entry that the agent does not have. Only this result justifies
+    the time to load the embedding model.
+
+    "repeats" means that the agent has every entry, but some may be sent again. Those are old
+    entries that only filled spare room at the start of the session, and rules that the agent loaded
+    by itself but that may need a warning that they are outdated.
+
+    "nothing" means that everything has been sent.
     """
     has_repeats = False
     for each in agent.corpus.stores:
@@ -155,14 +165,15 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
     agent, excerpt = Agent(corpus, event, paths), Excerpt()
     shared_files.note_reading(agent)
     found = dict(pair for path in paths for pair in context.for_file(corpus, path))
-    # Pick the entries closest to the file first, and only then drop those already sent. In the
-    # other order, each use of a file would send a few more of its service's entries. Entries sent
-    # at the start of the session are sent again, since the start did not say which files they apply
-    # to.
+    # `nearest_to_file` picks only a few of the less specific entries. Call it before dropping the
+    # entries that were already sent. Otherwise it would pick the next few each time that the agent
+    # used the file. An entry that was sent at the start of the session is sent again here, since
+    # the agent was not told then which files the entry applies to.
     new = agent.lacks(context.nearest_to_file(found), "file")
     new += agent.lacks(entry for entry in found if found[entry] == "package")
 
-    # The shared rule files come first, but up to half of the budget is reserved for the entries.
+    # Rule files that this agent does not load by itself, such as another agent's CLAUDE.md, are
+    # sent first. Reserve up to half of the budget, so that they cannot crowd out the entries.
     rule_files, documents = shared_files.due(agent)
     budget = _budget(event, corpus.store.config.context_budget, beside)
     for_entries = min(tokens_for(new), budget // 2) if new else 0
@@ -180,8 +191,8 @@ def for_failure(corpus: Corpus, event: Event) -> str:
 
     agent = Agent(corpus, event)
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
-    # Send an entry even if it was sent earlier for another reason, since that did not prevent the
-    # failure.
+    # Skip only the entries that were already sent after a failure. An entry that was sent for
+    # another reason, such as a prompt, is sent again: the command failed despite it.
     new = agent.lacks(entries, "failure")
     budget = _budget(event, context.budget_for_prompt(corpus, new), "")
     return _give(agent, dict.fromkeys(new, "failure"), budget, "failure")
@@ -194,8 +205,9 @@ def _give(agent: Agent, reasons: Mapping[Entry, str], budget: int, occasion: str
     it can be sent at a later event.
     """
     notes = context.whole(agent.corpus, list(reasons), budget)
-    # If no entry fits, the text only says how many were left out. Send that once for each entry, or
-    # an entry that is too long for any reply would cause it at every event.
+    # If no entry fits, the text is just a count of the entries left out. Send that count only if it
+    # includes an entry that was not counted before. Otherwise an entry that is too long for any
+    # reply would make the agent get the same count at every event.
     if not (notes.entries or agent.note(*(key_of(entry) + " counted" for entry in reasons))):
         return ""
     for store, own in agent.by_store(notes.entries).items():

@@ -14,12 +14,13 @@ from budmem.text.terms import indexable, words
 # Only this many of a query's rarest terms are searched for. More would cost time without changing
 # the ranking.
 _MAX_TERMS = 48
-# If the query names a date, entries with at least this `Period.closeness` to it are also searched
-# separately, so that they get among the candidates.
+# If a query names a date, a second search covers only the entries from around that date, so that
+# better keyword matches from other days cannot crowd them out. An entry is in that search if its
+# `Period.closeness`, from 0 (far from the date) to 1 (on it), is at least this.
 _NEAR_PERIOD = 0.3
 
-# Score bonuses for exact matches. They are on the scale of the model's scores, where a good hit and
-# a poor hit differ by about 0.1.
+# Score bonuses for an entry that contains the query's exact identifier or phrase. They are on the
+# scale of the embedding model's scores, where a good hit and a poor hit differ by about 0.1.
 _NAME, _PHRASE_WORD, _PHRASE_MOST, _VERBATIM = 0.3, 0.025, 0.2, 0.03
 _IMPORTANCE_STEP, _CURATED = 0.01, 0.002  # bonuses so small that they only break near ties
 
@@ -42,8 +43,8 @@ class Keywords:
         self.rarity = {
             term: word_index.rarity(len(rows), self.size) for term, rows in self.holders.items()
         }
-        # Candidates are fetched separately from each selection: the whole one and, if the query
-        # names a date, the entries near that date.
+        # Fetch the best matches among all the selected entries. If the query names a date, also
+        # fetch the best among the entries near that date, so that the others cannot crowd them out.
         self.selections = [selection]
         if period := query.period:
             near = selection.on_days(lambda day: period.closeness(day) >= _NEAR_PERIOD)

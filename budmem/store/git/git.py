@@ -282,10 +282,13 @@ def missing_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
 
 
 def fetch_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
-    """In a partial clone, fetch whichever of `blobs` are missing, and return an empty set.
+    """Fetch those of `blobs` that this clone lacks, and return the ids that it could not ask for.
 
-    Any other clone has no remote to fetch blobs from, so the missing ids are returned instead. All
-    are fetched in one request: git's own lazy fetch makes one for each blob, with no timeout.
+    Only a partial clone has a remote to fetch blobs from, and for it the result is empty. Any other
+    clone returns all the missing ids.
+
+    The blobs are fetched in one request. Left to itself, git would make a request for each blob,
+    with no timeout.
     """
     missing = missing_blobs(repo, blobs) if blobs else set()
     promised = settings(repo, r"^remote\..*\.promisor$") if missing else []

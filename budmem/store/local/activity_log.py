@@ -18,7 +18,8 @@ from budmem.store.store import Store
 MAX_BYTES = 1024 * 1024
 MOST_IDS = 20  # the most ids to list in one record, since an operation may affect thousands
 _CURRENT, _PREVIOUS = "log.jsonl", "log.1.jsonl"
-_TEXT_DETAILS = ("title", "text", "patterns")  # the details of a record that can quote an entry
+# The keys of a log record whose values may contain text from an entry.
+_TEXT_DETAILS = ("title", "text", "patterns")
 
 
 def record(store: Store, kind: str, /, **details: object) -> None:

@@ -21,7 +21,9 @@ from budmem.store import location
 from budmem.store.local import state
 from budmem.store.store import Store
 
-MOST_STEPS = 20  # for each working folder
+# How many operations can be undone. They are counted separately for each worktree or project that
+# shares the undo log.
+MOST_STEPS = 20
 KEPT_DAYS = 30
 
 _SCHEMA = """
