@@ -50,7 +50,8 @@ class Finding:
     line: int
     message: str
     ids: tuple[str, ...] = ()
-    # Set by `review` and `verify`. A fix that chooses among these entries keeps the first entry.
+    # The entries concerned, filled in by `review` and `verify`. Their order matters: if a fix keeps
+    # only one of them, as for two duplicates, it keeps the first.
     entries: tuple[Entry, ...] = ()
     evidence: tuple[Evidence, ...] = ()  # what has changed in the code
     dead_path: str = ""  # for a link to a missing file: the path as the entry spells it
@@ -89,10 +90,11 @@ class Finding:
         return self.entries[0]
 
     def within(self, place: str) -> "Finding":
-        """Return a copy of this finding for use outside the package's store that it came from.
+        """Return a copy of a nested store's finding, for the report of the store above it.
 
-        `place` is the relative path to that store. It is put before the finding's path, and mixed
-        into the id so that the findings of different stores have different ids.
+        `place` is the relative path to the nested store, such as `packages/api`. It is put before
+        the finding's path. It is also mixed into the id, so that findings from different stores
+        have different ids.
         """
         return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}"))
 

@@ -286,11 +286,14 @@ def _files(store: Store, form: Format, rules: Rules, headings: list[Heading]) ->
 
 
 def _renewed(held: str, wanted: str, file_text: str) -> tuple[str, list[str] | None]:
-    """Return the text that should replace the published text `held`, and any hand edits lost.
+    """Return the new text for a generated block or file, and the hand edits that it would erase.
 
-    The first value is `held` itself if it is up to date, or else `wanted` with the line endings of
-    `file_text`. The second is None unless `held` was edited by hand, and then lists the lines of
-    `held` that `wanted` lacks.
+    `held` is the text that is there now, and `wanted` is the freshly generated text. The first
+    value is `held` if that is up to date. Otherwise it is `wanted`, with the line endings of
+    `file_text`.
+
+    The second value is None if nobody edited `held` by hand. Otherwise it lists the lines of `held`
+    that `wanted` lacks.
     """
     old, new = published_block.plain_lines(held), published_block.plain_lines(wanted)
     is_intact = published_block.is_intact(held)
@@ -339,9 +342,10 @@ def _markers(store: Store) -> tuple[str, str]:
 
 
 def _notice(store: Store, *, in_block: bool) -> str:
-    """Return the opening of the HTML comment that names the MEMORY.md a text was generated from.
+    """Return the start of the HTML comment that heads a generated block or file.
 
-    The caller appends a checksum and closes the comment.
+    The comment says which MEMORY.md the text was generated from. The caller appends a checksum and
+    closes the comment.
     """
     path = Path(os.path.relpath(store.root / store.curated, store.base)).as_posix()
     source = re.sub(r"[^\w./-]", "_", path)
@@ -442,8 +446,9 @@ def _globs(store: Store, path: str) -> Iterator[str]:
         )
         yield path.rstrip("/") + ("/**" if is_folder else "")
         return
-    # Keep the meaning that the pattern has in an entry's link: with no slash it matches at any
-    # depth, and a folder also matches the files under it.
+    # Make the globs match the same files as the entry's link does. In a link, a pattern with no
+    # slash, such as `*.py`, matches at any depth. A pattern for a folder also matches the files
+    # under the folder.
     for each in globs.spellings(path if "/" in path.rstrip("/") else f"**/{path}"):
         yield each.rstrip("/")
         if each.endswith("/") or not ("." in PurePosixPath(each).name or each.endswith("**")):

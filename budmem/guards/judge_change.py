@@ -50,7 +50,8 @@ class Raised(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    # For each raised rule, the places that raise it; the most certain violations come first.
+    # One list for each rule whose guard matched, with the places where it matched. The most certain
+    # violations come first.
     rules: list[list[Raised]]
     late: list[str]  # the ids of the guards that ran out of time
     # The files that a text pattern could not be checked against, being binary, too large or
@@ -102,8 +103,9 @@ def judge(
     for (number, _), raised in sorted(results.items()):
         by_rule.setdefault(number, []).extend(raised)
     rules = [sorted(raised, key=_rank_of_kind) for raised in by_rule.values() if raised]
-    # Sort the rules by their most certain kind of match. On a tie, put the rule with more such
-    # matches first, since it is more likely to have been broken.
+    # Put first the rules that were most certainly broken: a forbidden edit, for example, comes
+    # before a change to a file that is only watched. If two rules tie, the one with more matches of
+    # that kind comes first, since it is more likely to have been broken.
     rules.sort(
         key=lambda raised: (
             _rank_of_kind(raised[0]),

@@ -160,9 +160,10 @@ _END_READ = 20_000
 
 # Words that ask for a text to be saved when they appear in brackets, as in "[decision] use uv".
 _ORDERS = "decision|decided|learned|learnt|lesson learned|remember|til"
-# Words that may introduce a text to save: `_SUBJECTS` before a colon, `_KINDS` in brackets. They
-# may also just name the topic of a request, as in "Memory: it climbs to 4 GB" and "[architecture]
-# draw it". So the text after them is only offered to the user, not saved at once.
+# Words that may introduce a text to save. A word of `_SUBJECTS` comes before a colon, and a word of
+# `_KINDS` is in brackets. But the user may only be naming a topic, as in "Memory: it climbs to 4
+# GB" or "[architecture] draw it". So budmem asks the user before it saves the text after these
+# words.
 _SUBJECTS = "decision|decided|learned|learnt|learning|lesson(?: learned)?|memory|til"
 _KINDS = "convention|pattern|preference|correction|architecture|rule|gotcha|learning|lesson|memory"
 _LATER = (

@@ -28,8 +28,8 @@ from budmem.store.location import is_imported
 from budmem.store.snapshot import Snapshot
 
 _WIDTH = 240
-# How many nearest entries to fetch for each changed entry. It is generous because the entry's own
-# copies, and other rules from the same file, take up some of the places.
+# How many similar entries to fetch for each changed entry. The number is generous because some
+# results are thrown away: copies of the entry itself, and other rules from the same file.
 _CANDIDATES = 12
 MERGE_DAMAGE = ("mixed", "left-behind", "repeated-id")
 _SELF_ALLOWED = (
@@ -66,7 +66,10 @@ class BranchReport:
 
 
 def examine(corpus: Corpus, ref: str) -> BranchReport:
-    """Report how the store and its packages have changed since the merge base of HEAD and `ref`."""
+    """Report how the memory has changed since the merge base of HEAD and `ref`.
+
+    This covers the store and the stores nested in it, such as one in `packages/api`.
+    """
     store = corpus.store
     failing = ["conflict", "secret", *MERGE_DAMAGE]
     if store.config.guards_fail_check:
@@ -93,9 +96,12 @@ def _examine(
 ) -> set[str]:
     """Add one store's changes and findings to `report`.
 
-    Return `allowed` plus the secret hashes that are on this store's allowlist both before and after
-    the branch. `place` is the path of a package's store, or "" for the root store. For a package,
-    rule files are not checked for secrets or outdated rules, since the root store's run does that.
+    `allowed` has the hashes of texts that look like secrets but are permitted. Return those hashes,
+    plus the ones that are on this store's allowlist both before and after the branch.
+
+    `place` is the path of a nested store, such as `packages/api`, or "" for the root store. The
+    call for the root store checks the rule files for secrets and outdated rules, so the call for a
+    nested store skips that.
     """
     store = corpus.store
     before = trees.read(store, trees.committed(store, report.base, rules=True))
@@ -155,8 +161,10 @@ def _examine(
 def _is_of_memory(change: EntryChange) -> bool:
     """Return whether a changed entry should be listed in the report.
 
-    Edits to a rule file are already visible in the pull request's diff. So a rule from a rule file
-    is listed only if its cues changed, which budmem stores outside that file.
+    An edit to a rule file such as AGENTS.md is already visible in the pull request's diff. So a
+    rule from such a file is listed only if its `when` field changed, because budmem stores that
+    field outside the rule file. `when` lists the tasks that the rule applies to, such as "adding a
+    migration".
     """
     is_annotated = any(each and each.log_path for each in (change.old, change.new))
     return not change.entry.is_rule or ("when" in change.fields and is_annotated)
@@ -239,9 +247,11 @@ def _pair(kind: str, entry: Entry, other: Entry) -> Finding:
 def _overridden_guards(
     corpus: Corpus, found: Sequence[EntryChange]
 ) -> Iterator[tuple[Entry, Entry]]:
-    """Yield the changes by which a package overrides a guarded entry of an enclosing store.
+    """Yield each entry with a guard that this branch overrides in a nested store.
 
-    Each pair is the package's entry, and the guarded entry that it has newly come to supersede.
+    A nested store, such as one in `packages/api`, can supersede an entry of a store above it. That
+    turns off the entry's guard in the nested store's folder. Each pair is (the nested store's
+    entry, the entry that it supersedes). A pair that existed before the branch is left out.
     """
     above = [each for each in corpus.others if corpus.store.lies_within(each.store)]
     for guarded in (entry for each in above for entry in queries.guarded(each.index)):
@@ -288,15 +298,17 @@ def _overlaps(
         and not change.new.superseded
         and (not change.old or {"text", "superseded"} & set(change.fields))
     }
-    # Also compare with the repository's other stores that this store inherits from or includes.
+    # Also compare with the other stores that are read along with this one, such as a parent
+    # folder's store, if they are in the same repository.
     above = [
         each
         for each in corpus.others
         if each.store.place and each.store.root.is_relative_to(each.store.base)
     ]
     if not earlier or (not above and all(entry.is_rule for entry in current)):
-        # Either nothing changed, or there are only rules from rule files, which are not compared
-        # with one another. Return before the model is loaded.
+        # There is nothing to compare, so return before the slow loading of the embedding model.
+        # Either no entry changed, or all entries are rules from files such as AGENTS.md. Such rules
+        # are never compared with one another.
         return
     for meaning in filter(None, (each.meaning for each in (corpus, *above))):
         meaning.complete()
@@ -332,11 +344,14 @@ def _near(
     standing: Mapping[tuple[str, int], Entry],
     private: Mapping[Corpus, set[str]],
 ) -> dict[Entry, str]:
-    """Return the entries whose text is close to `entry`'s, each with its relation to that text.
+    """Map each entry whose text is similar to `entry`'s to how they relate, such as "conflict".
 
-    In this store, only the entries in `standing` count. It maps (path, line) to each entry that is
-    not superseded. `private` maps each other store that is searched to its git-ignored files, which
-    are left out. A rule from a rule file is compared with this store only.
+    `standing` has this store's entries that are not superseded, by (path, line). Its other entries
+    are left out.
+
+    The keys of `private` are the other stores to search. Each value is that store's git-ignored
+    files, whose text is left out. If `entry` is a rule from a file such as AGENTS.md, the other
+    stores are not searched.
     """
     near: dict[Entry, str] = {}
     for each in (corpus,) if entry.is_rule else (corpus, *private):

@@ -42,8 +42,8 @@ def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
     """Return each store's guards that apply to somebody who works in `folder`.
 
-    Stores with guards turned off are skipped, as are guards temporarily lifted in that folder's
-    clone.
+    A store is skipped if its settings turn guards off. A guard is skipped while the user has
+    suspended it, with `budmem allow`, in the git clone that contains `folder`.
     """
     found = guards_of(store for store in stores if store.config.guards)
     lifted = {

@@ -18,13 +18,18 @@ from budmem.store.local.verify_cache import CodeState, Verdict
 
 SECONDS = 2.0
 _SECONDS_IN_STATUS = 0.5
-# With more never-compared entries than this, `status` skips them: they would not finish in time.
+# `budmem status` compares entries with the code to find outdated ones. If more entries than this
+# have never been compared, it skips all of those, since comparing them would take too long.
 _MOST_NEW_IN_STATUS = 50
 _WIDTH = 300
 
 
 def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
-    """Return a warning for each entry that the code at HEAD, or a rule's edit, may have outdated.
+    """Return a "may be outdated" warning for each entry that needs one.
+
+    An entry needs one if the code that it describes has changed by HEAD. It also needs one if it
+    was copied from a rule file such as AGENTS.md, and the original rule was then changed or
+    removed.
 
     The result of comparing an entry with the code is cached for each commit. If the comparison
     times out, the entry's previous result is used.
@@ -47,11 +52,12 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def count_quickly(corpus: Corpus) -> tuple[int, int]:
-    """Return the number of outdated entries, and the number skipped for `verify` to check.
+    """Return how many entries are outdated, and how many were skipped to save time.
 
-    Entries that were never compared with the code are skipped if there are too many. An entry that
-    was outdated when last checked is counted without checking it again, since that means reading
-    its whole history. `verify` or a hook updates that result.
+    If too many entries have never been compared with the code, those are skipped, and left for
+    `budmem verify`. An entry that was outdated at its last check is counted as still outdated,
+    because checking it again means reading its whole history. `verify` or a hook checks it again
+    later.
     """
     from budmem.operations.verify import open_findings
 
@@ -86,8 +92,9 @@ def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[En
                 held_at[code.commit].append(entry)
         if fresh := _compare_with_timeout(store, head.commit, unknown, held_at, seconds):
             verify_cache.write(store, head, fresh)
-        # Record the failure so that later hooks skip this comparison, but only if it had a hook's
-        # full time limit. A shorter attempt does not show that a hook would fail.
+        # The comparison failed or timed out. Record that, so that later hooks do not waste time on
+        # it. But record it only if this attempt had a hook's full time limit: after a shorter
+        # attempt, a hook might still succeed.
         elif seconds == SECONDS:
             verify_cache.give_up(store, repr(head), len(unknown))
         found |= fresh

@@ -16,10 +16,12 @@ from budmem.store.local.state import FAILURES
 
 
 def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
-    """Return each store's active guards, with the packages that each applies to.
+    """Return each store's active guards, each marked with the folders where it applies.
 
-    `only_in` limits the guards of a package's store to that package. `overridden_in` lists the
-    packages that supersede a guard's entry or have turned off `inherit`.
+    A package is a subfolder with its own store, such as `packages/api`. A guard from a package's
+    store applies only in that folder, which is put in the guard's `only_in`. A guard's
+    `overridden_in` lists the packages where it does not apply. Such a package either supersedes the
+    guard's entry, or has turned off its `inherit` setting.
     """
     held = {store: _guards_and_superseded(store) for store in stores}
     found = {}
@@ -69,10 +71,11 @@ def _guards_and_superseded(store: Store) -> tuple[list[Guard], set[str]]:
 
 
 def _annotations_are_current(db: sqlite3.Connection, store: Store) -> bool:
-    """Return whether the indexed guards of rule files' rules are still valid.
+    """Return whether the index is up to date for guards on rules in files such as AGENTS.md.
 
-    Such a guard is stored in an annotation, and stops applying when its rule is removed. So if
-    there are any annotations, the rule files must be unchanged since they were indexed.
+    Such a guard is not kept in the rule file, but in a separate entry called an annotation. The
+    guard stops applying when its rule is removed from the rule file. So if the store has any
+    annotations, return True only if the rule files are unchanged since they were indexed.
     """
     if not db.execute("SELECT 1 FROM ties").fetchone():
         return True

@@ -35,7 +35,8 @@ def _why_reserved(store: Store, path: Path) -> str | None:
     for each in _stores_near(store, path):
         for name in each.config.include:
             shared = location.included_root(each.root, name)
-            # Somebody who names a shared store with --store may write to it.
+            # A store that is read through the `include` setting is normally read-only. But a user
+            # who opens that store directly, with --store, may write to it.
             is_own = store.root.is_relative_to(shared) or each.root.is_relative_to(shared)
             if _is_within(path, shared) and not is_own:
                 return "is in a shared store"

@@ -22,9 +22,11 @@ from budmem.verifying.source_file import (
 _LONGEST_STATEMENT = 800
 _LONGEST_CALL = 200
 _LONGEST_NUMBER = 30
-# If a cited name is an ordinary word, its value is looked for in this many words after it.
+# An entry may state a value for a name in the code, as in "timeout is 30". If the name is an
+# ordinary word, the value must be within this many words after the name.
 _CLOSE = 5
-# For any other name, the value is looked for in this many words on each side of it.
+# If the name is not an ordinary word, as with `MAX_RETRIES`, the entry may state its value within
+# this many words before or after the name.
 _NEAR = 10
 # Matches a token in which digits follow letters, such as `utf-8` or `retries=3`. Those digits
 # belong to that token, so they are not read as the value of the cited name.
@@ -56,8 +58,9 @@ _UNITS = {
 class Value(NamedTuple):
     text: str
     path: str
-    # If the name is an ordinary word, this is the code before the value, such as `self.size =`, and
-    # otherwise "". Two values are taken to belong to the same variable only if this is equal.
+    # The code before the value, such as `self.size =`. An ordinary word such as "size" may name
+    # many variables, so two values belong to the same variable only if their frames are equal. For
+    # a distinctive name such as `MAX_SIZE`, the frame is "".
     frame: str
     # True if this is the only literal in its statement, and not one item in a list of values.
     alone: bool
@@ -104,7 +107,8 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
 def may_state(citation: Citation) -> bool:
     """Return whether the citation's sentence could be stating a value for the cited name."""
     after = citation.sentence.partition(citation.name)[2]
-    # A value in a code block is only an example. A value after `a.b` belongs to `b`, not to `a`.
+    # A value in an entry's code block is only an example. And if the name is followed by a member,
+    # as `db` is in "db.port is 5432", the value belongs to the member.
     if citation.is_example or re.match(r"[./][^\W\d]", after):
         return False
     is_everyday = citation.kind == "word" and citation.name.isalpha()
@@ -247,7 +251,11 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
 
 
 def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> bool:
-    """Return whether `files` used the cited name as an identifier, not as prose or a suffix."""
+    """Return whether `files` used the name that an entry cites as an identifier.
+
+    It does not count if it was only a word in prose, or only the end of a string, as `_test` is in
+    `endswith("_test")`.
+    """
     name, kind = citation.name, citation.kind
     if (
         name.startswith("_")
@@ -275,8 +283,8 @@ def _file_gone(code: Code, citation: Citation, then: list[File], now: list[File]
     still mentions the name.
     """
     name = citation.name
-    # A name with a leading underscore, such as `_client`, may be a suffix, so it is not matched
-    # against file names.
+    # An entry that says `_client` may mean a suffix, as in `http_client`, and not a file. So a name
+    # with a leading underscore is not matched against file names.
     if citation.kind != "name" or name.startswith("_"):
         return None
     had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
@@ -319,7 +327,10 @@ def _dependency_dropped(
 
 
 def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """Return a loss if the name has left the file that its sentence mentions, or else None."""
+    """Return a loss if the name is no longer in the file where the entry says it is, or else None.
+
+    For example, the entry says "`parse_day` is in dates.py", and dates.py no longer has that name.
+    """
     held, name = partial(_has, citation, Role.TEST), citation.name
 
     def named(files: list[File]) -> list[str]:

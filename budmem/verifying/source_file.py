@@ -142,7 +142,9 @@ class SourceFile:
     def declares(self, word: str, kind: Kind) -> bool:
         """Return whether this file uses an ordinary word as the name of something in the code.
 
-        That is a build target, an imported package or a dependency, a type, or a quoted key.
+        That is so if the word is a build target (`lint` in a Makefile), an imported package, a
+        dependency, or a type that the file defines. A word with punctuation also counts if it is
+        quoted, as in `"dry-run"`.
         """
         befores = [before for _, before, _ in self.mentions(word, kind)]
         if befores and kind == "target":

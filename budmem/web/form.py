@@ -16,8 +16,8 @@ NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag
 
 Typed = dict[str, str]
 
-# For fields of these shapes, each line in the form is parsed as it would be in a markdown file, so
-# it may use backticks and hold several items.
+# The types of field whose lines in the web form are parsed like a field's value in an entry's
+# markdown. So one line may hold several items, and an item may be in backticks.
 _READ_AS_IN_A_FILE = ("paths", "patterns", "regexes")
 
 
@@ -103,12 +103,16 @@ def united(name: str, first: str, second: str) -> str:
 
 
 def digests(typed: Typed) -> str:
-    """Hash each field. A form carries the hashes, to tell its user's changes from other edits."""
+    """Return a hash of each field's text, joined by spaces.
+
+    The edit form carries the hashes of the fields as they were first shown. On saving, they reveal
+    which fields the user changed, and which fields somebody else changed in the meantime.
+    """
     return " ".join(derived_id(typed[name]) for name in NAMES)
 
 
 def changed(typed: Typed, seen: str) -> list[str]:
-    """Return the names of the fields whose hashes differ from those in `seen`, from `digests`."""
+    """Return the names of the fields that have changed since `digests` returned `seen`."""
     before = dict(zip(NAMES, seen.split(), strict=False))
     return [name for name in NAMES if derived_id(typed[name]) != before.get(name)]
 

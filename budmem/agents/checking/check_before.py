@@ -39,11 +39,13 @@ _BASE_OPTIONS = ("--base", "-B", "--target-branch")  # of `gh pr create` and `gl
 
 
 def answer(work: GuardedWork, script: Script) -> Reply:
-    """Deny a shell line if it runs a `Check before` command, such as `git commit`, too early.
+    """Deny a shell line that runs a command such as `git commit` before the rules are satisfied.
 
-    The line is denied at the first such command whose change leaves a rule's requirement unmet, or
-    matches a watch pattern that the agent has not been asked about yet. An empty reply lets the
-    line run.
+    A rule lists such commands in its `Check before` field. At each of them, the changed files are
+    checked against the rule. The line is denied if something that the rule requires is missing,
+    such as a run of `make test`. It is also denied if the change matches a pattern that the rule
+    watches for, unless the agent was already asked about that match. An empty reply lets the line
+    run.
     """
     for position, command in enumerate(script.commands):
         # Drop `Forbid edit` and `Forbid text`, which are checked elsewhere: before each tool call
@@ -81,19 +83,22 @@ def _raised(
     change += [FileChange(path, path) for path in sorted(written)]
 
     def identify(place: Raised) -> object:
-        """Return the identity of a match, by which a repeated question is recognised.
+        """Return a key for a guard's match, so that the agent is not asked about it twice.
 
-        A matched line is identified by its path and words. A match on a whole file has no text, so
-        all such files share one identity, and the agent is asked about them only once.
+        For a matched line, the key has the line's path and words. A match on a whole file has no
+        text, and its key has no path. So all matched files share one key, and the agent is asked
+        about them only once.
         """
         return subject, place.text and (place.path, place.text.split())
 
     def is_unmet(place: Raised) -> bool:
-        """Return False for a missing required command that this shell line runs in time.
+        """Return True, unless `place` asks for a command that this shell line is about to run.
 
-        An example is `make test && git commit`, if the line does not write the watched file in
-        between. The checked command itself counts too, or a command that requires itself could
-        never run.
+        For example, `make test && git commit` meets a rule that requires `make test` before a
+        commit. It does not if the line writes the file at `place` between the two commands.
+
+        The command being checked also counts as run. Otherwise a rule that requires `make test`,
+        and is also checked before `make test`, would block that command for ever.
         """
         return place.kind not in ("missing-command", "hidden-status") or not any(
             is_among(place.guard.require_commands, script.commands[at])
@@ -107,9 +112,10 @@ def _raised(
 def _denial(work: GuardedWork, raised: Sequence[Question]) -> Reply:
     asked, rules = end_of_turn.listed(raised, work.event)
     required = [each for each in asked if each.is_requirement]
-    # Record the questions about watch patterns as asked, so that a retry passes. They follow the
-    # requirements in `asked`. If recording fails, they would deny the call for ever, so let the
-    # call through unless a requirement is unmet.
+    # `asked` has the unmet requirements first, and then the questions, which only ask the agent to
+    # review a match. Record the questions as asked, so that a retry of the call passes. If they
+    # cannot be recorded, every retry would be denied too. So then allow the call, unless a
+    # requirement is unmet.
     if not end_of_turn.mark_asked(work.turn, asked[len(required) :]) and not required:
         return Reply()
     ids = " ".join(each.guard.id for each in required)
@@ -166,8 +172,9 @@ def _covered(
 def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[FileChange]:
     """Return the changes that a `git commit` command would commit.
 
-    They are what is staged now, and what the command or an `earlier` `git add` in its shell line
-    will stage. If that is nothing and the commit is no amend, return all uncommitted changes.
+    These are the changes that are staged now, plus those that the shell line will stage, as with
+    `git commit -a` or `git add . && git commit`. `earlier` has the line's commands before the
+    commit. If no change is found that way, return all uncommitted changes, except for `--amend`.
     """
     change = diffs.staged(repo)
     # Collect patterns for the tracked and the untracked files that the shell line will stage. Only
@@ -178,7 +185,7 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
         of_tracked.append("*")
     for command in earlier:
         if command_patterns.matches("git add", command.words, command.dialect):
-            named = list(_named_paths(repo, command)) or ["*"]  # as in `git add -A`
+            named = list(_named_paths(repo, command)) or ["*"]  # no paths: `git add -A`
             of_tracked += named
             if not command_patterns.matches("git add --update", command.words, command.dialect):
                 of_untracked += named
@@ -202,7 +209,8 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
     if is_amending:
         with suppress(GitError):  # the first commit has no parent
             change = [*diffs.between(repo, "HEAD^", "HEAD"), *change]
-    # In a merge, the other branch's files have already been checked on that branch.
+    # In a merge commit, skip the files that are the same as on the branch being merged in. They
+    # were already checked on that branch.
     if (location.git_dir(repo) / "MERGE_HEAD").exists():
         differing = {
             file.path for file in diffs.since(repo, "MERGE_HEAD", timeout=checkpoints.GIT_SECONDS)
@@ -227,10 +235,11 @@ def _is_named(path: str, patterns: Sequence[str]) -> bool:
 
 
 def _fork_point(repo: Path, branch: str, words: Sequence[str]) -> str:
-    """Return the commit at which the branch left its base.
+    """Return the commit at which `branch` forked from its base branch.
 
-    The base is the branch that the command names, or else the trunk, or else the upstream. Without
-    a base, the last commit counts as the whole branch.
+    The base is the branch that the command's `words` name, as in `gh pr create --base dev`. Failing
+    that, it is the default branch, such as main, and then the upstream branch. If there is no base,
+    return HEAD's parent, so that the last commit counts as the whole branch.
     """
     words = [part for word in words for part in word.split("=", 1)]
     named = [base for option, base in pairwise(words) if option in _BASE_OPTIONS]

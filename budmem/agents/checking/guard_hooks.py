@@ -27,9 +27,9 @@ _TOO_LARGE = "the call was too large to check"
 def reply_to(roots: Sequence[Path], event: Event) -> Reply:
     """Return the guards' reply to a hook event, or an empty reply if they have nothing to say.
 
-    Before a tool call, the reply may deny the call. At the end of a turn, it lists the rules that
-    the turn's changes raise. At a prompt, it delivers such a list from the last turn, if that could
-    not be sent to the agent then.
+    Before a tool call, the reply may deny the call. At the end of a turn, the reply lists the rules
+    whose guards match the turn's changes. If that list could not be sent to the agent then, it is
+    kept, and becomes the reply to the next prompt.
     """
     turn = _turn_of(event)
     if event.kind == "before_tool":
@@ -122,8 +122,9 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
         return Reply()
     if turn.names("continued") and not turn.names("unmended"):
         return Reply()
-    # If a subagent's start was not recorded, compare with the main agent's checkpoint from the
-    # user's prompt, since the subagent cannot have started before that.
+    # The turn's changes are found by comparing with a snapshot of the files from its start. A
+    # subagent may have no such snapshot. Then use the one taken for the main agent at the user's
+    # prompt, since the subagent cannot have started before that.
     starts = turn.read("start") or Facts(event.conversation, _MAIN_AGENT).read("start")
     if not any(starts.values()):
         return Reply()
@@ -138,8 +139,9 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
 def follow(roots: Sequence[Path], event: Event) -> None:
     """Update the recorded state of the turn after a hook event, for later checks to use.
 
-    Call this after answering the event. Answering may save an entry, and a checkpoint taken before
-    that would make the write look like the agent's own change.
+    Call this after answering the event, because answering may save an entry to a file. This
+    function may snapshot the working tree. If the snapshot came first, the saved entry would later
+    look like a change that the agent made.
     """
     turn = _turn_of(event)
     if event.kind == "end":
@@ -166,10 +168,12 @@ def follow(roots: Sequence[Path], event: Event) -> None:
 def _resume(turn: Facts) -> None:
     """Handle a prompt that the user typed before the previous turn fired its stop event.
 
-    This happens when the user types in the middle of a turn, or interrupts an agent that fires no
-    event for that. If the agent has run no tool yet, the turn's state is dropped. Otherwise the
-    turn goes on. Changes since the last tool call ended are the user's, so they are added to the
-    turn's starting checkpoints, and do not count as the agent's.
+    This happens when the user types in the middle of a turn. It also happens when the user
+    interrupts an agent that fires no event on an interruption.
+
+    If the agent has run no tool yet, the turn's state is dropped. Otherwise the turn goes on. Any
+    file changes since the last tool call ended were made by the user. They are added to the
+    snapshots from the turn's start, so that they do not count as the agent's changes.
     """
     paused = turn.read("worked").get("last")
     if not paused:
@@ -188,9 +192,9 @@ def _resume(turn: Facts) -> None:
 
 def _starts_turn(turn: Facts, event: Event) -> bool:
     if event.kind == "subagent_start":
-        # `event.task` is set if the event is really the tool call that launches the subagent. The
-        # subagent then stops under a different id, so a turn started here would never be found
-        # again.
+        # If `event.task` is set, this event is really the parent's tool call that launches the
+        # subagent. The subagent's stop event will have a different id, and so could not find a turn
+        # that was recorded here. So start no turn.
         return event.task is None and event.can_continue
     if event.kind != "prompt":
         return False

@@ -34,10 +34,13 @@ Patterns = tuple[str, ...]  # the command patterns in one field of a guard
 class GuardedWork:
     """The guards in force at one hook event, with methods that record what the agent does.
 
-    `opened` is the store that the hook opened, and `stores` are all the stores whose guards apply
-    with it. Each store's own settings say whether its guards are checked, so that a cloned
-    repository cannot switch off the user's personal guards. Guards that the user has lifted in the
-    folder `project`, with `budmem allow`, are left out.
+    `opened` is the store that the hook opened. `stores` are all the stores whose guards apply, such
+    as the project's store and the user's personal store. Each store's guards are switched on or off
+    by that store's own settings. So a cloned repository cannot switch off the user's personal
+    guards.
+
+    The user can suspend a guard for a while with `budmem allow`. Guards that are suspended for the
+    folder `project` are left out.
     """
 
     def __init__(
@@ -74,10 +77,11 @@ class GuardedWork:
         )
 
     def work_tree(self, folder: str | Path | None) -> Path | None:
-        """Return the root of the git working tree that contains `folder`, or the event's cwd.
+        """Return the root of the git working tree that contains `folder`.
 
-        Return None outside git, and in a repository where this store's guards do not apply. A
-        project's guards apply in the worktrees of its own clone, and personal guards everywhere.
+        `folder` defaults to the event's working directory. Return None outside git, and in a
+        repository where this store's guards do not apply. A project's guards apply only in the
+        worktrees of the project's clone. The user's personal guards apply everywhere.
         """
         repo = location.find_repo(Path(os.path.realpath(folder or self.event.cwd)))
         if repo is None or self.store.personal:
@@ -107,10 +111,14 @@ class GuardedWork:
             self.log_unchecked(f"The turn's start cannot be recorded in {config.data_dir()}.")
 
     def before_writing(self) -> None:
-        """Record the files and packages that a tool is about to write to, for later checks.
+        """Record where a tool is about to write, for the checks that run later.
 
-        Also snapshot their working trees if this turn has not done so yet. The files may be in a
-        package, worktree or repository whose guards were not known when the turn began.
+        This records the files, and the packages whose guards apply to the call. A package is a
+        subfolder with its own store, such as `packages/api`.
+
+        Also snapshot each file's working tree, if this turn has not done so yet. That snapshot can
+        be missing because the guards of the file's package, worktree or repository were not known
+        when the turn began.
         """
         checked_later = self.due_at_end + [guard for guard in self.guards if guard.check_before]
         if packages := {guard.only_in for guard in checked_later if guard.only_in}:
@@ -128,10 +136,12 @@ class GuardedWork:
             self.turn.write("written", map(file_key, files))
 
     def after_command(self) -> None:
-        """Snapshot the working tree if the shell line ran a command that later checks ask about.
+        """Snapshot the working tree after a command that matters to a guard.
 
-        That is a rule's `Require command`, or a command that may generate the files of a
-        `Forbid edit`. The snapshot shows later whether a file has changed since the command ran.
+        Two kinds of command matter. One is a command that a guard requires, such as `make test`.
+        The other may generate a file that the agent must not edit by hand, as `uv lock` generates
+        `uv.lock`. Later checks use the snapshot to see whether a file has changed since the command
+        ran.
         """
         # A command that generates files may write them and still fail, so it counts even if the
         # line failed. A required command does not.
@@ -143,13 +153,13 @@ class GuardedWork:
             return
         from budmem.store.git import checkpoints
 
-        # For each working tree: the key to save a snapshot under, and the position in the shell
-        # line of the command that the snapshot is for.
+        # Maps each working tree to {snapshot key: position}. The position is the index, in the
+        # shell line, of the command that the snapshot is for.
         runs: dict[Path, dict[str, int]] = {}
         for position, command in enumerate(script.commands):
             repo = self.work_tree(command.folder)
-            # A command inside an `if` or after `||` may not have run at all, so it counts only if
-            # the line's success implies its own.
+            # A command inside an `if` or after `||` may not have run at all. Count it only if the
+            # whole line cannot succeed unless this command did.
             if repo and (command.is_vouched_for or not command.is_optional):
                 for patterns in fields:
                     if is_among(patterns, command):
@@ -171,8 +181,9 @@ class GuardedWork:
 
     def _keys_of_run(self, repo: Path, patterns: Patterns, command: Command) -> Iterator[str]:
         yield run_key(repo, patterns, must_succeed=False)
-        # Count the run as a success if the line's success implies the command's. If the agent
-        # reports no exit status, having run the command is enough.
+        # Only the whole line's exit status is known. So count the command as successful if the line
+        # cannot succeed without it: true of `make test && ls`, but not of `make test; ls`. If the
+        # agent reports no exit status at all, having run the command is enough.
         if command.is_vouched_for or self.event.succeeded is None:
             yield run_key(repo, patterns, must_succeed=True)
 
@@ -215,8 +226,9 @@ def in_store(root: Path, event: Event, turn: Facts) -> GuardedWork | None:
     If the store cannot be read, log that, and fall back to the store in a parent folder, or else to
     the personal store. Return None if there is none to fall back to.
     """
-    # Guards are lifted for one project at a time. The personal store belongs to no project, so use
-    # the project that the agent is working in.
+    # `budmem allow` suspends a guard in one project only, so find which project this is. The
+    # personal store belongs to no project, so for that store use the project that the agent is
+    # working in.
     project = event.project or event.cwd if root == location.personal_root() else root
     try:
         store = Store(root)
@@ -241,18 +253,20 @@ def _stores_for(store: Store, event: Event, turn: Facts) -> list[Store]:
     if event.is_too_large:  # the call's paths are unknown, so include every package's store
         return other_stores.read_with_packages(store)
     paths = paths_of(store, event.call) if store.repo else []
-    # A command at the git root may change or commit a package's files without naming them, so add
-    # the packages that tools have written to in this conversation.
+    # A subfolder such as `packages/api` can have its own store and guards. A command such as
+    # `git commit` at the git root may affect that folder's files without naming them. So also
+    # include each such folder that a tool has written to in this conversation.
     if not event.writes and guard_state.package_mark().exists():
         paths += turn.shared.names("package")
     return other_stores.read_with(store, paths)
 
 
 def generators(guard: Guard) -> Patterns:
-    """Return the commands that are allowed to generate the files of a guard's `Forbid edit`.
+    """Return the commands that may write the files that a guard forbids the agent to edit.
 
-    They are the commands that the rule's text names in backticks, and any program that a forbidden
-    lock file is named after, such as `uv` for `uv.lock`.
+    These are the commands in backticks in the rule's text, as in "Regenerate it with `make proto`".
+    If a forbidden file is a lock file, the program in its name counts too, such as `uv` for
+    `uv.lock`.
     """
     from budmem.guards.command_patterns import named_in
 

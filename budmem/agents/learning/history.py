@@ -24,8 +24,9 @@ from budmem.store.local.read_turns import Bookmark, Ledger, Listed
 
 log = logging.getLogger(__name__)
 
-# The most candidate lessons that one scan puts in the inbox. Lessons past this limit are not lost,
-# since their turns are still shown to the agent in a later batch.
+# The most possible lessons that one scan of past conversations queues for the user to review.
+# Lessons past this limit are not lost: an agent is later given the same turns to read, and can find
+# the lessons there.
 MOST_CANDIDATES = 1000
 # A scan writes turns to the database in groups of this size, which bounds its memory use and how
 # long it locks the database.
@@ -34,12 +35,14 @@ _TURNS_AT_ONCE = 20_000
 # Suggest `flush --history` once this many turns are unread. About one real turn in ten holds a
 # lesson.
 ENOUGH_TURNS = 30
-# The CPU time allowed for counting unread turns, however large the transcripts are: when a session
-# starts, and in a status report.
+# The seconds of CPU time allowed for counting the user's past turns that no agent has searched for
+# lessons. The first limit applies when a session starts, and the second in a status report. Neither
+# grows with the size of the transcripts.
 SECONDS_AT_START = 0.05
 _SECONDS_IN_STATUS = 0.5
-# Counting unread turns reads at most this many bytes of a transcript for each second allowed. The
-# deadline alone is not enough, since it is checked only between turns.
+# Counting a transcript's unread turns has a time limit, but the clock is checked only between
+# turns. One long stretch without a turn could overrun the limit. So the count also reads at most
+# this many bytes of a transcript for each second of the limit.
 _BYTES_A_SECOND = 200_000_000
 
 

@@ -52,7 +52,8 @@ def uninstall(scope: InstallScope, names: Sequence[str] = ()) -> list[Edit]:
     needed = {part.path for part in parts_of(scope, staying, mcp=True)}
     parts = [part for part in parts_of(scope, names, mcp=True) if part.path not in needed]
     edits = []
-    # A file that does not mention budmem is left alone, even if it is damaged.
+    # Parse only the files that mention budmem. The others have nothing to remove, so a syntax error
+    # in one of them must not stop the uninstall.
     for edit in _edits(scope, [part for part in parts if "budmem" in _peek(scope, part)], take):
         edits += _put_back(edit) if edit.what == SKILL else [_as_in_git(scope, edit)]
     if not (scope.is_user or staying):
@@ -197,10 +198,11 @@ def _exclusion(scope: InstallScope, local: InstallPart, *, is_wanted: bool) -> l
 
 
 def _as_in_git(scope: InstallScope, edit: Edit) -> Edit:
-    """Make an uninstall's edit restore the file as staged in git, if the settings are equivalent.
+    """Change an uninstall's edit to write git's staged version, if that has the same settings.
 
-    An uninstall removes the lists and files that it leaves empty. Only git's version shows whether
-    they were already there, empty, before the install.
+    An uninstall removes any list or file that it leaves empty. But the project may have had that
+    empty list or file before budmem was installed. Only git's version can tell, so restoring that
+    version avoids a needless diff.
     """
     with suppress(GitError, UnicodeDecodeError):
         if not scope.is_user:
@@ -210,9 +212,11 @@ def _as_in_git(scope: InstallScope, edit: Edit) -> Edit:
 
 
 def _remove_empty_folders(folder: Path, top: Path) -> None:
-    """Remove `folder` and its parents below `top`, while they are of a kind that an install makes.
+    """Remove `folder` and then its parents, as long as they are empty, stopping before `top`.
 
-    Stop at the first folder that is not empty: a skill's folder, for one, may also hold a store.
+    Only folders that an install could have made are removed, such as `.claude`, `hooks` or a
+    skill's folder. A folder that is not empty must stay: a skill's folder, for example, may also
+    hold a memory store.
     """
     with suppress(OSError):
         while folder != top and (

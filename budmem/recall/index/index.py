@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from budmem.store.rule_files import RuleFile
 
 
-# An SQL condition that drops a rule of a rule file if its text duplicates a current entry, an
-# annotated rule or an earlier rule. Entries and annotated rules always pass.
+# An SQL condition that hides duplicate rules from files such as AGENTS.md. A rule is hidden if its
+# text is the same as that of a current entry, an earlier rule or an annotated rule. A rule is
+# annotated if budmem has saved extra data for it, such as a guard. Entries and annotated rules are
+# never hidden.
 ONCE = """(entries.origin != 'instructions' OR entries.annotated OR NOT EXISTS (
     SELECT 1 FROM entries AS copy
     WHERE copy.fingerprint = entries.fingerprint AND NOT copy.superseded AND NOT copy.stale
@@ -55,7 +57,8 @@ class IndexFile:
         self.suspects: Collection[str] = ()  # the ids of the entries that may hold a secret
         # Redacts an entry's secrets; created on first use.
         self.screen: Callable[[Entry], Entry] | None = None
-        # The cache of `Corpus.derived`: the index state that it is valid for, and the values.
+        # Values computed from the index, which `Corpus.derived` caches here. The pair is (the state
+        # of the index when they were computed, the values).
         self.derived: tuple[object, dict[object, Any]] = None, {}
         # Whether the repository was already searched for rule files in this `steady` block.
         self._has_searched = False
@@ -112,8 +115,9 @@ class IndexFile:
 
         A damaged index is rebuilt. If the index cannot be written, it is built in memory instead.
 
-        With `written`, only those paths are checked for changes. That is safe for a writer that
-        holds the store's lock and has already refreshed under it.
+        If `written` is given, only those paths are checked for changes. Pass it only if you hold
+        the store's lock, and have refreshed once since taking the lock. No other budmem process can
+        then have changed the remaining files.
         """
         found = None
         if reads_rules and not self._has_searched:
@@ -205,7 +209,8 @@ class Index:
     file: IndexFile
     screens: bool = False
     reads_rules: bool = True
-    # Returns the ids of this store's entries that are superseded in a nested package's store.
+    # A store in a subfolder, such as `packages/api`, can supersede entries of this store. This
+    # function returns the ids of those entries.
     overridden: Callable[[], Collection[str]] = set
 
     @property
@@ -288,8 +293,9 @@ class Index:
         """Return an SQL condition for the entries that pass the filters, and its parameters."""
         condition, parameters = filters.sql()
         if self.store.seen_from:
-            # Every store in a repository indexes the same rule files. To avoid duplicates, take
-            # rules only from the store that the user opened, which is not this one.
+            # This store is only being read alongside the one that the user opened. Both have
+            # indexed the same rule files, such as AGENTS.md. Leave out this store's copy of those
+            # rules, or each would appear twice.
             condition += " AND entries.origin != 'instructions'"
         elif filters.instructions:
             condition += f" AND {ONCE}"
@@ -310,11 +316,11 @@ class Index:
         return f"entries.id NOT IN ({listed})" if listed else "1"
 
     def _decode(self, found: Iterable[Any], overrides: bool = True) -> list[Entry]:
-        """Parse the JSON in each row's last column into an entry, and adjust it for this reader.
+        """Parse the JSON in each row's last column into an entry, and apply this `Index`'s options.
 
-        An entry of a related store is labelled with that store. Secrets are redacted if `screens`
-        is set. With `overrides`, an entry that a package's store supersedes is marked as
-        superseded.
+        If this store is not the one that the user opened, each entry is labelled with the store.
+        Secrets are redacted if `screens` is set. With `overrides`, an entry is marked as superseded
+        if a nested store, such as one in `packages/api`, supersedes it.
         """
         entries, store = [], self.store
         overridden = self.overridden() if overrides else ()
@@ -358,7 +364,9 @@ class Index:
     def detached(self) -> list[Tie]:
         """Return the annotations whose rule was removed from its file, or now says the opposite.
 
-        An annotation that holds only repeats, and so no cues or guards, is left out.
+        An annotation is an entry that holds extra data, such as a guard, for a rule in a file such
+        as AGENTS.md. An annotation is left out if it only records when the user had to repeat the
+        rule. It then has nothing that needs attaching to another rule.
         """
         found = self.db.execute(
             "SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'"
@@ -395,10 +403,14 @@ class Index:
         )
 
     def places(self, entry_id: str, *, overrides: bool = True) -> list[Entry]:
-        """Return each occurrence of an entry id in the store's files, unmerged, MEMORY.md's first.
+        """Return a separate entry for each place in the store's files that has this id.
 
-        If `overrides` is false, an entry that is superseded only in a package's store is not marked
-        as superseded.
+        For example, an entry can be in both MEMORY.md and a daily log. The copy in MEMORY.md comes
+        first.
+
+        A nested store, such as one in `packages/api`, can supersede the entry. If `overrides` is
+        false, that is ignored, and only this store's files decide whether the entry is marked as
+        superseded.
         """
         found = self.db.execute(
             "SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,)

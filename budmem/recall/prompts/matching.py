@@ -26,16 +26,17 @@ if TYPE_CHECKING:
 
 Scores = dict[int, Hit]  # keyed by the entry's row in the index
 
-# How many candidates vector search fetches: in total for all passages of a prompt, and at least for
-# each passage. Keyword search adds half as many again.
+# Vector search fetches `_CANDIDATES` entries for a prompt, divided among the prompt's passages.
+# Each passage gets at least `_FEWEST_CANDIDATES`. Keyword search then fetches half as many entries
+# as vector search did.
 _CANDIDATES, _FEWEST_CANDIDATES = 32, 12
 _BEST_WORDS = 5  # only this many of a passage's best-matched words count
 # The weights of a score's parts, fitted with `benchmarks/quality.py`.
 _COVERED, _WORDS, _COSINE, _EXACT, _CHANCE = 0.29, 0.47, 0.24, 0.1, -0.02
 
-# A sample text for detecting passages that are not in English, since an English model finds any two
-# non-English texts similar. Its cosine is under 0.11 with 99 in 100 English passages, and about 0.3
-# with prompts in seven other languages.
+# An English embedding model finds any two non-English texts similar. So a passage that is similar
+# to this sample is probably not in English. For 99 in 100 English passages, the cosine with the
+# sample is under 0.11. For prompts in seven other languages, it is about 0.3.
 _NOT_ENGLISH = (
     "Bonvolu montri ĝin al ni. Das ist doch nicht nötig. Je ne sais pas pourquoi. Não sei o "
     "que fazer."
@@ -45,8 +46,9 @@ _FOREIGN_COSINE = 0.13
 # for its language. Words under four letters are mostly function words, and are skipped. A
 # four-letter word may be a function word too, so it counts half.
 _OPENING_LETTERS, _SHORTEST_WORD, _MOST_OPENINGS, _BEST_OPENINGS = 5, 4, 48, 3
-# The score weights for non-English passages. With them, sharing one rare word is enough for an
-# entry to be sent to the agent in a small store, but not in a large store.
+# The weights of the two parts of a score, `words` and `covered`, for a non-English passage. In a
+# small store, an entry that shares one rare word with the passage then scores enough to be sent to
+# the agent. In a large store, one word is not enough.
 _FOREIGN_WORDS, _FOREIGN_COVERED = 0.22, 0.45
 
 
@@ -55,7 +57,7 @@ class Scorer(NamedTuple):
 
     selection: Selection
     also: Collection[int]  # rows that are always candidates
-    preferred: Selection | None  # the named services' entries, which get a few extra candidates
+    preferred: Selection | None  # entries of services the prompt names; more of them are fetched
     share: float  # this store's share of the vector-search candidates, when several are read
     scale: float  # multiplies keyword-only scores, to match the scale of the model's scores
 
@@ -152,9 +154,12 @@ def _openings(text: str) -> list[str]:
 
 
 def _covered(entry: Entry, said: set[str], terms_of: Callable[[str], list[str]]) -> float:
-    """Return the largest share of terms in `said`, over the entry's text and each of its cues.
+    """Return how fully the terms in `said` cover the entry's text, or one of its cues.
 
-    One is added to the divisor, so that a very short cue cannot get a full score.
+    A cue is a short phrase for a task that the entry applies to, such as "adding a migration". The
+    text and each cue are scored by the fraction of their terms that are in `said`, and the best
+    score is returned. One is added to the divisor, so that a very short cue cannot get a full
+    score.
     """
     phrases = (set(terms_of(text)) for text in (entry.wording, *cue_text(entry).split(";")))
     return max(len(terms & said) / (len(terms) + 1) for terms in phrases)

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 _CANDIDATES = 50
 _RRF_K = 60
 
-# The `evidence` score that the best hit needs, at each of four store sizes. Below it, the hits are
-# marked as weak. In stores of 150 entries or more, nine in ten off-topic queries score below it,
-# and so do some distant paraphrases of an entry.
+# A hit's `evidence` score says whether it is relevant to the query at all. If no hit reaches this
+# threshold, the hits are marked as weak. The four values are for stores of 1, 30, 150 and 1,000
+# entries. From 150 entries up, nine in ten off-topic queries miss the threshold. So do some queries
+# that paraphrase an entry loosely.
 _CONVINCING = (0.67, 0.83, 1.015, 1.015)
-# If the hits are weak and the best `evidence` score is also below this, the query is off-topic and
-# returns no hits.
+# A query returns no hits at all if its best relevance score (`evidence`) is below both this value
+# and the `_CONVINCING` threshold. Such a query is taken to be off-topic.
 _OFF_TOPIC = 0.94
 _WEAK_HITS = 5
 
@@ -85,8 +86,8 @@ def _by_keywords(selection: Selection, query: Query, wanted: int) -> dict[int, H
         on_those_days = selection.on_days(lambda day: period.closeness(day) == 1)
         rows = {*on_those_days.rows(limit=wanted), *rows & found.phrase_holders}
     return {
-        # Keyword scores span twice the range of the model's scores, so the exact-match bonus is
-        # doubled.
+        # Keyword scores span twice the range of the embedding model's scores. Double the bonus for
+        # an exact match, so that it weighs as much here as in a search with the model.
         row: hit(
             entry,
             keywords=found.strength(row),

@@ -227,9 +227,10 @@ def _take_out(store: Store, hook: Path) -> str | None:
 def _is_own_folder(repo: Path, folder: Path) -> bool:
     """Whether a hooks folder belongs to this clone, so that budmem may write to it.
 
-    It does if it resolves to a place in the work tree or the git folder, or if the clone's own
-    `core.hooksPath` names a place outside. A folder that a symlink in the work tree redirects
-    outside does not, since anybody could have committed that link.
+    A folder that resolves to a place in the work tree or the git folder belongs to the clone. So
+    does an outside folder that the clone's own `core.hooksPath` setting names. But a folder that is
+    reached through a symlink from the work tree to the outside does not. Anybody could have
+    committed that link, to make budmem write elsewhere.
     """
     if any(
         folder.resolve().is_relative_to(top.resolve()) for top in (repo, location.common_dir(repo))

@@ -76,9 +76,11 @@ class Merge:
         return decode(git.as_checked_out(self.repo, self._from_top(path), blob), path)
 
     def committed(self, path: str) -> dict[int, list[str]] | None:
-        """Return the texts of a log and its archived copies in the commits being merged.
+        """Return every text of one daily log in the commits that are being merged.
 
-        The keys are BASE, OURS and THEIRS. Return None if git has not recorded those commits.
+        The result maps BASE, OURS and THEIRS to a list of texts. It is a list because one commit
+        can have both the log and archived copies of the log. Return None if git has not recorded
+        which commits are being merged.
         """
         if not (commits := self._commits()):
             return None
@@ -179,16 +181,19 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Find
     others = [name for name in files if name != path]
     conflicts = set(_CONFLICT.findall(now[path]))
     if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
-        # The file's conflicts are all ones that merging by entry also leaves. So it has been merged
-        # already, and the user may have resolved a part: do not overwrite it.
+        # Merging again, entry by entry, would leave every conflict that the file has now. So the
+        # file was already merged that way, and the user may since have resolved some conflicts by
+        # hand. Do not overwrite that work.
         return _by_markers(now[path], path)
     for name, stages in files.items():
         if _is_edited(now[name], name, stages, text or ""):
             return outcome(name, EDITED)
     result = _by_markers(text or "", path)
-    # Delete the other paths last, so that a crash leaves an extra copy and loses nothing.
+    # Write the merged file before deleting the log's other copies. A crash in between then leaves
+    # an extra copy, and loses nothing.
     if text is not None:
-        # This is not recorded for `undo`, which could put the markers back but not git's conflict.
+        # This write is not recorded for `budmem undo`. An undo could put the conflict markers back,
+        # but git's index would no longer list the file as conflicted.
         merge.store.rewrite(path, lambda _: text)
     if result.message and others:
         merge.mark_unmerged(path, three)
@@ -228,8 +233,10 @@ def _merged_list(base: str, ours: str, theirs: str) -> str:
 def _is_edited(current: str, path: str, stages: Stages, merged: str) -> bool:
     """Whether somebody has edited a conflicted file by hand since git stopped merging.
 
-    An unedited file is empty, equals one of the versions or a merge of them, or has conflict
-    markers and only lines that come from those texts.
+    `current` is the file's text now. It is compared with the known texts: git's versions in
+    `stages`, and the results of merging them. With conflict markers, the file counts as edited if
+    it has a line that no known text has. Without markers, it counts as edited unless it is empty or
+    equals a known text.
     """
     known = [merged, *stages.values(), as_merged(stages, path)]
     if take_apart(current):
@@ -288,9 +295,9 @@ def _is_of_store(file: git.TrackedFile) -> bool:
 def three_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Stages:
     """Return the base, "ours" and "theirs" texts of a conflicted file, keyed by index stage.
 
-    They normally come from git's index, but the index may lack a version of an archived log. An
-    archived log is therefore read from the commits being merged, unless the index has a line that
-    those commits lack.
+    The texts normally come from git's index. For a log that was moved to the archive, the index may
+    lack one of the three, so they are read from the commits being merged. But if the index has a
+    line that none of those commits has, the index is used after all, so that the line is not lost.
     """
     if path != log_of(path) and (committed := merge.committed(path)):
         versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
@@ -312,9 +319,10 @@ def _from_index(path: str, files: Mapping[str, Stages]) -> Stages:
     }
     ids = {stage: _ids(texts, path) for stage, texts in pools.items()}
     for text in (each[MERGED] for each in files.values() if MERGED in each):
-        # A cleanly merged file has no "ours" or "theirs" version in the index. If it holds base
-        # entries that one side's texts lack, that side moved them here, so add the file to that
-        # side. Otherwise add it to both.
+        # Git merged this copy of the log cleanly, so the index does not say which side it came
+        # from. Suppose that it has entries from the base that one side's texts lack. That side must
+        # have moved those entries into this copy, so the copy belongs to that side. If neither side
+        # lacks any, count the copy for both.
         moved = _ids([text], path) & ids[BASE]
         for side in [side for side in (OURS, THEIRS) if moved - ids[side]] or (OURS, THEIRS):
             pools[side].append(text)

@@ -19,9 +19,10 @@ _MOST_LINKS = 16
 
 @dataclass(frozen=True)
 class Tree:
-    """A store's files in a commit or in the staging area, as blob ids by path from the store.
+    """A store's files as they are in a commit or in the staging area.
 
-    If two trees are equal, the store has the same content in both.
+    `memory`, `rules` and `lists` each map a path, relative to the store, to a git blob id. So if
+    two trees are equal, the store has the same content in both.
     """
 
     memory: dict[str, str] = field(default_factory=dict)
@@ -58,8 +59,9 @@ def merge_base(store: Store, ref: str) -> str:
 def texts_since_fork(store: Store, ref: str, paths: Collection[str]) -> list[tuple[str, str]]:
     """Return (path, text) for each version of `paths` committed on `ref` since HEAD branched off.
 
-    The starting point is where the branch first diverged. That is earlier than the merge base if
-    HEAD and `ref` have been merged since, as they are in a pull request's CI.
+    The search starts at the commit where the two first diverged, which is not always their merge
+    base. If HEAD and `ref` have been merged since, as they are in a pull request's CI, the merge
+    base is a later commit. Starting there would miss versions.
     """
     tip = git.commit_of(store.root, ref)
     own = runner.answer(store.root, "rev-list", "--boundary", "HEAD", f"^{tip}", "--").split()
@@ -165,10 +167,10 @@ class _Files:
         return _contents(self.store, [blob])[blob] or b""
 
     def _inside(self, path: str) -> str:
-        """Resolve the symlinks in a store path, and return the result relative to the git root.
+        """Resolve the symlinks in `path`, and return the result relative to the git root.
 
-        If it points outside the store or is a link to a non-markdown file, record that in
-        `self.refused` and return "".
+        `path` is relative to the store. It is refused if it leads outside the store, or if it is a
+        link to a file that is not markdown. Then add it to `self.refused`, and return "".
         """
         given = self.home + path
         real = self._follow(given)
