@@ -14,8 +14,9 @@ from typing import Any, BinaryIO, Literal, NamedTuple, cast
 from budmem.store import location
 
 Record = dict[str, Any]
-# The author and text of a transcript record, or None if it is not a message. "hook" means that an
-# end-of-turn hook sent the text, which a later record will show as if the user had typed it.
+# The author and text of a transcript record, or None if the record is not a message. The author
+# "hook" means that an end-of-turn hook sent the text. A later record will show the same text again,
+# as if the user had typed it.
 Said = tuple[Literal["user", "agent", "hook"], str] | None
 
 _OPENING_LINES = 50

@@ -20,8 +20,8 @@ from budmem.text.lines import well_formed
 MAX_PAYLOAD_MB = 16
 MAX_PAYLOAD_BYTES = MAX_PAYLOAD_MB * 1024 * 1024
 
-# Patches and edits are slow to process for their size, so they have limits of their own, above what
-# any model writes in one tool call.
+# Patches and edits take longer to process than other payloads of the same size, so they have their
+# own limits. These limits are higher than what any model writes in one tool call.
 MAX_PATCH = 2 * 1024 * 1024  # characters
 MOST_EDITS = 1000  # in one tool call: string replacements, or the files and hunks of a patch
 LONGEST_PATH = 4096
@@ -203,11 +203,12 @@ def is_in_history(history: Path, prompt: str) -> bool:
 
 
 def never_repeated(event: Event) -> Event:
-    """Give an event a random `caller`, so that an identical payload is ignored as a duplicate.
+    """Make any later event with the same payload count as a duplicate, and so be ignored.
 
-    Normally, the same payload from the same caller is taken for a new event. This is for an agent
-    whose payloads are unique to each event, and which runs hooks one after another. There, a
-    repeated payload can only mean that the hook is installed twice.
+    Normally, a payload that comes twice from the same `caller` counts as two real events. Giving
+    the event a random `caller` prevents that. Use this for an agent that runs hooks one after
+    another, and sends a unique payload for each event. With such an agent, a repeated payload can
+    only mean that the hook is installed twice.
     """
     return event._replace(caller=os.urandom(4).hex())
 
@@ -233,7 +234,9 @@ def task_with_notes(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def answer_keys(reply: Reply) -> dict[str, object]:
-    if reply.denial:  # never "allow", which would skip the user's own approval
+    # Either deny the call or give no decision. Answering "allow" would skip the prompt in which the
+    # user approves the call.
+    if reply.denial:
         return {"permissionDecision": "deny", "permissionDecisionReason": reply.denial}
     return {"additionalContext": reply.for_agent} if reply.for_agent else {}
 

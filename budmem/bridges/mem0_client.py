@@ -100,9 +100,10 @@ class Mem0:
     ) -> None:
         self._user, self._seconds = store.config.mem0_user_id, store.config.mem0_timeout or None
         self.projects, self.hosted = projects, config_file is None
-        # Give each project its own user_id. Hosted Mem0 deduplicates texts within a user_id, so
-        # projects that shared one could not both store the same text. Mem0's other kinds of id
-        # behave differently in the hosted service and in the self-run library.
+        # Give each project its own user_id. Hosted Mem0 deduplicates texts within a user_id, so two
+        # projects with the same user_id could not both store the same text. Mem0's other kinds of
+        # id are not used for this, because they behave differently in the hosted service and in the
+        # self-run library.
         self._scopes = [{"user_id": f"{self._user}-{project}"} for project in projects]
         self._filter = SecretFilter(store)
         settings = _read_settings(config_file) if config_file else {"api_key": _hosted_key(host)}
@@ -192,9 +193,10 @@ class Mem0:
         return RefusedError(message, status)
 
     def items(self) -> list[Any]:
-        """Return the items under the projects' user_ids, and under the single user_id of old syncs.
+        """Return all the items that Mem0 holds for the projects.
 
-        budmem's first release used one user_id for all projects. The list must be complete, because
+        Each project now has its own user_id, but budmem's first release used one user_id for all
+        projects. Items under that old user_id are fetched too. The list must be complete, because
         an entry that is missing from it would be sent a second time.
         """
         shared = {"user_id": self._user}

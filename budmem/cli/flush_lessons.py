@@ -35,7 +35,9 @@ class Run(SimpleNamespace):
 
     source: Corpus  # the store whose inbox is read
     target: Corpus  # the store that new entries are written to
-    fields: dict[str, Any]  # the cues and guards for the accepted lesson
+    # The fields to add to the accepted lesson: its guards, and its cues (the tasks that it applies
+    # to, such as "adding a package").
+    fields: dict[str, Any]
     # The repeats recorded by this call: entries that somebody had to tell an agent again.
     repeated: Sequence[Recorded] = ()
 
@@ -151,10 +153,11 @@ def answer_by_id(run: Run, items: list[Item], decision: dict[str, Any]) -> None:
 
 
 def answer_all(run: Run, items: list[Item]) -> None:
-    """Go through the inbox items, then report and exit.
+    """Go through the proposed lessons that wait in the inbox, then report and exit.
 
-    At a terminal, ask about each item. Otherwise list them, except that --yes accepts the items
-    that need no individual answer.
+    At a terminal, ask the user about each item. Otherwise just list the items. With --yes, accept
+    them without asking, except those that the user must answer one by one. An example is a lesson
+    that may have come from a hook and not from the user.
     """
     taken: list[Item] = []
     left: list[Item] = []

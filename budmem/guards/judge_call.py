@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
 
 _PUNCTUATION = str.maketrans(dict.fromkeys("!#$%&()*+,./:;<=>?@[]^`{|}~", " "))
-_WRITERS = {"tee", "sed", "content", "ac", "out"}  # as in `Set-Content` and `Out-File`
+# Words that suggest that a command writes a file. The last three are from PowerShell: "content" is
+# in `Set-Content`, "ac" is short for `Add-Content`, and "out" is in `Out-File`.
+_WRITERS = {"tee", "sed", "content", "ac", "out"}
 _MOST_PATHS = 100
-# An option such as `-abc` in a pattern is split into `-a -b -c` only up to this many letters. A
-# longer word may include a value, or be one option's name.
+# In a guard's pattern, `-abc` is read as the three options `-a -b -c`. That is done only up to this
+# many letters. A longer word may be an option with its value attached, or one option's name.
 _MOST_LETTERS = 3
 
 
@@ -130,14 +132,21 @@ class _Place(NamedTuple):
         return [glob.lower() for glob in globs] if self.ignores_case else globs
 
     def first(self, test: Callable[..., bool], globs: Sequence[str], *more: Clock) -> str | None:
-        """Return the first of this file's paths that passes `test(globs, path, *more)`, or None."""
+        """Return the first path in `names` that passes `test(globs, path, *more)`, or None.
+
+        A file that is reached through a symbolic link can have two paths.
+        """
         for name, spelling in zip(self.names, self.spelt(self.names), strict=True):
             if test(self.spelt(globs), spelling, *more):
                 return name
         return None
 
     def is_under(self, guard: Guard) -> bool:
-        """Whether this path is in the guard's package, and not in a package that overrides it."""
+        """Whether this path is in the part of the repository where the guard applies.
+
+        A guard from a subfolder's store, such as packages/web, applies only in that subfolder. A
+        guard also does not apply in a subfolder whose own store overrides it.
+        """
         path, only_in, *overridden = self.spelt(
             [self.names[0], guard.only_in, *guard.overridden_in]
         )
@@ -146,8 +155,9 @@ class _Place(NamedTuple):
 
 def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> CallVerdict:
     line, trials, is_unreadable = ShellLine(call.command), list[_Trial](), False
-    # Parse the line with each store's own `wrappers` setting (programs that run another command),
-    # so that a cloned repository's settings cannot affect the user's personal guards.
+    # The setting `wrappers` lists programs that run another command, such as `uv run`. It changes
+    # how the line is parsed. So parse the line for each store with that store's own setting.
+    # Otherwise a cloned repository's settings could affect the user's personal guards.
     read = cache(partial(_read, call))
     for store, own in guards.items():
         if own and (call.writes or _may_concern(own, call, line)):
@@ -239,10 +249,12 @@ class _Trials:
                         )
 
     def _is_on_branch(self, guard: Guard, folder: Path, position: int, clock: Clock) -> bool:
-        """Whether the guard applies on the branch of `folder`, just before command `position`.
+        """Whether the guard applies on the git branch that is checked out in `folder`.
 
-        A guard whose `Forbid in` names no branch always applies. Any other does not apply if the
-        branch is unknown.
+        A shell line can switch branches, so use the branch just before its command number
+        `position`. A guard is limited to branches by a value such as `branch:main` in its `Forbid
+        in` field. A guard without such a limit always applies. A guard with one does not apply if
+        the branch is unknown.
         """
         if not path_patterns.split_branches(guard.forbid_in)[1]:
             return True
@@ -277,9 +289,10 @@ class _Trials:
         return None
 
     def _holds_for(self, guard: Guard, folder: str | None, position: int, clock: Clock) -> bool:
-        """Whether a guard applies to the shell line's command at `position`, run in `folder`.
+        """Whether a guard applies to command number `position` of the shell line.
 
-        `folder` is None if it is unknown. A guard with a `Forbid in` then does not apply.
+        `folder` is where that command runs, or None if that is unknown. In an unknown folder, a
+        guard does not apply if its `Forbid in` field limits it to certain paths or branches.
         """
         if folder is None and guard.forbid_in:
             return False
@@ -295,10 +308,11 @@ class _Trials:
         return holds and self._is_on_branch(guard, path, position, clock)
 
     def _holds_outside(self, guard: Guard, folder: Path) -> bool:
-        """Whether a project's guard applies to a command that runs in a folder outside it.
+        """Whether a project's guard applies to a command run in `folder`, outside the project.
 
-        It applies if an agent working in the project goes to a folder such as /tmp. It does not
-        apply in another git repository, or if the agent was started in a folder above the project.
+        The guard applies if an agent working in the project goes to a folder such as /tmp. It does
+        not apply if `folder` is in another git repository, or if the agent was started in a folder
+        above the project.
         """
         start, repo = self._call.started_in, self._store.repo
         if start and repo and start.resolve() in repo.parents:
@@ -338,9 +352,10 @@ class _Trials:
 
 
 def _is_generator(guard: Guard, words: Sequence[str]) -> bool:
-    """Whether the guard's rule names the command `words` in backticks.
+    """Whether the guard's text names the command `words` in backticks.
 
-    Such a command is taken to generate the forbidden file, and is allowed to write it.
+    Take the rule "Do not edit api.py. Run `make api`." Here `make api` is assumed to generate the
+    forbidden file, so that command is allowed to write it.
     """
     from budmem.guards import command_patterns
 

@@ -101,10 +101,14 @@ def added(results: Iterable[AddResult]) -> list[Entry]:
 def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     """Return the user's choices for a text that was not added because it matches an entry.
 
-    Each choice maps to the keyword arguments for `add` that carry it out. "merge" and "replace" are
-    not offered for an entry of a rule file or a shared store, which are never written to. "merge"
-    is not offered for an inherited entry, since a package must not change the stores above it. A
-    project's entry cannot "replace" a personal entry, since it would then refer to that entry.
+    Each choice maps to the keyword arguments for `add` that carry it out. "keep both" is always
+    offered. The other two depend on where the matched entry is.
+
+    If it is in a file that budmem never writes to, such as CLAUDE.md or an organisation's shared
+    store, neither "merge" nor "replace" is offered. If it is inherited from a parent folder's
+    store, "merge" is not offered, since a subfolder's store must not change that store. If it is a
+    personal entry and `target` is a project's store, "replace" is not offered. The project's files
+    would otherwise refer to a personal entry.
     """
     entry = result.matches[0].entry
     is_stored = entry.is_writable and bool(entry.line)
@@ -136,8 +140,9 @@ def destinations(corpus: Corpus) -> dict[str, Path]:
 def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> Iterator[Corpus]:
     """Open the store called `name` for adding to. An empty name means the current store.
 
-    With `replacing`, `name` is ignored. The store that holds the replaced entry is opened if that
-    is the personal store or a package's, and the current store otherwise.
+    `replacing` is an entry that the new entry will replace. If it is given, `name` is ignored. If
+    that entry is in the personal store, or in a subfolder's store such as packages/web, that store
+    is opened. Otherwise the current store is opened.
     """
     if replacing:
         name = store_of(replacing) if replacing.is_personal or replacing.is_of_package else ""
@@ -156,9 +161,11 @@ def question_from_project(
 ) -> AddResult | None:
     """Compare a text that is meant for the personal store with the project's entries.
 
-    Return the result of a dry-run add to the project, so that the user can be asked about its
-    matches, or None if only personal entries match, or nothing does. Adding to the personal store
-    does not make this comparison, although an agent in this project gets entries from both stores.
+    An agent in this project gets entries from both stores, so the text may repeat or contradict one
+    of the project's. An ordinary add to the personal store does not check for that.
+
+    Return the result of a dry-run add to the project, so that the user can be asked about the
+    matches. Return None if nothing matches, or if only personal entries do.
     """
     draft = Draft(SecretFilter(personal.store).hide(text), given(services=services))
     result = admit_one(project, draft, dry_run=True)

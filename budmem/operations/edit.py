@@ -32,9 +32,10 @@ log = logging.getLogger(__name__)
 
 # The fields that hold a single value, so that a merge cannot keep the values of both entries.
 _SINGLE_FIELDS = [name for name, field in FIELDS.items() if field.shape in ("name", "line")]
-# A Source field that starts with one of these prefixes says that another tool owns the entry's
-# synced copy, which budmem then does not delete. A merge does not copy such a Source to the
-# surviving entry, or forgetting that entry would leave its own synced copy behind.
+# An entry whose Source field starts with one of these prefixes came from another tool's item in git
+# notes or Mem0. When the user forgets such an entry, budmem leaves that item in place. A merge must
+# not pass this Source on to the surviving entry. Otherwise budmem would take the survivor's own
+# item for another tool's too, and would not delete it.
 _FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 
@@ -50,12 +51,13 @@ def edit(
 ) -> Entry:
     """Set fields of an entry, and return the edited entry. A value of None unsets its field.
 
-    `merge` is the id of another entry to merge into this entry first. An edit may weaken a guard,
-    with a warning, because only commands that the user runs call this function.
+    `merge` is the id of another entry to merge into this entry first. An edit that weakens a guard
+    is allowed, and logs a warning. That is safe because only the user's commands call this
+    function.
 
-    `was` is the entry's previous text, if the user has already changed one of its files in a text
-    editor. `seen` is the entry as the user last saw it: the edit is refused if somebody has since
-    changed one of `fields`.
+    Pass `was` if the user has already changed the entry's text in a text editor. It is the text
+    from before that change. `seen` is the entry as the user last saw it. If somebody has changed
+    any of `fields` since then, the edit is refused.
     """
     entry = lookup.get(corpus, entry_id)
     if entry.is_rule and (merge or fields.keys() - set(ADDED_FIELDS)):
@@ -83,8 +85,8 @@ def edit(
             and not guard_safety.is_limited(replace(before, **changes))
         ):
             changes["forbid_in"] = ()
-        # The user's text editor has already changed one copy of the entry, so treat `was` as the
-        # text before this edit.
+        # `before` was read after the user saved the file in a text editor, so it already has the
+        # new text. Put the old text back in `before`, so that the edit is seen as a change.
         if was is not None:
             before = replace(before, text=was)
         elif changes.get("text", before.text) != before.text:
@@ -121,8 +123,8 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
     for name, value in fields.items():
         old, old_shown = getattr(typed, name), getattr(shown, name)
         if old == old_shown or not value:
-            # Filter the text together with the title, since a value may be recognisable as a secret
-            # only by the title before it.
+            # Give the secret filter the title along with the text. The title may be the only sign
+            # that the text is a secret, as with the title "Password".
             label = (
                 {"title": fields.get("title") or heading_of(shown) or None}
                 if name == "text"
@@ -147,9 +149,10 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
 def _items_as_typed(
     corpus: Corpus, name: str, old: Sequence[str], given: Sequence[str]
 ) -> tuple[str, ...]:
-    """Validate and filter the new items of a list field, and return the items to write.
+    """Validate the new items of a list field, redact their secrets, and return the items to write.
 
-    An item that equals the redacted form of an `old` item is replaced by that stored item.
+    The user saw the `old` items with their secrets redacted. If `given` still has such a redacted
+    item unchanged, the stored original is written instead, so that its secret is not lost.
     """
     secrets = SecretFilter(corpus.store)
     hidden = {item: secrets.hide(item) for item in old if secrets.find(item)}
@@ -161,10 +164,11 @@ def _items_as_typed(
 def _warn_after_edit(
     corpus: Corpus, entry: Entry, changes: Mapping[str, Any], old_text: str
 ) -> None:
-    """Tell the user about tags that occur only in the old text, and about links to missing files.
+    """Tell the user about leftover tags, and about links to missing files.
 
-    Such tags are not removed, since somebody may have chosen them. They are reported because the
-    edit may have been meant to get rid of that very word.
+    A tag is left over if it is a word of the old text, but not of the new text. The user may have
+    made the edit to get rid of that very word. The tag is still not removed, since somebody may
+    have chosen it on purpose.
     """
     if "text" in changes and "tags" not in changes:
         old, new = normalise(old_text), normalise(entry.text)
@@ -264,7 +268,9 @@ def _edit_by_hand(
             f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that"
             " file by hand, or give the rule cues and guards with options such as --when."
         )
-    # An empty edit writes the entry's id into the file, so that the entry can be found afterwards.
+    # An id that is not written in the file is derived from the text, so the user's edit would
+    # change it. An edit with no fields writes the id into the file, so that the entry can still be
+    # found.
     entry = edit(corpus, entry_id, {})
     store = lookup.owner(corpus, entry).store
     with undo_log.by_hand(store, entry.path):
@@ -277,6 +283,6 @@ def _edit_by_hand(
     guard_safety.tell_of_loss(store, entry, [edited])
     if (edited.title, edited.text) == (entry.title, entry.text):
         return edited
-    # Save the new wording through `edit`, which runs the secret filter and, for a promoted entry,
-    # also updates the copy in the daily log.
+    # Save the new wording through `edit`, which runs the secret filter. If the entry is in both
+    # MEMORY.md and a daily log, `edit` also updates the log's copy.
     return edit(corpus, edited.id, {"text": edited.text, "title": edited.title}, was=entry.text)

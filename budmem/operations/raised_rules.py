@@ -46,8 +46,8 @@ class Rule(NamedTuple):
 def by_rule(judgement: Judgement, stores: Collection[Store], *, with_bans: bool) -> list[Rule]:
     """Return a `Rule`, ready to be shown, for each guard that matched in `judgement`.
 
-    `stores` are the stores that the guards came from. Matches of kind "forbidden" are included only
-    if `with_bans` is set.
+    `stores` are the stores that the guards came from. A match of kind "forbidden" is a certain
+    violation, such as an edit to a forbidden file. Such matches are included only with `with_bans`.
     """
     rules = (
         [place for place in places if with_bans or place.kind != "forbidden"]

@@ -34,7 +34,8 @@ class LinkedLines:
 
 class Shown(NamedTuple):
     entry: Entry
-    logged: Entry | None  # for a promoted entry, its copy in the daily log, if that text differs
+    # For an entry that is in both MEMORY.md and a daily log: the log's copy, if its text differs.
+    logged: Entry | None
     files: list[LinkedLines]
 
 

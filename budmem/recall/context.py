@@ -60,8 +60,8 @@ def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     """
     entries, total = [], 0
     for each in corpus.stores:
-        # Entries in personal and shared stores do not go out of date, so take their logs of any
-        # age.
+        # Take log entries of any age from the user's personal store, and from a store that the
+        # project includes, such as an organisation's rules. Those entries do not go out of date.
         lasting = each.store.personal or each.store.included_by
         since = "" if lasting else date_formats.days_ago(RECENT_DAYS).isoformat()
         found, count = queries.standing(each.index, since, budget // _SMALLEST_NOTE_TOKENS)
@@ -174,7 +174,10 @@ def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Level], beyond: 
 
 
 def tokens_for(entries: Sequence[Entry]) -> int:
-    """Return the tokens needed for these entries in full, plus a line that counts omitted ones."""
+    """Return the tokens needed to show these entries in full.
+
+    This includes room for a closing line such as "(12 left out; ...)".
+    """
     return tokens(_frame({entry: note(entry) for entry in entries}, _remark(0, 999))) + 1
 
 

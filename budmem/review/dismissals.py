@@ -32,9 +32,9 @@ class Dismissals:
         )
 
     def keep_both(self, *ids: str) -> bool:
-        """Whether a single dismissed finding, of any overlap kind, included all these entries.
+        """Whether the user has dismissed a finding that said all these entries overlap.
 
-        The overlap kinds are conflict, duplicate and related.
+        It must be one finding that names them all. Its kind may be conflict, duplicate or related.
         """
         return any(cluster.issuperset(ids) for cluster in self._clusters.get(ids[0], []))
 

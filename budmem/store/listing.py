@@ -21,7 +21,8 @@ from budmem.store.store import Store
 if TYPE_CHECKING:
     from budmem.markdown.rule_file import Scope
 
-Rules = dict[str, "Scope"]  # each rule file's scope, by its path from the store
+# Maps a rule file's path, relative to the store, to the paths that its rules apply to.
+Rules = dict[str, "Scope"]
 Listing = dict[str, os.stat_result]
 Refusals = list[tuple[str, str]]
 
@@ -186,10 +187,10 @@ class Survey(NamedTuple):
         return sorted(changed, reverse=True), gone
 
     def after(self, store: Store, written: Collection[str]) -> "Survey":
-        """Return a copy of this listing with fresh stamps for the logs that were just written.
+        """Return a copy of this listing, with new `stat` data for the files that were just written.
 
-        If a written path is a symlink, or is already listed in a different letter case, list the
-        whole store again instead.
+        List the whole store again instead if a written path is a symlink, or differs from a listed
+        path only in letter case. The same file could otherwise be listed under two paths.
         """
         files = {path: store.root / path for path in written}
         spellings = {path.lower(): path for path in self.stamps}

@@ -49,8 +49,9 @@ def pair_entries(
         return one.id == other.id or not written >= {one.id, other.id}
 
     def likeness(one: Entry, other: Entry) -> float:
-        # An edit keeps an entry's id, even when it writes that id into the file for the first time.
-        # So a written id that matched no old id belongs to a new entry.
+        # `other` is the newer entry, and no old entry had its id. If that id is written in the
+        # file, `other` cannot be an edited old entry. An edit never changes an id, even when the
+        # edit is what first writes the id into the file.
         if other.id in written:
             return 0
         if one.time and (one.time, one.title) == (other.time, other.title):

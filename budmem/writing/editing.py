@@ -48,17 +48,18 @@ _BULLET_FIELDS = ("title", "text", "superseded", "stale")
 def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Iterator[list[Entry]]:
     """Lock the stores that hold `entries`, and yield the entries freshly read under the lock.
 
-    Secrets in them are not redacted, because changes are written back from these versions. An entry
-    that somebody copied to MEMORY.md by hand has two ids. With `tie`, its bullet and its log entry
-    are first given the same id.
+    Their secrets are not redacted, because the caller will write these versions back to the files.
+
+    If somebody copied a log entry to MEMORY.md by hand, the two copies have different ids. With
+    `tie`, both copies are first given the same id.
     """
     pairs = [(lookup.owner_of_cues(corpus, entry), entry) for entry in entries]
     with ExitStack() as locks:
         for owner in sorted({owner for owner, _ in pairs}, key=lambda each: each.store.root):
             locks.enter_context(owner.store.locked())
             owner.index.refresh()
-        # Writing a shared id can shift the line numbers of other entries, so write all the ids
-        # first, and read the entries afterwards.
+        # `tied` may write an id into a file, which can shift the line numbers of other entries. So
+        # make all the `tied` calls first, and read the entries afterwards.
         renamed = {entry: tied(owner, entry) for owner, entry in dict.fromkeys(pairs) if tie}
         yield [as_typed(owner, renamed.get(entry, entry)) for owner, entry in pairs]
 
@@ -67,7 +68,10 @@ def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Ite
 def journaled(
     corpus: Corpus, kind: str, entries: Sequence[Entry], **details: Any
 ) -> Iterator[None]:
-    """Record the `with` block as an operation in each entry's store's journal, unless it raises."""
+    """Log the `with` block once for each entry, in the activity log of that entry's store.
+
+    Nothing is logged if the block raises.
+    """
     with ExitStack() as records:
         for entry in reversed(entries):
             store = lookup.owner_of_cues(corpus, entry).store
@@ -89,8 +93,9 @@ def as_shown(corpus: Corpus, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def _reread(holder: Corpus, entry: Entry) -> Entry:
-    # Look up a rule from a rule file by its line, since its id changes when its annotation (the
-    # entry that stores its cues and guards) is removed.
+    # Look up a rule from a file such as CLAUDE.md by its line, since the write may have changed its
+    # id. That happens when the write removes the rule's annotation: the store's entry that holds
+    # the rule's added fields, such as guards.
     rules = queries.at_line(holder.index, entry.path, entry.line) if entry.is_rule else []
     return (
         max(rules, key=lambda rule: rule.id == entry.id) if rules else lookup.get(holder, entry.id)
@@ -129,9 +134,12 @@ def change_all(
     """Write new field values to entries, and return the updated entries.
 
     The entries must come from `locked`, and the values must already have passed the secret filter.
-    A rule file is never changed, so a rule's fields go to its annotation in the store. Weakening a
-    guard raises unless `by_user` is set, or one of the replacing entries in `heirs` has that guard
-    too.
+    A rule file such as CLAUDE.md is never changed. The fields for one of its rules are written to a
+    separate entry in the store instead.
+
+    A change that weakens a guard raises an error, with two exceptions. It is allowed with
+    `by_user`. It is also allowed if the guard lives on in one of `heirs`, the entries that replace
+    these.
     """
     changes = {entry: _completed(entry, fields) for entry, fields in changes.items()}
     changed = {entry: replace(entry, **fields) for entry, fields in changes.items()}
@@ -181,9 +189,10 @@ def _bullet_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
 def _changed(changes: Mapping[str, Any], shown: str, store: Store, place: Entry) -> Entry:
     """Return `place`, which is one file's copy of an entry, with the changes applied.
 
-    `shown` is the entry's text in MEMORY.md, and the copy in the daily log may be worded
-    differently. If the change only appends to `shown`, the same addition is appended to the log's
-    wording. Any other new text replaces the log's wording, with a warning.
+    An entry can be in both MEMORY.md and a daily log, with a different text in each. `shown` is the
+    old text in MEMORY.md. If the change only appends paragraphs to `shown`, the log's copy keeps
+    its own text and gets those paragraphs too. Any other new text replaces the log's text, with a
+    warning.
     """
     new = replace(place, **changes)
     if is_curated(place.path) or place.text in (shown, new.text):
@@ -200,13 +209,16 @@ def _changed(changes: Mapping[str, Any], shown: str, store: Store, place: Entry)
 
 
 def log_copies(corpus: Corpus, entry: Entry) -> list[Entry]:
-    """Return the copies of a promoted entry in its daily log, where an id can occur twice."""
+    """Return the daily log's copies of an entry that is in both MEMORY.md and a daily log.
+
+    There can be several, since the log may have the same id twice.
+    """
     places = corpus.holder_of(entry).index.places(entry.id) if entry.log_path else ()
     return [place for place in places if place.path == entry.log_path]
 
 
 def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
-    """Return the daily log's copy of a promoted entry if its text differs, or else None."""
+    """Return the daily log's copy of a MEMORY.md entry if the two texts differ, or else None."""
     return next((copy for copy in log_copies(corpus, entry) if copy.text != entry.text), None)
 
 
@@ -309,10 +321,10 @@ def tied(corpus: Corpus, entry: Entry, other: Entry | None = None) -> Entry:
 
 
 def _id_keeper_first(corpus: Corpus, entry: Entry, other: Entry) -> tuple[Entry, Entry]:
-    """Order two copies so that the first is the copy whose id is kept.
+    """Order two copies of an entry that are about to share an id. The first copy's id is kept.
 
-    That is `entry`, unless the id of `other` is written in its file, where other clones may have
-    seen it.
+    `entry` normally comes first. But `other` comes first if its id is written in its file, and not
+    just derived from its text. Other clones may already know a written id.
     """
     spans = parse(corpus.store.read(other.path), other.path).spans
     is_written = any(span.has_id and span.entry.id == other.id for span in spans)

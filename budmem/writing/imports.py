@@ -64,19 +64,22 @@ class _Import(intake.Arrival):
 
     path: str | None = None
     log_path: str | None = None
-    # The title and text of a promoted entry in its daily log, if they differ from MEMORY.md's.
+    # For an entry that is in both MEMORY.md and a daily log: the title and text of the log's copy,
+    # if they differ from those in MEMORY.md.
     log_wording: Mapping[str, str] = field(default_factory=dict)
     table_head: str = ""  # the header of the markdown table, if the entry is a row of a table
-    logged: Entry | None = None  # the daily log's copy of a promoted entry, if that must be written
+    # For an entry that belongs in both MEMORY.md and a daily log: the log's copy, if that copy
+    # needs to be written.
+    logged: Entry | None = None
 
 
 @reconciled
 def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> list[AddResult]:
     """Write imported drafts in one step, keeping their ids and paths. Return a result for each.
 
-    The embedding model is not used, and the drafts are not compared with each other. Only a command
-    that the user runs can import, so every draft counts as `by_user`, and may weaken the guards of
-    an entry that it replaces.
+    The embedding model is not used, and the drafts are not compared with each other. Only the user
+    can start an import, so every draft is marked `by_user`. That allows a draft to replace a stored
+    entry even if this weakens the stored entry's guards.
     """
     secrets = SecretFilter(corpus.store)
     rows = [_Import(replace(draft, by_user=True)) for draft in drafts]
@@ -89,8 +92,9 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
         intake.create_store(corpus)
     suffix, before = team_logs.name_suffix(corpus.store), intake.generations(corpus)
     for row in passed:
-        # An export lists every field, even those that nobody set. So only the fields that differ
-        # from their defaults count as chosen.
+        # A new entry inherits the fields that nobody set from the entry that it replaces, if any.
+        # An export lists even unset fields, so count a field as set only if it differs from its
+        # default.
         intake.make_entry(corpus, row, succession.set_fields(row.fields), suffix, by_meaning=False)
     _check(corpus, passed)
     writing = [] if dry_run else [row for row in passed if row.writes or row.logged]
@@ -106,7 +110,8 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
 def _check(corpus: Corpus, rows: Sequence[_Import]) -> None:
     """Decide what happens to each imported row, and set its `result`. Nothing is written.
 
-    Also set `row.logged` if a promoted entry's copy in the daily log needs to be written.
+    Some entries belong in both MEMORY.md and a daily log. If the log's copy needs to be written,
+    also set `row.logged` to that copy.
     """
     # Read the stored entries without redacting secrets, since an entry may be written back.
     register = _Register(corpus.unscreened)
@@ -168,9 +173,13 @@ def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
 def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> AddResult:
     """Decide what to do with an imported `entry` that is already stored as `known`.
 
-    If the import has cues, guards or repeats that `known` lacks, the result merges them in.
-    Otherwise it is a duplicate. Nothing is merged if the text or the state differs, since the
-    guards may no longer be wanted. In both cases `matches` holds `known` as it was before.
+    `entry` may have list items that `known` lacks: guards, cues (tasks that the entry applies to),
+    or repeats (days on which an agent had to be told again). The result then merges those items
+    into `known`. Otherwise the result is "duplicate". For both results, `matches` holds `known` as
+    it was before.
+
+    Nothing is merged if the two entries differ in text, or if either is no longer current. The
+    imported guards may then be unwanted.
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     if not any(getattr(entry, name) for name in GATHERED_LISTS):
@@ -182,7 +191,8 @@ def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> Ad
         for name in GATHERED_LISTS
         if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
     ]
-    # If the missing log entry is about to be written, it has these fields, so no merge is needed.
+    # `known` may be a MEMORY.md bullet whose copy in the daily log is missing. This import will
+    # then write that copy, with the `lacking` fields in it, so no merge is needed.
     gets_its_log = entry.log_path and _lacks_its_log(known, entry)
     if not lacking or not known.line or gets_its_log:
         return unchanged
@@ -204,7 +214,8 @@ def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> Ad
 def _lacks_its_log(known: Entry, entry: Entry) -> bool:
     """Return whether `known` is `entry`, stored without its copy in the daily log.
 
-    An interrupted import leaves a promoted entry in that state.
+    Some entries belong in both MEMORY.md and a daily log. An import writes MEMORY.md first, so an
+    interrupted import can leave the log's copy missing.
     """
     same = (known.id, known.path, known.text) == (entry.id, entry.path, entry.text)
     return same and bool(known.line) and not known.log_path
@@ -230,8 +241,9 @@ def _write(store: Store, rows: Sequence[_Import]) -> None:
 def _by_log(plain: Sequence[Entry], promoted: Sequence[Entry]) -> dict[str, list[Entry]]:
     """Group entries by the path of their log file.
 
-    Within a log, the `plain` entries keep their order, and the `promoted` entries are interleaved
-    by time of day.
+    `promoted` are the log copies of entries that are also in MEMORY.md, and `plain` are the rest.
+    Within a log, the `plain` entries keep their order. The `promoted` entries are inserted among
+    them by time of day.
     """
     logs: defaultdict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
     for entry in plain:
@@ -387,8 +399,9 @@ class _Register:
         The second item is None if there is no duplicate. If the entry's id belongs to an unrelated
         entry, the first item has a new id.
         """
-        # An annotation, which stores the cues and guards of a rule in a rule file, has the same id
-        # and text as that rule. So compare it only with the store's own files, and only by id.
+        # An annotation is an entry that adds fields, such as guards, to a rule in a file like
+        # CLAUDE.md. It has the same id and text as the rule, so the usual check would take it for a
+        # duplicate of the rule. Look it up only by id, and only in the store's own files.
         if entry.is_annotation:
             return entry, next(iter(self._corpus.index.places(entry.id)), None)
         key = fingerprint(entry.text)
@@ -400,7 +413,8 @@ class _Register:
             return entry, same
         if self.is_forgotten(entry):
             return entry, None
-        # Only a rule in a rule file can still have this id. If so, derive another id and retry.
+        # No stored entry has this id, but a rule in a file such as CLAUDE.md may have it. In that
+        # case, derive another id and retry.
         if queries.with_id(self._corpus.index, entry.id):
             return self.identify(replace(entry, id=derived_id(entry.id, key)))
         self._claimed[entry.id] = entry
@@ -415,8 +429,9 @@ class _Register:
         """Return whether `entry` is a reworded version of `holder`, which has the same id."""
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
             return False
-        # If the source uses one id for two entries, an earlier import stored the second under a
-        # derived id. If that id exists, `entry` is that second entry, and not a rewording.
+        # The imported file may use one id for two different entries. An earlier import of that file
+        # would have stored the second entry under a new id, derived from its id and text. If the
+        # store has that derived id, `entry` is the second entry, and not a rewording of `holder`.
         return not self._stored_with_id(derived_id(entry.id, fingerprint(entry.text)))
 
     def _stored_with_id(self, entry_id: str) -> Entry | None:

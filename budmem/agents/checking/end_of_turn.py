@@ -29,7 +29,7 @@ _FRAME_BYTES = 1000  # reserved in a reply for the sentences before and after th
 
 
 class Question(NamedTuple):
-    """A rule that a change has raised, with the matches to ask the agent about."""
+    """A rule whose guard matched the agent's change, with the matches to ask the agent about."""
 
     store: Store  # the store that holds the rule
     guard: Guard
@@ -42,20 +42,21 @@ class Question(NamedTuple):
 
     @property
     def keys_until_mended(self) -> Sequence[str]:
-        """The keys by which to tell later whether the agent has fixed what raised the rule.
+        """Keys for this question's matches. Once a key stops appearing, its match counts as fixed.
 
-        Normally each matched place has a key. A requirement has one key for the whole rule, since
-        editing the matched line does not meet the requirement.
+        Normally each matched place has its own key. But some rules require something more, such as
+        running `make test`. Editing the matched line does not satisfy such a rule, so it has a
+        single key that does not depend on any line.
         """
         return [ascii((self.store.root, self.guard.id))] if self.is_requirement else self.keys
 
 
 def at_end_of_turn(event: Event, turn: Facts, starts: Iterable[Any]) -> Reply:
-    """Return a reply that asks the agent to check the rules that this turn's changes raise.
+    """Return a reply that asks the agent to check the rules that this turn's changes match.
 
-    `starts` holds (store root, working tree, packed checkpoint) for each working tree, from the
-    start of the turn. The reply is empty if nothing new is raised, or if the agent has already been
-    sent back once in this turn.
+    `starts` has a tuple for each working tree: the store's root, the tree's path, and a serialised
+    snapshot of the tree from the start of the turn. The reply is empty if there is no new match. It
+    is also empty if the agent has already been sent back to work once in this turn.
     """
     raised = []
     for root, repo, packed in starts:
@@ -108,8 +109,9 @@ def _raised_in_tree(
     own_paths = {file.path for file in done.change}
     if event.is_subagent:
         # A subagent shares the working tree with other agents, so do not ask it about files that
-        # only they wrote. Those files stay in `done.change`, where they can still satisfy a rule's
-        # `Require change`.
+        # only the others wrote. Keep those files in `done.change`, though. A rule may require a
+        # change to a certain file, such as the changelog, and another agent's edit satisfies that
+        # rule too.
         written = turn.names("written") | set(map(file_key, event.files))
         foreign = turn.names_of_other_agents("written") - written
         own_paths = {path for path in own_paths if file_key(repo / path) not in foreign}
@@ -135,8 +137,9 @@ def _raised_in_tree(
 def _count_mended(turn: Facts, still_raised: Iterable[Question]) -> None:
     """Update the statistics for each rule that the agent was asked about and has since fixed.
 
-    A rule counts as fixed if its matched line has changed or its requirement is now met, so that it
-    is not in `still_raised`.
+    A rule counts as fixed if the match that was asked about is missing from `still_raised`. That
+    happens when the agent changes the matched line, or does what the rule requires, such as running
+    the tests.
     """
     remaining = {key for each in still_raised for key in each.keys_until_mended}
     unmended = turn.read("unmended")
@@ -159,11 +162,14 @@ def raised_by(
     identify: Callable[[Raised], object],
     counts: Callable[[Raised], bool],
 ) -> list[Question]:
-    """Return a `Question` for each guard in `due` that `change` raises.
+    """Return a `Question` for each guard in `due` that matches `change`.
 
-    A match is dropped if `counts` returns False for it, or if its file is unchanged since the
-    rule's required command, or the file's generator, ran. `identify` returns a match's identity,
-    from which its key is derived, so that the same match is not asked about twice.
+    A match is dropped if `counts` returns False for it. It is also dropped if a command has dealt
+    with it, and the file has not changed since. That is either a command that the rule requires,
+    such as `make test`, or one that generates the file, such as `uv` for uv.lock.
+
+    `identify` returns a value by which a match can be recognised later. The match's key is derived
+    from that value, so that the agent is not asked about the same match twice.
     """
     judgement = judge_change.judge(due, change, branch=partial(branches.current, repo))
     for sentence in judgement.left_out:
@@ -195,8 +201,11 @@ def raised_by(
 def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> list[Raised]:
     """Return one rule's matches, without those that a command has already dealt with.
 
-    A forbidden file is dropped if it is unchanged since a command that may generate it ran. A
-    watched file is dropped if it is unchanged since the rule's required command succeeded.
+    A rule may forbid editing a generated file, such as uv.lock. Drop that match if the generator,
+    here `uv`, has run and the file has not changed since.
+
+    A rule may require a command, such as `make test`, after certain files change. Drop such a
+    file's match if the command has succeeded and the file has not changed since.
     """
     guard = places[0].guard
     if forbidden := {each.path for each in places if each.field == "forbid_edits"}:
@@ -271,7 +280,7 @@ def _forms(question: Question) -> list[str]:
 
     They are its id and a path, its text with the first match, and its text with all the matches.
     """
-    from budmem.operations import raised_rules  # slow to import, and most turns raise nothing
+    from budmem.operations import raised_rules  # slow to import, and most turns match no rule
 
     guard, places, more = raised_rules.of(question.store, question.places)
     path = code_span(shorten(places[0].path, _PATH_WIDTH))

@@ -27,8 +27,8 @@ from budmem.guards.guard import Change, Write
 from budmem.store import location
 
 TITLE = "Claude Code"
-# Claude Code replaces a hook's text of 10,000 UTF-16 code units or more with a preview. A limit in
-# UTF-8 bytes is safe, since no text has more code units than bytes.
+# If a hook's text has 10,000 UTF-16 code units or more, Claude Code shows the agent only a preview
+# of it. Counting UTF-8 bytes instead is safe, since a text never has more code units than bytes.
 MAX_REPLY_BYTES = 9_900
 # Claude Code keeps a project's data in a folder named after the project's path. It cuts that name
 # at this length, and appends a hash.
@@ -224,9 +224,11 @@ def _folder_name(folder: object) -> str:
 def rule_files(folder: Folder) -> list[Loaded]:
     """Return the patterns of the rule files in `folder` that Claude Code loads by itself.
 
-    They include files that it loads only on reaching the code concerned: those of subfolders, and
-    rules with `paths`. A file that the setting `claudeMdExcludes` names is reported as loaded too,
-    so that budmem does not send the agent rules that the user has excluded.
+    Some of these are loaded only once the agent works on the code that they cover: the rule files
+    of subfolders, and those with `paths` in their front matter.
+
+    The patterns also cover files that the user has excluded with the setting `claudeMdExcludes`.
+    budmem does not send files that count as loaded, so the excluded rules stay away from the agent.
     """
     patterns = [*_OWN_RULES, ".claude/rules/**/*.md"]
     choice = _choice_of_rules()

@@ -138,8 +138,9 @@ def conversations(project: Project) -> Iterator[Path]:
 def rule_files(folder: Folder) -> list[Loaded]:
     """Return the rule file in `folder` that Codex loads by itself, or an empty list.
 
-    Codex loads one file from each folder, from the git root down to where it was started. The files
-    share one size limit, so this file gets only the bytes that those above it leave.
+    Codex loads one file from each folder, from the git root down to the folder where Codex was
+    started. One size limit covers all these files together. So the limit for this file is what
+    remains after the files of the parent folders.
     """
     configs = _configs(*folder.down_to_start)
     others = setting(configs, "project_doc_fallback_filenames")
@@ -195,8 +196,9 @@ def _is_approved(scope: InstallScope) -> bool:
 def _hash(event: str, group: dict[str, Any], hook: dict[str, Any]) -> str:
     """Return the hash that Codex stores for a hook when the user approves it.
 
-    Codex hashes the hook's group as if it had no other hook, and with only the command for this
-    operating system.
+    `group` is the object in hooks.json whose "hooks" list holds `hook`. Codex hashes that object
+    with `hook` as the list's only item. Of the hook's two commands, for Windows and for other
+    systems, only the one for this system is included.
     """
     import hashlib
 

@@ -146,9 +146,10 @@ def read_entry(data: str) -> "Entry":
 
 
 def places_in_role(db: sqlite3.Connection, role: Literal["rule", "annotation"]) -> "list[Entry]":
-    """Return all rules of rule files, or all annotations, as parsed from their files.
+    """Return all the rules, or all the annotations, exactly as parsed from their files.
 
-    An annotation holds a rule's cues and guards. Here the two are not merged.
+    A rule comes from a file such as CLAUDE.md. An annotation is an entry in the store that adds
+    fields, such as guards, to a rule. The rules returned here do not have those added fields.
     """
     found = db.execute("SELECT data FROM places WHERE role = ? ORDER BY path, line", (role,))
     return [read_entry(data) for (data,) in found]

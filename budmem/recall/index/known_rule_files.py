@@ -21,7 +21,8 @@ _MISSING = "missing"
 def are_current(db: sqlite3.Connection, store: Store) -> bool:
     """Return whether the indexed rule files are up to date, judging by `stat` alone.
 
-    This checks the rule files themselves, and the files and folders that decide which there are.
+    This checks the rule files themselves. It also checks the paths where a change could add or
+    remove a rule file, such as budmem.toml and the folders that hold rule files.
     """
     stamps = _read(db, "rule stamps")
     return stamps is not None and all(
@@ -34,8 +35,9 @@ def find_again(
 ) -> "list[RuleFile]":
     """Find the rule files without walking the repository, starting from the paths known before.
 
-    If the store has annotations, imports or shared rule files, also search git's list of tracked
-    files, because a rule file that they refer to may have been renamed.
+    The store may refer to a rule file such as CLAUDE.md: it may add guards to that file's rules,
+    hold entries imported from it, or list it in memory/.shared-rules. That file may have been
+    renamed since. So if the store may have such references, also search git's tracked files.
     """
     from budmem.store import hashlist, rule_files
 
@@ -79,8 +81,9 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
     from_root += [
         path for each in (store, *other_stores.above(store)) for path in hashlist.shared_paths(each)
     ]
-    # A store in a parent folder can share rule files with this store. So include the list of shared
-    # files in every parent folder, even where no store exists yet.
+    # A store in a parent folder can list rule files in its memory/.shared-rules, and those then
+    # apply to this store too. So watch that path in every parent folder. Do so even where there is
+    # no store yet, in order to notice when one is created.
     folders = (
         each for each in (store.root, *store.root.parents) if each.is_relative_to(store.base)
     )
@@ -93,8 +96,9 @@ def record(
     db: sqlite3.Connection, store: Store, files: "list[RuleFile]", stamps: dict[str, str]
 ) -> None:
     if store.repo and db.execute("SELECT 1 FROM ties WHERE fate = 'gone'").fetchone():
-        # An annotation has lost its rule, perhaps because the rule file was moved. Track git's
-        # index too, so that hooks search again once the new path is staged.
+        # The store has added fields, such as guards, to a rule that can no longer be found. Perhaps
+        # its file, such as CLAUDE.md, was moved. Watch .git/index too, so that hooks search for
+        # rule files again once the new path is staged.
         git_index = str(location.git_dir(store.repo) / "index")
         stamps = stamps | {git_index: _stamp(store, git_index)}
     values = {

@@ -44,16 +44,19 @@ class _Move(NamedTuple):
 
 
 class _Past(NamedTuple):
-    """The versions of a file that can explain its lines without anybody having written them anew.
+    """The earlier versions of a file, and the changes that git made to it.
 
-    `start` is the file at the checkpoint, the recorded state that changes are measured from.
+    A line that comes from one of these was not newly written by anybody. `start` is the file at the
+    checkpoint. That is the saved state of the working tree that changes are measured from, such as
+    its state at the start of the agent's turn.
     """
 
     start: Version
     committed: Version  # the file in the commit that was HEAD at the checkpoint
-    moves: list[tuple[Version, Version]]  # before and after each pull, checkout, rebase or reset
-    # Before and after each change that may have been applied: a stash, the other side of a merge,
-    # or `git checkout COMMIT -- FILE`.
+    # The file's (old, new) versions for each pull, checkout, rebase or reset that changed it.
+    moves: list[tuple[Version, Version]]
+    # The file's (old, new) versions for each change that git may have applied to it: a stash, the
+    # other side of a merge, or `git checkout COMMIT -- FILE`.
     brought: list[tuple[Version, Version]]
 
 
@@ -93,12 +96,13 @@ def since(repo: Path, start: Checkpoint) -> Work:
         elif edit := _edit(content, version.lines, past):
             edits[path] = edit
     past_limits = [path for path in paths if path not in contents]
-    # Report the files that were over the read limits as changed, except after or during a merge,
-    # when the merge and not an edit may have changed them.
+    # Files over the read limits were not read, so assume that somebody edited them. Do not assume
+    # that during or after a merge, because the merge may be what changed them.
     if not merges:
         unread += past_limits
-    # Discarding or stashing uncommitted lines is not reported as a change, unless the same lines
-    # were added to another file, which makes it a move.
+    # Do not report uncommitted lines that were discarded or stashed. The exception is lines that
+    # were also added to another file. They were moved, so report them as removed from their old
+    # file.
     change = [
         file for file in _file_changes(edits | discarded) if file.path in edits or file.removed
     ]
@@ -136,10 +140,11 @@ def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
 
 
 def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move], list[_Move]]:
-    """Return (commits made here since the checkpoint, other moves of HEAD such as pulls).
+    """Return two lists of how HEAD has moved since `start`: commits made here, and other moves.
 
-    Consecutive other moves are collapsed into one. Otherwise a rebase would seem to bring in the
-    lines of the commits that it only reapplies.
+    Other moves are pulls, checkouts and so on. Several of those in a row are collapsed into one. A
+    rebase, for example, moves HEAD once for each commit that it reapplies. Taken one by one, those
+    moves would make the commits' lines look as if they came from elsewhere.
     """
     if head == start.head:
         return [], []
@@ -175,13 +180,14 @@ def _committed_paths(repo: Path, own_commits: Sequence[_Move]) -> list[str]:
 def _candidates(
     repo: Path, start: Checkpoint, now: Status, written: Iterable[str], *, has_moved: bool
 ) -> list[str]:
-    """Return the paths that may have been edited since the checkpoint, and so must be read.
+    """Return the paths that may have been edited since `start` was recorded, and so must be read.
 
-    `has_moved` says that HEAD was moved, as by a checkout, which may have changed what git ignores.
+    `has_moved` is true if a command such as a checkout has moved HEAD since then. That may have
+    changed .gitignore, so a file that now shows as untracked may be an old, formerly ignored file.
     """
     paths = [*written, *start.files]
-    # For a file that the checkpoint did not read, or that git ignored at the time, only the
-    # modification time shows whether it was written.
+    # `start` has no checksum for a file that it did not read, or that git ignored at the time. So
+    # only the file's modification time can show whether it has been written since.
     unknown = {path for path, version in start.files.items() if version == NOT_READ}
     if has_moved or any(path.endswith(".gitignore") for path in paths):
         unknown |= now.untracked - start.files.keys()
@@ -200,7 +206,7 @@ def _conflict_markers(content: bytes) -> Version:
 
 
 def _merged_in(repo: Path, own_commits: Sequence[_Move]) -> list[_Move]:
-    """Return the incoming changes of merges, each as a move from the merge base to their commit.
+    """Return what each merge brings in, as a `_Move` from the merge base to the incoming commit.
 
     This covers a merge, cherry-pick or rebase in progress, and merges finished with `git commit`.
     """
@@ -232,9 +238,10 @@ def _pasts(
     moved = [commit for move in (*other_moves, *sources) for commit in (move.old, move.new)]
     blobs = _blob_ids(repo, {start.head, *moved, *own} - {""}, paths)
 
-    # A staged or committed blob that predates the checkpoint came from history, and was not written
-    # now. The exception is a blob that one of these paths had at the checkpoint: that is a rename,
-    # as by `git mv`, which counts as somebody's own work.
+    # If git already had a staged or committed blob before `start`, the content was restored from
+    # history, as by `git checkout COMMIT -- FILE`. So nobody has newly written it. A renamed file,
+    # as after `git mv`, also has an old blob, but a rename does count as somebody's work. So leave
+    # out the blobs that any of `paths` had at `start`.
     renamed = {blobs.get((start.head, path)) for path in paths}
     taken_from_history = {}
     for path in paths:
@@ -317,8 +324,9 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
     for known in (Counter(start), moved, *(_applied(moved, [each]) for each in past.brought)):
         new_lines &= present - known
         lost_lines &= known - present
-    # Exclude every line of the versions that git merged. A conflict also inserts lines that the
-    # other side did not change and, with the diff3 style, the lines of the base.
+    # No line from a version that git merged counts as new. The loop above is not enough for a
+    # conflict, where git also inserts lines that the other side did not change. With the diff3
+    # conflict style, git inserts the lines of the merge base too.
     for side in chain.from_iterable(past.brought):
         new_lines &= present - Counter(side.lines)
     if (past.moves or past.brought) and not new_lines and not lost_lines:
@@ -342,10 +350,12 @@ def _applied(lines: Counter[int], changes: Iterable[tuple[Version, Version]]) ->
 def _locate_lines(
     wanted: Mapping[int, int], lines: Sequence[int], other: Sequence[int]
 ) -> dict[int, int]:
-    """Find the wanted lines in a file, and return their checksums by line number, from 1.
+    """Find the wanted lines in a file, and return {line number: checksum}, numbered from 1.
 
-    `wanted` says how many lines to find with each checksum. If the file has more identical lines
-    than that, prefer those whose neighbours differ in the `other` version, as the likeliest edits.
+    `lines` and `other` are the line checksums of two versions of the file. `wanted` maps a checksum
+    to the number of such lines to find in `lines`. There may be more than that, as with blank
+    lines. Then prefer the lines that have different neighbours in `other`, since they are the most
+    likely to have been edited.
     """
     if not wanted:
         return {}
@@ -364,8 +374,8 @@ def _locate_lines(
 def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
     """Convert each edit into a FileChange, with the text of its lines and their context.
 
-    A checkpoint stores only checksums, so the text of a removed line is known only if the same line
-    was added elsewhere. Other removed lines are left out.
+    For a removed line, an edit has only a checksum. The line's text is known only if an identical
+    line was added somewhere, as when code is moved. Other removed lines are left out.
     """
     texts = {
         checksum: edit.lines[number - 1].decode(errors="replace")

@@ -38,9 +38,9 @@ _LONGEST_HOOK_SECONDS = 60  # the longest timeout that budmem configures for any
 _KEPT_SECONDS = 60 * 24 * 3600
 _HELD_SECONDS = 24 * 3600
 
-# The notes and deferred texts in this hook's reply, by the folder of the database that will record
-# them as sent. They are written there only after the reply is sent, so that a killed hook records
-# nothing.
+# What this hook's reply contains: its notes, and any texts that an earlier hook queued. Each key is
+# the folder of the database that will record them as sent. That record is made only after the reply
+# is sent, so that a hook that is killed does not mark anything as sent.
 _unsent_notes: defaultdict[Path, set[str]] = defaultdict(set)
 _unsent_texts: defaultdict[Path, set[str]] = defaultdict(set)
 
@@ -62,18 +62,26 @@ class Turn(NamedTuple):
     has_stopped: bool = False  # the agent has ended a turn, and no prompt has come since
     # A hash of the latest prompt, if it followed a stop and so may have come from a hook.
     doubted_prompt: str = ""
-    marked: Sequence[str] = ()  # the inbox ids of the texts that the latest prompt asked to save
-    added: Sequence[str] = ()  # the ids that are in the inbox only because of the latest prompt
+    # The ids of the texts that the latest prompt asked budmem to save. These texts wait in the
+    # inbox, the list of unconfirmed lessons, until the prompt's author is known.
+    marked: Sequence[str] = ()
+    # The ids of the unconfirmed lessons that the latest prompt added to the inbox. A lesson that
+    # was already waiting there is not included.
+    added: Sequence[str] = ()
 
 
 @contextmanager
 def answering(store: Store, agent: str, queue: str, run: HookRun) -> Iterator[bool]:
-    """Yield True if this process should reply to an event, or False if a duplicate hook has.
+    """Yield whether this process should reply to an event.
+
+    Yield False if the hook is installed twice, and the other copy has already replied.
 
     The caller must send its reply inside the `with` block. The event and the reply's contents are
-    recorded as delivered only if the block ends without an error, so after a hook is killed or
-    fails, a duplicate or a retry does the work again. An agent's hooks that pass the same `queue`
-    run one at a time, so that each sees what the earlier ones sent.
+    recorded as delivered only if the block ends without an error. So if this hook is killed or
+    fails, the other copy or a retry does the work again.
+
+    Hooks that pass the same `agent` and `queue` run one at a time, so that each sees what the
+    earlier ones sent.
     """
     # Hash the queue to one of 256 lock files, so that lock files never pile up and need no cleanup.
     with _one_at_a_time(store, hashlib.sha256(f"{agent} {queue}".encode()).hexdigest()[:2]):
@@ -88,9 +96,10 @@ def answering(store: Store, agent: str, queue: str, run: HookRun) -> Iterator[bo
 
 
 def is_first(store: Store, run: HookRun) -> bool:
-    """Mark an event as handled, and return False if a duplicate of this hook already had.
+    """Mark an event as handled, and return whether this process is the first to do so.
 
-    Unlike `answering`, this does not wait for another hook to finish its work.
+    If the hook is installed twice, both copies get the event, and the second gets False. Unlike
+    `answering`, this does not wait for the other copy to finish its work.
     """
     with _one_at_a_time(store, "twins"):
         if _is_twin(store, run):
@@ -119,9 +128,13 @@ def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
 def _is_twin(store: Store, run: HookRun) -> bool:
     """Whether another installed copy of this hook has already answered this event.
 
-    An agent starts all of an event's hooks together. So a run with an already answered payload is a
-    duplicate if it started before the answer was sent, or if its `caller` has not seen the payload
-    before. Otherwise the same event has really happened again, and needs a new answer.
+    A payload that was already answered can arrive again for two reasons: the hook is installed
+    twice, or the same event has really happened again. `run.caller` says which copy of the hook
+    this is.
+
+    This run is a duplicate if this copy has not seen the payload before. It is also a duplicate if
+    it started before the answer was sent, since an agent starts all of an event's hooks together.
+    Otherwise the event has happened again, and needs a new answer.
     """
     event = hashlib.sha256(run.payload).hexdigest()
     with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
@@ -159,8 +172,8 @@ def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
     """Return the `notes` that no earlier hook sent to the agent, and that are not in this reply."""
     if not notes:
         return set()
-    # All the stores of a clone use one table, so that `start_afresh` can clear it without having to
-    # find every package's store.
+    # A clone can have several stores, such as one for each package of a monorepo. They all use one
+    # table, so that `start_afresh` can clear it without having to find every store.
     told = _DATABASE.run(store.clone_state_dir, "SELECT note FROM told WHERE agent = ?", agent)
     return set(notes).difference(_unsent_notes[store.clone_state_dir], *told)
 
