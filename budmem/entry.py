@@ -15,7 +15,8 @@ GENERAL = "general"
 DEFAULT_IMPORTANCE = 3
 TITLE_WIDTH = 60  # the most characters in a title that is generated from an entry's text
 SECTION_SEPARATOR = " > "
-# Prefixes of the Source field, for an entry that another tool wrote to git notes or to Mem0.
+# If another tool wrote an entry to git notes or to Mem0, and budmem imported it from there, the
+# entry's Source field starts with one of these prefixes.
 NOTES_SOURCE = "git-notes:"
 MEM0_SOURCE = "mem0:"
 ID_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
@@ -266,14 +267,17 @@ class Entry:
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
-    # The date on which somebody confirmed that the entry is still true, and a digest of each code
-    # change that they reviewed. `verify` does not report those changes again.
+    # Holds the date on which somebody confirmed that the entry is still true, and a hash of each
+    # code change that they reviewed. `budmem verify`, which reports code changes that may have made
+    # an entry untrue, does not report those changes again.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
-    # One item for each time that a user had to repeat this lesson. text/repeats.py has the format.
+    # One item for each time that a user had to tell an agent this lesson again, although it was
+    # already saved. text/repeats.py has the format.
     repeats: tuple[str, ...] = _field((), "Repeated", "names")
     stale: str | None = _field(None, "Stale", "day")
-    # The next two fields are set only on an annotation, which is an entry that holds the cues and
-    # guards for a rule in a rule file. See markdown/annotations.py.
+    # The next two fields are set only on an annotation. budmem never edits a rule in a file such as
+    # AGENTS.md. It keeps the rule's guards and "Applies when" phrases in a separate entry, called
+    # an annotation. See markdown/annotations.py.
     annotates: str | None = _field(None, "Annotates", "line")
     lookalikes: tuple[str, ...] = _field((), "Lookalikes", "ids")
     promoted: bool = False
@@ -289,8 +293,9 @@ class Entry:
     def state(self) -> State:
         """The entry's state. Only a current entry is sent to agents and has its guards enforced."""
         if self.is_annotation and not self.stale:
-            # An annotation (the cues and guards for a rule in a rule file) is merged into its rule
-            # on loading. If it is still a separate entry, its rule was not found.
+            # An annotation is an entry that holds extra fields, such as guards, for a rule in a
+            # file like AGENTS.md. Loading merges the annotation into that rule. This one is still a
+            # separate entry, so its rule was not found.
             return "detached"
         if self.superseded:
             return "superseded"
@@ -318,8 +323,9 @@ class Entry:
     def is_inherited(self) -> bool:
         """Whether the entry comes from a store in a parent folder of the opened store.
 
-        Superseding such an entry overrides it for the opened store only, and does not change its
-        file.
+        An example is an entry of the repository's root store, seen from a store in `packages/api/`.
+        If the opened store supersedes such an entry, the entry's file is not changed, and the entry
+        still applies outside the opened store.
         """
         return self.origin == "inherited"
 
@@ -334,12 +340,20 @@ class Entry:
 
     @property
     def is_writable(self) -> bool:
-        """Whether budmem may edit the entry. Rule files and shared stores are read-only."""
+        """Whether budmem may edit the entry.
+
+        Two origins are read-only: "instructions" is a rule file such as AGENTS.md, and "shared" is
+        a store that the `include` setting names.
+        """
         return self.origin not in ("instructions", "shared")
 
     @property
     def is_annotation(self) -> bool:
-        """Whether the entry exists only to hold the cues and guards for a rule in a rule file."""
+        """Whether the entry exists only to hold extra fields for a rule in a file like AGENTS.md.
+
+        budmem never edits such a file, so it keeps the rule's guards and "Applies when" phrases in
+        a separate entry.
+        """
         return bool(self.annotates) and not self.is_rule
 
     @property
@@ -349,7 +363,10 @@ class Entry:
 
     @property
     def wording(self) -> str:
-        """ "title: text", or the text alone if the title repeats its start or the section."""
+        """The entry as one string, in the form "title: text".
+
+        The title is left out if it only repeats the start of the text or the section's heading.
+        """
         return f"{self.title}: {self.text}" if heading_of(self) else self.text
 
 
@@ -357,7 +374,9 @@ _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.m
 # The fields in the order in which an entry's markdown has them: the date and the id come last.
 FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
 GUARD_FIELDS = tuple(name for name, each in FIELDS.items() if each.shape in ("patterns", "regexes"))
-LONG_LISTS = ("when", *GUARD_FIELDS)  # the list fields whose items are phrases, not names
+# The list fields whose items are whole phrases or patterns, and not short names such as tags.
+# `when` is the "Applies when" field.
+LONG_LISTS = ("when", *GUARD_FIELDS)
 # The list fields for which merging two copies of an entry takes the union of their items.
 GATHERED_LISTS = (*LONG_LISTS, "repeats")
 
@@ -394,7 +413,9 @@ class AddResult:
     nearest: tuple[Match, ...] = ()
     text: str = ""  # the submitted text with secrets hidden; set when adding several at once
     error: BudmemError | None = None  # why the text was refused
-    candidate: str | None = None  # the text's id in the inbox, if it came from there
+    # The text's id in the inbox (the queue of suggested lessons that await approval), if it came
+    # from there.
+    candidate: str | None = None
 
     @property
     def is_open(self) -> bool:
@@ -403,11 +424,16 @@ class AddResult:
 
 
 class Tie(NamedTuple):
-    """The result of looking in the rule files for the rule that an annotation belongs to.
+    """The result of searching files such as AGENTS.md for the rule that an annotation describes.
 
-    An annotation is an entry that holds the cues and guards for such a rule. `fate` is "followed"
-    if the rule was found, "reversed" if its meaning may have been reversed, and "gone" if it was
-    not found. In the last two cases, `rule` is only the likeliest match, if there is any.
+    An annotation is a separate entry that holds extra fields, such as guards, for one rule. `fate`
+    is one of:
+
+    - "followed": the rule was found.
+    - "reversed": the rule may have been edited to mean the opposite.
+    - "gone": the rule was not found.
+
+    In the last two cases, `rule` is only the likeliest match, if there is any.
     """
 
     annotation: Entry
@@ -416,9 +442,12 @@ class Tie(NamedTuple):
 
     @property
     def is_only_history(self) -> bool:
-        """Whether the annotation's rule is lost, and it holds only a record of repeats.
+        """Whether the annotation has lost its rule, and holds nothing but `repeats`.
 
-        It then has no cues, guards or confirmations that would need attaching to another rule.
+        An annotation is an entry with extra fields for a rule in a file such as AGENTS.md.
+        `repeats` records the times that a user had to tell an agent the rule again. Such an
+        annotation has no guards, "Applies when" phrases or confirmations, so nothing needs moving
+        to another rule.
         """
         has_more = any(getattr(self.annotation, name) for name in (*LONG_LISTS, "confirmed"))
         return self.fate != "followed" and bool(self.annotation.repeats) and not has_more
@@ -454,10 +483,11 @@ def shown_fields(entry: Entry) -> dict[str, str]:
 
 
 def gathered_lists(logged: Entry, bullet: Entry) -> dict[str, Any]:
-    """Return the union of the cues, guards and repeats of a promoted entry's two copies.
+    """Combine the list fields of an entry that is in both a daily log and MEMORY.md.
 
-    `logged` is the copy in the daily log, and `bullet` the copy in MEMORY.md. The keys of the
-    result are field names.
+    `logged` is the copy in the daily log, and `bullet` is the copy in MEMORY.md. Return a map from
+    each field name in `GATHERED_LISTS` (such as the guards) to the items of both copies, without
+    duplicates.
     """
     return {
         name: tuple(dict.fromkeys(getattr(logged, name) + getattr(bullet, name)))
@@ -492,12 +522,15 @@ def has_own_title(entry: Entry) -> bool:
 
 
 def heading_of(entry: Entry) -> str:
-    """Return an entry's title, or '' if that only repeats its section or its first words."""
+    """Return an entry's title, or '' if it only repeats the section heading or the text's start."""
     return entry.title if has_own_title(entry) and not opens(entry.title, entry.text) else ""
 
 
 def cue_text(entry: Entry) -> str:
-    """Join an entry's "Applies when" cues for indexing, truncated in number and in length."""
+    """Join the phrases of an entry's "Applies when" field into one string for the search index.
+
+    Only the first `MAX_CUES` phrases are used, and each is cut to `MAX_CUE` characters.
+    """
     return "; ".join(cue[:MAX_CUE] for cue in entry.when[:MAX_CUES])
 
 
@@ -510,7 +543,10 @@ def file_of(entry: Entry) -> str:
 
 
 def file_of_rule(annotation: Entry) -> str:
-    """Return the store-relative path of the rule file that an annotation's `Annotates` names."""
+    """Return the file in an entry's `Annotates` field: "AGENTS.md" for "AGENTS.md > Testing".
+
+    The path is relative to the store.
+    """
     return (annotation.annotates or "").partition(SECTION_SEPARATOR)[0]
 
 

@@ -151,8 +151,9 @@ def backup(corpus: Corpus) -> list[Record]:
         # file that is committed.
         bullet = corpus.index.places(record["id"])[0]
         if bullet.path in private:
-            # Importing moves a bullet's cues and guards into the log entry. If the private bullet
-            # has any, mark the log as private too.
+            # Importing moves a bullet's guards and "Applies when" phrases into the log entry. If
+            # this private bullet has any, mark the log as private too, so that they are not
+            # committed.
             if any(getattr(bullet, name) for name in LONG_LISTS):
                 record["private"] = files
         elif bullet.title != record["title"]:

@@ -32,15 +32,18 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer,"
     " id)) WITHOUT ROWID"
 )
-# Special values of the `digest` column, which otherwise has an entry's checksum at the last sync.
+# The `digest` column normally has an entry's checksum at the last sync with the peer (git notes or
+# Mem0). It can also have one of the next three values.
 #
-# The peer's copy duplicates a local entry with another id. It is not imported, even if that entry
-# is later reworded.
+# ALIAS: the peer's item is a duplicate of a local entry that has another id. The item is not
+# imported, even if that local entry is later reworded.
 ALIAS = ""
-# The entry was sent, but has not appeared at the peer. It may still arrive.
+# UNCONFIRMED: the entry was sent to the peer (git notes or Mem0), but has not appeared there. It
+# may still arrive.
 UNCONFIRMED = "unconfirmed"
-# Importing the peer's copy changed the entry, as a merge or a replacement does, so the copy must be
-# updated.
+# OUTDATED: an entry was changed while it was imported from the peer (git notes or Mem0), for
+# example because it was merged with a local entry or replaced one. The peer's copy lacks that
+# change, so the sync must update it.
 OUTDATED = "outdated"
 
 
@@ -108,10 +111,11 @@ class Exchange(ABC, Generic[Handle]):
     """
 
     name: ClassVar[str]  # the peer's name in the activity log
-    # The prefix of the Source field of an entry that was imported from an item that another tool
-    # wrote at the peer.
+    # A prefix such as "mem0:". If another tool wrote an item at the peer, the entry imported from
+    # that item has a Source field that starts with this prefix.
     source: ClassVar[str]
-    lists_by_age: ClassVar[bool] = False  # the peer lists an entry's copies oldest first
+    # Whether the peer lists the oldest copy first when it has several copies of one entry.
+    lists_by_age: ClassVar[bool] = False
 
     corpus: Corpus
     decide: Decide
@@ -130,10 +134,11 @@ class Exchange(ABC, Generic[Handle]):
     def remove(self, copy: Copy[Handle]) -> None: ...
 
     def start(self, copies: Sequence[Copy[Handle]], keys: Sequence[str]) -> None:
-        """Group the peer's copies by id, and load the checksums that the last sync saved.
+        """Group the peer's copies by entry id, and load the checksums that the last sync saved.
 
-        `keys` are the names under which this peer's checksums may be saved. All are read, with the
-        first taking priority, and `finish` saves under the first.
+        `keys` are the names under which the checksums for this peer may have been saved. For
+        example, one project can have several ids in Mem0. The checksums of all the keys are loaded,
+        and an earlier key wins over a later one. `finish` saves under the first key.
         """
         self._key, self._is_cut_off = keys[0], False
         self.forgotten = hashlist.read(self.corpus.store, hashlist.FORGOTTEN)
@@ -161,9 +166,9 @@ class Exchange(ABC, Generic[Handle]):
         entries: Mapping[str, Entry],
         suspects: Mapping[str, tuple[Match, ...]] | None = None,
     ) -> None:
-        # Skip rows that were synced before but are no longer in the store: they were deleted by
-        # hand, or are on another branch. But a store that has none of the synced entries is new,
-        # and imports all.
+        # Do not import an entry that was synced before but is no longer in the store. It was
+        # deleted by hand, or it is on another branch. The exception is a store that has none of the
+        # synced entries. Such a store counts as new, and imports everything.
         if not self.restore and self.synced.keys() & entries.keys():
             self.report.absent = [
                 row.id for row in rows if self.synced.get(row.id) and row.id not in self.forgotten
@@ -195,8 +200,9 @@ class Exchange(ABC, Generic[Handle]):
         """
         report, secrets = self.report, SecretFilter(self.corpus.store)
         exported = export_format.export(self.corpus, include_private=self.include_private)
-        # Do not send annotations, which hold the cues and guards for a rule of a rule file. They
-        # mean nothing without that file, and their quote of the rule may be out of date.
+        # Do not send annotations. An annotation is an entry that holds extra fields, such as
+        # guards, for a rule in a file like AGENTS.md. It means nothing without that file, and its
+        # quote of the rule may be out of date.
         outgoing = {record["id"]: record for record in exported if not record["annotates"]}
         # An entry is private if git ignores its file. If the peer has a copy of one, neither update
         # nor remove that copy, since a teammate may have sent it.
@@ -207,8 +213,8 @@ class Exchange(ABC, Generic[Handle]):
         for entry_id, record in outgoing.items():
             digest, copies = export_format.digest(record), self.copies.get(entry_id)
             last = self.synced.get(entry_id)
-            # Do not send an entry that somebody has forgotten: their sync would remove it again
-            # each time.
+            # Do not send an entry that somebody has deleted with `budmem forget`. That person's
+            # next sync would only remove it from the peer again.
             if entry_id in self.forgotten:
                 report.forgotten.append(entry_id)
             elif not copies:
@@ -288,10 +294,12 @@ class Exchange(ABC, Generic[Handle]):
 def _agrees(
     secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: str, last: str | None
 ) -> bool:
-    """Whether the peer's copy matches the local entry `record`, whose checksum is `digest`.
+    """Whether the peer's copy of an entry matches the local entry, `record`.
 
-    A copy that another tool wrote lacks most fields. So only its text and superseded state are
-    compared, and the entry must be unchanged since the last sync, when its checksum was `last`.
+    `digest` is the local entry's checksum now, and `last` is its checksum at the last sync. A copy
+    that budmem wrote is compared by checksum. A copy that another tool wrote lacks most fields. It
+    matches if it has the same text and the same `superseded` flag, and the local entry has not
+    changed since the last sync.
     """
     if copy.complete:
         return export_format.digest(copy.record) == digest

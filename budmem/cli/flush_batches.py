@@ -76,8 +76,10 @@ def go_on(run: Run) -> None:
 def _finish(run: Run) -> dict[str, Any]:
     """Carry out --hold, --repeat and --done, and return their results for the JSON output.
 
-    The lessons go into the inbox first, so that the batch is not marked as read if they are
-    rejected.
+    An agent passes these after reading a batch of conversation turns or review comments. --hold
+    queues the lessons that it found for approval, in the inbox. --repeat records that somebody had
+    to state a saved rule again. --done marks the batch as read. --done comes last, so that the
+    batch stays unread if the lessons are invalid.
     """
     finished: dict[str, Any] = {}
     if run.hold:
@@ -88,8 +90,8 @@ def _finish(run: Run) -> dict[str, Any]:
         )
     if run.repeat:
         if run.done is not None:
-            # Validate the cursor with a dry run, so that a bad one fails before any repeat is
-            # recorded.
+            # The value of --done identifies the batch that the agent has read. Validate it with a
+            # dry run first, so that a bad value fails before --repeat has recorded anything.
             _mark_read(run, dry_run=True)
         recorded = repeats.record(run.source, run.repeat, dry_run=run.dry_run)
         finished["repeated"] = [each.as_json() for each in recorded]
@@ -151,7 +153,8 @@ def _hand_over_turns(run: Run) -> None:
             offered and f"Found {count(len(offered), 'candidate')} for the inbox.",
         )
     if batch is None:
-        # With --yes no agent is there to read a batch, so only process the lessons in the inbox.
+        # With --yes, no agent is there to read conversation turns and find lessons in them. So only
+        # process the lessons that are already suggested and await approval.
         by_id = {item.id: item for item in (*inbox.waiting(corpus), *offered)}
         flush_lessons.answer_all(run, list(by_id.values()))
         return

@@ -136,7 +136,8 @@ def doctor_command(personal: bool, as_json: bool) -> None:
         for name, status, message, fix in probes:
             output.say(output.styled(f"{status:6}", fg=_COLOURS[status]), f"  {name:12}  {message}")
             if fix:
-                # The command stands at the margin, so that it fits one line and can be copied.
+                # Print the command unwrapped and with little indentation, so that it stays on one
+                # line and can be copied.
                 output.verbatim(f"  Run: {fix}")
     if failed:
         raise click.exceptions.Exit(1)

@@ -84,8 +84,9 @@ def publish_command(
 
 
 def _set_up_merging(store: Store) -> None:
-    # List the files of every format, even unpublished ones. Two branches that publish different
-    # formats then add identical lines to .gitattributes.
+    # List the output files of every format, even formats that are not published here. That way, two
+    # branches that publish different formats add identical lines to .gitattributes, and those lines
+    # do not conflict in a merge.
     patterns = [form.path.format("budmem*") for form in FORMATS.values()]
     try:
         if driver_setup.cover_published(store, patterns):

@@ -25,7 +25,10 @@ def matched(breach: "Breach | Raised") -> str:
 
 
 def raised(place: "Raised") -> str:
-    """Say why a change raises a rule, and what the rule still requires."""
+    """Say why the agent must check a rule after a change, and what the rule still requires.
+
+    For example, a watched file has changed, and `make test` has not succeeded since.
+    """
     if place.kind == "missing-change":
         return f"{matched(place)} No file of {_listed('require_changes', place)} has changed."
     if place.kind == "missing-command":

@@ -25,9 +25,10 @@ from budmem.text.date_formats import parse_day
 from budmem.text.globs import BRACES
 from budmem.text.lazy_regex import lazy_regex
 
-# The fields whose labels every release of budmem has recognised. Never add to this set: an existing
-# entry's text may start with any other label, and would turn into a field. log_entries.py accepts a
-# newer label only where the line's position shows that it is a field.
+# The fields whose labels every release of budmem has recognised. Never add to this set. An existing
+# entry's text may start with a line such as "Confirmed: it works", and adding that label here would
+# turn the line into a field. log_entries.py accepts a newer label only where the line's position
+# shows that it is a field.
 BASIC_FIELDS = frozenset(
     {"category", "services", "tags", "importance", "confidence", "links", "source"}
     | {"kind", "scope", "supersedes", "stale", "date", "id"}
@@ -45,7 +46,8 @@ _MISSPELT_WATCH = lazy_regex(
 )
 _NEXT_FIELD = lazy_regex(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
-# What markdown would take for emphasis, an escape, a tag, a strike or a link.
+# Matches a character that markdown would read as markup: emphasis, a backslash escape, an HTML tag,
+# a strikethrough or a link.
 _SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
 _CODE = r"((?<!`)`[^`]+`(?!`))"
 _ESCAPE = lazy_regex(
@@ -104,8 +106,9 @@ def read_value(name: str, text: str) -> Any:
     try:
         return _READERS.get(FIELDS[name].shape, unescape)(text)
     except InvalidInputError:
-        # Ignoring an invalid scope would make the guard apply to every file. Keep the whole text as
-        # one glob instead, which in practice matches no file.
+        # These two fields hold globs that limit a guard to certain files. If an invalid value were
+        # ignored, the guard would apply to every file. So keep the whole text as one glob, which in
+        # practice matches no file.
         if name in ("forbid_in", "watch_in"):
             return (text,)
         raise
@@ -114,14 +117,16 @@ def read_value(name: str, text: str) -> Any:
 def read_field(document: Document, line: int, name: str, raws: Sequence[str]) -> Any:
     """Parse a field's value from `raws`, which has one string for each line or list item.
 
-    If the value is invalid, record a problem in `document` and return None. The exceptions are an
-    invalid id, which is not reported, and invalid `watch_texts`, which are returned unparsed.
+    If the value is invalid, record a problem in `document` and return None. Two fields differ. For
+    an invalid `id`, no problem is recorded. For invalid `watch_texts` (a guard's regexes), the
+    problem is recorded, but the raw strings are returned.
     """
     try:
         values = [read_value(name, raw) for raw in raws]
     except InvalidInputError as error:
-        # Ignoring this field would make every change to the watched files raise the rule, so keep
-        # the raw text as the pattern.
+        # `watch_texts` holds regexes. The agent is asked to check the rule only when an added line
+        # matches one. Without the field, it would be asked after every change to the watched files.
+        # So keep the raw text as the regex.
         if name == "watch_texts":
             document.note(line, f"{error} The line is read as one pattern.")
             return tuple(raws)
@@ -253,7 +258,10 @@ def _spans(item: str) -> list[str]:
 
 
 def _bare(item: str) -> str:
-    """Return a pattern that was typed without backticks, and perhaps in quotes."""
+    """Parse a pattern that is not in backticks, dropping any quotes around it.
+
+    Raise InvalidInputError if it contains a stray backtick.
+    """
     if "`" in item:
         raise InvalidInputError(_UNCLEAR)
     return unescape(quoted[1] if (quoted := _QUOTED.fullmatch(item)) else item)

@@ -26,16 +26,17 @@ _SEEMS_MIXED = (
     "conflict can leave them. Run `budmem check --fix`, or separate them by hand. If they are "
     "right, put a blank line between them."
 )
-# Git splits a conflict in two only where both sides share at least this many consecutive lines.
+# Git splits one merge conflict into two smaller ones only at a run of at least this many lines that
+# are the same on both sides.
 _SHARED_LINES = 4
 
 
 def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> None:
     """Record a problem in `document` if a bad merge has interleaved the lines of its entries.
 
-    If misplaced ids prove it, also remove the guards from the affected entries, since it is unknown
-    which entry each guard belongs to. If only the layout suggests it, the file may have been typed
-    that way on purpose, so the guards are kept.
+    An id in the wrong place is proof of that. The affected entries then lose their guards, since it
+    is unknown which entry each guard belongs to. An odd layout alone is not proof, because somebody
+    may have typed the file that way. In that case the guards are kept.
     """
     if document.conflicted:
         return
@@ -62,15 +63,19 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
 
 
 def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
-    """Whether a merge by lines has moved the text of `span` into the next entry, `after`."""
+    """Whether git's line-by-line merge seems to have moved one entry's text into the next entry.
+
+    `span` is the first entry, and `after` is the next one.
+    """
     is_compact = bool(span.fields and lines[span.start + 1])
     if span.body or not after.body or is_compact:
         return False
     above_text = lines[after.start + 1 : after.body[0]]
     if len(above_text) < _SHARED_LINES or all(above_text):
         return False
-    # Equal times suggest two versions of one entry's heading, which a merge leaves if one side
-    # added a flag or changed the title.
+    # If both headings show the same time of day, they are probably two versions of one entry's
+    # heading. A merge can keep both versions when one side changed the title or added a flag such
+    # as `[PROMOTED]`.
     is_second_heading = span.entry.time == after.entry.time
     return len(after.body) > 1 or (after.has_id and (span.has_id or is_second_heading))
 
@@ -105,9 +110,9 @@ def _with_foreign_ids(
                     ids[number] = field[1]
     if not ids and not marks:
         return
-    # An entry that was copied by hand and given a new id may still have the original's
-    # `<!-- end of ID -->` comment. So that comment counts as misplaced only if the entry with that
-    # id lacks it.
+    # An `<!-- end of X -->` comment inside entry Y does not always mean a bad merge. Somebody may
+    # have copied entry X by hand and changed only its id. So the comment counts as misplaced only
+    # if entry X itself lacks that comment.
     unmarked = {
         span.entry.id for span in written.values() if span.entry.id not in _held(marks, span)
     }
@@ -157,8 +162,9 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
     ]
     restored: list[str] = []
     for lines in found:
-        # A hand-written entry that later got an id is found twice, by its heading and by its id.
-        # Skip the version whose lines are a subset of the other's.
+        # An entry that was written by hand and later given an id is in `found` twice: once without
+        # the Id line, and once with it. Keep only the fuller version, by skipping any version whose
+        # lines are a subset of another's.
         if not any(_content(lines) < _content(other) for other in found):
             restored += ["", *lines]
     if not damaged or _content(restored) != _content(held):

@@ -21,9 +21,11 @@ _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 class FileVersion(NamedTuple):
     """One version of a file in a three-way merge: the base, ours or theirs.
 
-    Each key is the piece that represents an entry, heading or text in all three versions. `pieces`
-    maps it to this version's copy, `before` to the key of the preceding piece, and `section` to the
-    key of its heading.
+    A piece is an entry, a heading or another run of lines. Each version has its own copy of a
+    piece. One of the copies is chosen as the piece's key, and all three versions use that key.
+
+    `pieces` maps a key to this version's copy. `before` maps a key to the key of the preceding
+    piece. `section` maps a key to the key of the heading above the piece.
     """
 
     pieces: Mapping[Piece, Piece]  # in file order
@@ -90,7 +92,10 @@ def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piec
 
 
 def _shared_order(base: Sequence[Piece], orders: list[list[Piece]]) -> list[Piece]:
-    """Choose between two orderings of the same pieces, preferring one that differs from `base`."""
+    """Choose between the two sides' orderings of the same pieces.
+
+    If only one side has reordered the pieces since `base`, that side wins.
+    """
     rank = {piece: number for number, piece in enumerate(base)}
 
     def is_unmoved(order: list[Piece]) -> bool:
@@ -122,9 +127,10 @@ def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
 
 
 def _groups(run: list[Piece]) -> list[list[Piece]]:
-    """Split one side's new pieces into groups that must stay together in the merged file.
+    """Split the pieces that one side of a merge added into groups that must stay together.
 
-    A piece without a heading, such as a bullet, joins the entry or text before it.
+    A piece that has no heading of its own, such as a bullet, joins the group of the entry or text
+    just before it.
     """
     groups: list[list[Piece]] = []
     for piece in run:
@@ -152,7 +158,8 @@ def _when(group: list[Piece]) -> tuple[str, str]:
 
 class Layout(NamedTuple):
     lines: list[str]
-    # The (start, end) lines of each entry, to check against a re-parse.
+    # The (start, end) line numbers of each entry. They are compared with the result of parsing
+    # `lines` again, to check that each entry is still read as intended.
     extents: list[tuple[int, int]]
 
 
@@ -220,6 +227,9 @@ def _gap(
 
 
 def _is_spaced(side: FileVersion, key: Piece) -> bool:
-    """Whether, in `side`, a piece directly follows another of its kind, after a blank line."""
+    """Whether `side` has a blank line between the piece `key` and a previous piece of its kind.
+
+    An example is a bullet that follows another bullet, with only a blank line between them.
+    """
     before = side.before.get(key)
     return bool(before and before.kind == key.kind and side.pieces[key].gap)

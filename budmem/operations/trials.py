@@ -34,14 +34,17 @@ if TYPE_CHECKING:
 _MAIN_BRANCHES = ("main", "master", "origin/HEAD", "HEAD")
 # The two lines that open a file in the output of `diff -u`, with the file's old and new name.
 _PLAIN_HEADER = r"(?m)^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+).*$"
-# A header with one path under two prefixes, such as the i/ and w/ of git's `diff.mnemonicPrefix`.
+# Matches a diff header with any two different prefixes, such as `diff --git i/x.py w/x.py`. Git
+# prints i/ and w/ in place of a/ and b/ if `diff.mnemonicPrefix` is set.
 _PREFIXED_HEADER = r"(?m)^diff --git (?P<old>[^/\s]+)/(?P<path>.+) (?!(?P=old)/)[^/\s]+/(?P=path)$"
 
 
 class TriedPick(NamedTuple):
     pick: "Pick"
     given: bool
-    cue: str | None  # the entry's cue that is most similar to the prompt, if it has cues
+    # The entry's cue (a phrase of its "Applies when" field) that is most similar to the prompt.
+    # None if the entry has no cues.
+    cue: str | None
 
 
 class TriedCall(NamedTuple):
@@ -217,9 +220,10 @@ def branches_of(store: Store) -> list[str]:
 def try_draft(
     store: Store, entry_id: str, fields: Mapping[str, Any]
 ) -> tuple[list[str], list[replay.Replay]]:
-    """Check guards that are not saved yet, and try them on recent commits.
+    """Validate the guards in `fields`, which are not saved yet, and run them on recent commits.
 
-    Return (problems, results on the commits). If there are problems, the guards are not tried.
+    Return (validation problems, results on the commits). If there are any problems, the guards are
+    not run, and the results are empty.
     """
     problems = [explanations.unfit(*fault) for fault in pattern_limits.faults(fields)]
     problems = problems or [why for _, why in never_fires.reasons(fields, store.base)]

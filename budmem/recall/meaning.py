@@ -38,8 +38,9 @@ _BATCH_TEXT = 6_000  # how many characters to embed between checks of the deadli
 _SAVE_EVERY = 128  # entries to embed per batch, and so the most that an interrupted run loses
 _BLOCK = 256  # vectors to multiply at a time; as floats, this many fit in the CPU cache
 _MEAN_SAMPLE = 1000
-# Added to the sample size when averaging the entries' vectors. This shrinks the mean of a small
-# store, where it would reflect single entries and not what all entries have in common.
+# The mean of the entries' vectors is computed as sum / (count + this number). That pulls the mean
+# towards zero in a small store. With few entries, a plain mean would reflect individual entries,
+# and not what all entries have in common.
 _MEAN_DAMPING = 20
 
 
@@ -61,7 +62,8 @@ _UNPACKED = _LEVELS[(np.arange(256)[:, None] >> _SHIFTS) & 3]
 class Closeness(NamedTuple):
     """The cosine similarity between one query and the closest chunk of each entry.
 
-    `rows` are the entries' row numbers. A negative number refers to that entry's cues.
+    `rows` are the entries' row numbers in the index. An entry's "Applies when" phrases are embedded
+    separately from its text, under the negated number: -7 for the entry in row 7.
     """
 
     rows: NDArray[np.int64]  # in ascending order
@@ -112,8 +114,8 @@ class _Matrix:
             block = self.vectors[start : start + _BLOCK].astype(np.float32)
             lengths = np.sqrt(np.vecdot(block, block) + 1e-9)
             dots[start : start + _BLOCK] = block @ probes / lengths[:, None]
-        # Correct the dot products for `origin`, which is cheaper than subtracting it from every
-        # stored vector.
+        # The cosines must be those of `vector - origin`. Derive them from the dot products above,
+        # which is cheaper than subtracting `origin` from every stored vector.
         distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + origin @ origin, 1e-6))
         cosines = (dots[:, :-1] - queries @ origin) / distances
         return np.maximum.reduceat(cosines, self.bounds[:-1]).T
@@ -204,8 +206,9 @@ class Meaning:
     def catch_up(self) -> None:
         """Spend a short, fixed time embedding entries that lack vectors, and warn if any remain.
 
-        The newest go first. This writes to the index, which ends the read snapshot and makes other
-        processes' changes visible. So call it before reading the entries to compare.
+        The newest entries go first. Call this before reading any entries from the index, not
+        between two reads. It writes to the index, and a write ends SQLite's read snapshot. A later
+        read could then see other processes' changes, and disagree with an earlier read.
         """
         rows = self.unembedded()
         if not rows:

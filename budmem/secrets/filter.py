@@ -50,8 +50,9 @@ _CANNOT = (
     "This has a hidden secret, and it is not clear where that belongs in the new words."
     " Edit the file by hand, or leave the hidden part out."
 )
-# Two secrets may be hidden by the same placeholder. They are told apart by this many words before
-# each placeholder.
+# A text can have two identical placeholders, such as `[REDACTED:password]`, that hide different
+# secrets. To put each secret back after an edit, budmem identifies its placeholder by this many
+# preceding words.
 _WORDS_BEFORE = 2
 
 
@@ -92,11 +93,14 @@ def lead_of(fields: Mapping[str, Any]) -> str:
 
 
 def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]) -> dict[str, Any]:
-    """Return an entry's fields, each filtered by `apply(field name, value, prefix to scan with)`.
+    """Return an entry's fields, each filtered for secrets by `apply(field name, value, prefix)`.
 
-    A title or tag that was derived from the text may hold a fragment of a secret, which the filter
-    cannot detect alone. So such a title is derived again from the filtered text, and a tag that was
-    part of the hidden words is dropped.
+    The prefix is scanned together with the value. For the text it can be the title, such as
+    "Password: ".
+
+    A title or tag that was generated from the text may hold a fragment of a secret, and the filter
+    cannot detect a fragment. So such a title is generated again from the filtered text. A tag is
+    dropped if it was part of the words that are now hidden.
     """
     result = dict(fields)
     for name, value in fields.items():
@@ -152,11 +156,12 @@ class SecretFilter:
         ]
 
     def clean(self, text: str, *, place: str, lead: str = "") -> str:
-        """Return a text as it may be stored under the `secrets` setting, and report its secrets.
+        """Report the secrets in a text, and return the version of the text that may be stored.
 
-        Secrets are redacted or masked. Under `warn` they are kept, and under `block` SecretError is
-        raised. `place` names the text in messages, such as "the title". `lead` is a prefix that is
-        scanned with the text but not returned.
+        The `secrets` setting decides what happens to them. `redact` and `mask` hide them, `warn`
+        keeps them, and `block` raises SecretError. `place` names the text in messages, such as "the
+        title". `lead` is a prefix, such as "Password: ", that is scanned with the text but not
+        returned.
         """
         action = self._store.config.secrets
         hidden, leaks = self._hidden(text, lead)
@@ -210,7 +215,10 @@ class SecretFilter:
         return text, leaks
 
     def _find_after(self, lead: str, text: str) -> list[Leak]:
-        """Scan `lead + text`, and return the leaks that reach `text`, with offsets in `text`."""
+        """Scan `lead + text` for secrets, and return those that lie at least partly in `text`.
+
+        Their offsets are relative to `text`. Return [] if `lead` is empty.
+        """
         found = self.find(lead + text) if lead else []
         size = len(lead)
         return [
@@ -290,10 +298,11 @@ def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
 
 
 def _put_back(mark: str, values: Sequence[str], shown: str, edited: str) -> str:
-    """Replace each placeholder `mark` in `edited` with the secret that it hid in `shown`.
+    """Replace each placeholder `mark` in `edited` with the secret that it stands for.
 
-    `values` are those secrets, in order. A placeholder is identified by the words before it, or
-    else by its position. If neither works, an error is raised.
+    `shown` is the text before the user's edit, and `values` are the secrets that `mark` hid there,
+    in order. Each placeholder is matched to its secret by the words before it, or else by its
+    position. If neither works, an error is raised.
     """
     *before_marks, rest = edited.split(mark)
     contexts = [_context(piece) for piece in shown.split(mark)[:-1]]

@@ -71,7 +71,12 @@ class Store:
 
     @cached_property
     def label(self) -> "Origin":
-        """How this store relates to the store that the user works in. Used as `Entry.origin`."""
+        """How this store relates to the store that the user works in. Used as `Entry.origin`.
+
+        It is "project" for the user's current store, and "personal" for their personal store. It is
+        "shared" for a store that an `include` setting names, "inherited" for a store in a parent
+        folder, and "package" for a store in any other folder, such as `packages/api/`.
+        """
         if self.personal or self.included_by:
             return "personal" if self.personal else "shared"
         if self.seen_from is None:
@@ -107,13 +112,19 @@ class Store:
 
     @property
     def is_for_a_package(self) -> bool:
-        """Whether this store covers only a package, not all that the user's current store does."""
+        """Whether this store applies only to a subfolder or sibling of the user's current store.
+
+        An example is the store in `packages/api/`, when the user works in the root store.
+        """
         return bool(
             self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder)
         )
 
     def lies_within(self, other: "Store") -> bool:
-        """Whether this store is a package of `other`, and so may override its rules."""
+        """Whether this store is for a subfolder of `other`, and so may override `other`'s rules.
+
+        This is false if either store is the personal store, or is named by an `include` setting.
+        """
         are_projects = not any(each.personal or each.included_by for each in (self, other))
         return are_projects and other.folder in self.folder.parents
 
@@ -128,7 +139,7 @@ class Store:
 
     @property
     def hidden(self) -> list[str]:
-        """A list of one warning if a sparse checkout omits some of the store's files, or []."""
+        """Return [warning] if a sparse checkout omits some of the store's files, or else []."""
         return [] if self.included_by else sparse_checkout.warnings(self.root, self.repo)
 
     @cached_property
@@ -156,9 +167,10 @@ class Store:
     def index_dir(self) -> Path:
         """Return the folder for the search index.
 
-        When a package's store is read from outside the package and has no `.budmem/` yet, the index
-        goes in `state_dir` instead. Reading must not create a folder in the package, which may be a
-        test fixture or be included by another package.
+        A package, such as `packages/api/`, can have a store of its own. If that store is read from
+        outside the package and has no `.budmem/` yet, its index goes in `state_dir` instead.
+        Reading must not create a folder in the package, because the package may be a test fixture,
+        or may be included by another package.
         """
         is_untouched = self.label == "package" and not os.path.lexists(self.root / WORK_DIR)
         return self._local_work_dir() if is_untouched else self.work_dir()
@@ -202,7 +214,11 @@ class Store:
         return real
 
     def read(self, path: str) -> str:
-        """Return a file's text, or "" if it is missing. It may lie anywhere in the repository."""
+        """Return a file's text, or "" if it is missing.
+
+        The file may be outside the store's folder, anywhere in the repository. For a store that an
+        `include` setting names, it must be inside the store's folder.
+        """
         real = self.resolve(path, within=self.root if self.included_by else self.base)
         return decode(self._read_bytes(path, real) or b"", path)
 

@@ -54,8 +54,9 @@ def _show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Resp
         stores = list(destinations(visit.corpus))
         services, categories = list(names["service"]), list(names["category"])
     defaults: dict[str, Any] = {
-        # The template prints control characters in plain strings as visible escapes, which would
-        # alter the text on the next submit. HTML-escaping the text here bypasses that.
+        # The template turns control characters in a plain string into visible escapes. The next
+        # submit would then save those escapes as text. `escape` returns HTML-safe Markup, which the
+        # template leaves as it is.
         "typed": {name: escape(text) for name, text in typed.items()},
         "carried": {name: visit[name] for name in _CARRIED if visit[name]},
         "store": visit["store"],
@@ -122,9 +123,10 @@ def submit_new(visit: Visit, typed: Typed) -> Response:
 
 
 def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
-    """Fill the fields that the user left at their defaults from `old`, the entry to replace.
+    """Copy values from `old` into the form fields that the user left blank or at their defaults.
 
-    The form then shows what the new entry would inherit through the "Replace it" button.
+    `old` is the entry that the user chose to replace with the "Replace it" button. The new entry
+    would inherit those values when saved, so the form should show them.
     """
     if not old or visit["replaces"]:
         return typed
@@ -193,9 +195,10 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
 
 
 def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Response:
-    """Promote the saved entry if the user asked for that, and redirect.
+    """Promote the saved entry (copy it to MEMORY.md) if the user asked for that, and redirect.
 
-    The entry is already saved, so a failed promotion gives a notice instead of the form again.
+    If promoting fails, show a message on the next page. Do not show the form again, because the
+    entry is already saved.
     """
     if visit["promote"]:
         try:
@@ -216,7 +219,11 @@ def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Re
 
 
 class Clash(NamedTuple):
-    """An edit conflict: the user changed a field, but a file has a value the form did not show."""
+    """An edit conflict in one field of the form.
+
+    Saving the user's value (`mine`) would overwrite a value in `file` (`theirs`) that the form did
+    not show.
+    """
 
     name: str
     file: str
@@ -226,7 +233,7 @@ class Clash(NamedTuple):
 
 def edit_form(visit: Visit) -> Response:
     entry = visit.entry()
-    lookup.owner_of_cues(visit.corpus, entry)  # raises if budmem cannot write there
+    lookup.owner_of_cues(visit.corpus, entry)  # raises if the entry's store is read-only
     stored = forms.of_entry(entry)
     return _show(visit, stored, editing=entry, seen=forms.digests(stored))
 
@@ -258,8 +265,9 @@ def save_edit(visit: Visit) -> Response:
     clashes = [
         Clash(name, file_of(entry), stored[name], typed[name]) for name in mine if name in theirs
     ]
-    # A promoted entry also has a copy in its daily log, which may be worded differently. Find the
-    # fields of that copy that saving would overwrite. A new text overwrites its title too.
+    # An entry that was promoted to MEMORY.md also has a copy in its daily log. That copy may have a
+    # different text or title. Find which of the two would be overwritten by saving. A change to the
+    # text overwrites the copy's title too.
     overwritten = [
         name for name in logged if (name in mine or "text" in mine) and logged[name] != typed[name]
     ]
@@ -293,7 +301,11 @@ def save_edit(visit: Visit) -> Response:
 
 
 def _log_wording(visit: Visit, entry: Entry) -> Typed:
-    """Return the text and title of a promoted entry's daily log copy, each only if it differs."""
+    """Return the text and title of an entry's copy in the daily log, where they differ.
+
+    An entry has such a copy after it is promoted to MEMORY.md. A value that is empty or the same in
+    both files is left out.
+    """
     copy = log_copy(visit.corpus, entry)
     if copy is None:
         return {}
@@ -310,9 +322,9 @@ def _digest(logged: Typed) -> str:
 def _changes(typed: Typed, names: list[str]) -> dict[str, Any]:
     changes = forms.to_fields(typed, names)
     if "title" in changes and not typed["title"].strip():
-        # The user cleared the title, so derive it from the start of the text. Stop before any
-        # redacted secret: the file has the real secret there, so the title would no longer match
-        # the text.
+        # The user cleared the title, so derive it from the start of the text. Stop before the first
+        # `[REDACTED:...]` placeholder. The text in the file has the real secret at that point, so a
+        # title with the placeholder would not match the start of that text.
         opening = typed["text"].partition("[REDACTED:")[0].strip()
         changes["title"] = shorten(opening or typed["text"], TITLE_WIDTH)
     return changes

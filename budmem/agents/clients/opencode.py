@@ -29,7 +29,8 @@ from budmem.agents.settings_files import (
 from budmem.errors import InvalidInputError
 
 TITLE = "OpenCode"
-MAX_REPLY_BYTES = 60_000  # OpenCode has no limit, and this much was seen to arrive
+# OpenCode sets no limit on the size of a hook's reply. A reply of this size was seen to arrive.
+MAX_REPLY_BYTES = 60_000
 
 _SESSIONS = """SELECT id, directory,
 (SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id)
@@ -79,7 +80,8 @@ def read_event(payload: Any) -> Event | None:
         kind=_IN_SUBAGENT.get(event.kind, event.kind) if is_subagent else event.kind,
         conversation=conversation,
         is_subagent=is_subagent,
-        # The start hook's text goes in the system prompt, which is rebuilt on a resume.
+        # OpenCode puts the start hook's text in the system prompt, and rebuilds that prompt when a
+        # conversation is resumed. So a resumed conversation no longer has the text.
         keeps_start=False,
         delegated=event.delegated or is_subagent or present(payload, "delegated", bool),
         # A subagent fires its stop event only after its parent has received its report, which is

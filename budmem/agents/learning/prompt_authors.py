@@ -18,8 +18,9 @@ Author = Literal["user", "other", "unknown"]
 def follow_turns(store: Store, event: Event) -> None:
     """Record when a turn ends, and flag the next prompt as possibly not written by the user.
 
-    Some agents submit an end-of-turn hook's text as if it were the user's next prompt. Only a
-    prompt that follows a stop event can be such a text. For other agents this does nothing.
+    A hook that runs at the end of a turn can reply with text that tells the agent to keep working.
+    Some agents submit that text as if it were the user's next prompt. This can only happen right
+    after a stop event. For agents that never do it, this function does nothing.
     """
     if not event.relays_hooks:
         return
@@ -51,9 +52,10 @@ def of_prompt(store: Store, event: Event, words: str) -> Author:
 
 
 def of_ended_turn(turn: sessions.Turn, stop: Event) -> Author:
-    """Return who wrote a turn's prompt, using the stop event that ends the turn.
+    """Return who wrote the prompt that began a turn, judging by the stop event that ends the turn.
 
-    This is for a prompt that could have come from either the user or an end-of-turn hook.
+    Some agents submit a hook's reply as if it were the user's prompt, so the author can be unknown
+    when the prompt arrives. "other" means that the user did not write it.
     """
     began_with_another = bool(stop.prompt) and derived_id(stop.prompt) != turn.doubted_prompt
     if stop.was_continued or began_with_another:

@@ -78,7 +78,10 @@ def _works_on_files(words: Sequence[str]) -> bool:
 
 
 def _files(folder: str, word: str) -> Iterator[Path]:
-    """Yield the file that a command's word names, or those that a `*` in its file name matches."""
+    """Yield the existing files that one word of a shell command names, relative to `folder`.
+
+    If the file name has exactly one `*`, as in `src/*.py`, it is expanded as a glob.
+    """
     path = os.path.join(folder, path_patterns.native(word))
     parent, name = os.path.split(path)
     matches = (

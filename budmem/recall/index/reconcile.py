@@ -73,8 +73,9 @@ def reconcile(
 ) -> tuple[Survey, list[str]]:
     """Index the changed files and drop the deleted ones.
 
-    `seen` is the caller's listing of the files, and `moved` says that the index has files that it
-    lacks. Return the latest listing, and warnings about minor parsing problems.
+    `seen` is the caller's listing of the files on disk. `moved` is true if some indexed files are
+    missing from that listing, because they were moved or deleted. Return the latest listing, and
+    warnings about minor parsing problems.
     """
     doubts: list[str] = []
     for start in range(0, len(changed) or 1, _FILES_PER_COMMIT):
@@ -180,10 +181,11 @@ def _update_places(
 
 
 def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
-    """Rebuild the `ties` table, which matches each annotation to the rule that it annotates.
+    """Rebuild the `ties` table, which matches each annotation to its rule.
 
-    Do nothing unless `touched`, the ids that changed, includes a rule or an annotation. Return the
-    ids of the rules and annotations whose entries must be updated.
+    An annotation is an entry that holds extra fields, such as guards, for a rule in a file like
+    AGENTS.md. `touched` has the ids that changed. Do nothing unless one of them is a rule or an
+    annotation. Return the ids of the rules and annotations whose entries must be updated.
     """
     old = set(db.execute("SELECT * FROM ties"))
     if not old and not db.execute("SELECT 1 FROM places WHERE role = 'annotation'").fetchone():
@@ -211,7 +213,8 @@ def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
 def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
     """Return each occurrence of an entry id in the indexed files.
 
-    A rule and its annotation are merged into one occurrence, under the annotation's id.
+    A rule in a file such as AGENTS.md may have an annotation: a separate entry that holds extra
+    fields for it, such as guards. The two are returned as one occurrence, with the annotation's id.
     """
     found = db.execute(_UNANNOTATED, (entry_id,))
     places = []
@@ -223,8 +226,9 @@ def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
             rule_data, form, context = rule
             entry = annotations.joined(read_entry(rule_data), entry)
         elif entry.state == "detached":
-            # This annotation has lost its rule. Mark it as superseded, so that every query for
-            # current entries skips it.
+            # This entry holds extra fields for a rule in a file such as AGENTS.md, but that rule
+            # can no longer be found. Mark the entry as superseded, so that every query for current
+            # entries skips it.
             entry = replace(entry, superseded=True)
         places.append(_Place(entry, form, context))
     return places
@@ -310,8 +314,9 @@ def _distinct(places: Iterable[_Place], seen: set[str]) -> Iterator[_Place]:
 
 def _joined(curated: _Place, logged: _Place) -> _Place:
     bullet, log = curated.entry, logged.entry
-    # Prettier may reformat a MEMORY.md bullet, while the log's quoted text is protected from it. So
-    # ignore differences in markup when deciding whether the bullet was reworded.
+    # The Prettier formatter may change the markup of the bullet in MEMORY.md, but it leaves the
+    # quoted copy in the log alone. That difference is not a rewording, so ignore markup when
+    # comparing the two texts.
     reworded = (
         len({_RESPELLED.sub("", text).replace("_", "*") for text in (bullet.text, log.text)}) > 1
     )

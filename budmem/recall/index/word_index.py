@@ -17,7 +17,8 @@ def phrase(text: str) -> str:
     """Return an FTS5 phrase query for a text's words.
 
     Only letters and digits are kept, so nothing needs escaping. Scripts without spaces, such as
-    Chinese, are indexed as pairs of characters, so a single final character is matched as a prefix.
+    Chinese, are indexed as pairs of characters. If the query ends in a single such character, it
+    gets a `*`, so that it also matches any pair that starts with that character.
     """
     said = words(text)[:_PHRASE_WORDS] or [""]
     is_prefix = len(said[-1]) == 1 and is_unspaced(said[-1])
@@ -91,10 +92,11 @@ class Selection:
         return set(self.index.column(query, json.dumps(list(rows)), *self.parameters))
 
     def first(self, ranked: Iterable[tuple[int, float]], limit: int) -> dict[int, float]:
-        """Return the first `limit` rows of a ranking that meet the condition, with their scores.
+        """Return the first `limit` rows of `ranked` that are in this selection, with their scores.
 
-        A negative row number is a match on that entry's cues, and counts as the entry's row. Most
-        searches exclude few entries, so the ranking is checked in growing batches, not all at once.
+        A negative row number, such as -7, means that the "Applies when" phrases of row 7 matched.
+        It counts as row 7. Most searches exclude few entries, so the top of the ranking is usually
+        enough. The ranking is therefore checked in growing batches, and not all at once.
         """
         found: dict[int, float] = {}
         remaining, size = iter(ranked), 2 * limit

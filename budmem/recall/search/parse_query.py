@@ -116,8 +116,8 @@ def read_query(text: str) -> Query:
 def content_words(text: str) -> list[str]:
     """Return a text's words without the stop words.
 
-    Scripts without spaces, such as Chinese, are split into overlapping character pairs and a final
-    single character. That character only repeats the end of the last pair, so it is dropped too.
+    For a script without spaces, such as Chinese, `words` splits "ABC" into "AB", "BC" and "C". The
+    final "C" only repeats the end of the last pair, so it is dropped too.
     """
     return [
         word

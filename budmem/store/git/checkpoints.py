@@ -21,7 +21,8 @@ from budmem.store.git import runner
 MAX_FILE_BYTES = 1024 * 1024  # a larger file is only reported as changed, without its lines
 GIT_SECONDS = 10
 
-# A checkpoint is taken while the user waits, so it reads no more than this.
+# Limits on how much is read for a checkpoint (a record of the uncommitted files). They are low
+# because the user is waiting while it is taken.
 _MOST_FILES = 500
 _MOST_BYTES = 2 * 1024 * 1024
 
@@ -78,10 +79,12 @@ def take(repo: Path) -> Checkpoint:
 
 
 def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
-    """Update the checkpoint `start` with the file changes made after the time `paused`.
+    """Add the file changes made after the time `paused` to the checkpoint `start`.
 
-    Changes made before `paused` still show as changes against the result. If HEAD has moved after
-    `paused`, return a fresh checkpoint instead.
+    A checkpoint records the working tree, so that the agent's later changes can be found. The agent
+    stopped working at `paused`, so later changes are the user's. Adding them to the checkpoint
+    keeps them from counting as the agent's. Changes made before `paused` still count. If HEAD has
+    moved after `paused`, return a fresh checkpoint instead.
     """
     now = take(repo)
     if now.reflog_mark != start.reflog_mark and not is_older(

@@ -105,9 +105,9 @@ def _steps(
         if all(_changes(old, new) for old in earlier):
             yield commit, earlier[0], new
         ids.update(old.id for old in earlier)
-        # Remember the entry's lines, so that commits which leave them unchanged are skipped without
-        # parsing. Include the next line, or a NUL for the end of the file, so that a version in
-        # which the entry has more lines does not match.
+        # Remember the entry's lines. A commit is skipped without parsing if the file contains these
+        # lines both before and after it. Also remember the line after the entry (a NUL at the end
+        # of the file). Otherwise a longer version of the entry would match too.
         lines = "".join([*document.lines, "\0"][new.line - 1 : new.end_line + 1])
 
 
@@ -132,10 +132,10 @@ def births(
 ) -> tuple[list[Birth], list[str]]:
     """Find the commits that show the code as it was when each entry was written or confirmed.
 
-    Return a Birth for each entry, and a list of all their commits, newest first. A Birth has the
-    commit that first contained the entry's text. If the entry is dated earlier than that commit, it
-    also has the last commit before that date, because the entry may have been committed late or
-    rebased.
+    Return a Birth (a set of such commits) for each entry, and a list of all those commits, newest
+    first. An entry's set includes the first commit that contained its text. But the entry may have
+    been committed late, or rebased. So if its date is earlier than that commit, the set also
+    includes the last commit before its date.
     """
     times = versions.times()
     # The sort is stable, so among commits made in the same second, parents stay before children.
@@ -168,19 +168,21 @@ def births(
 def _first_commits(
     store: Store, versions: Versions, entries: Sequence[Entry]
 ) -> tuple[dict[Entry, str], set[Entry]]:
-    """Return the first commit that contains each entry's current text, and the reworded entries.
+    """Return (the first commit that has each entry's current text, the set of reworded entries).
 
     An entry counts as reworded if a commit has its id but not its current text. Old files are
     searched for the text as a substring, because parsing them all would be too slow for a hook.
-    Files are matched by name without the folder, so that archiving a log makes no difference.
+    Files are matched by name without the folder, so a log that was moved to the archive folder
+    still matches its old versions.
     """
     waiting: dict[str, dict[Entry, str]] = defaultdict(dict)  # the words to look for, by file name
     read, parsed = cache(partial(_lines_on_disk, store)), cache(parse)
     with_ids = set()
     for entry in entries:
         lines = "".join(read(entry.path)[entry.line - 1 : entry.end_line])
-        # For a rule from a rule file, search for its source lines: its parsed text can include
-        # headings or a list's introduction from elsewhere in the file.
+        # For a rule in a file such as AGENTS.md, search for its lines as they are in the file. Its
+        # parsed text may not occur there in one piece, because the parser can add a heading or the
+        # sentence that introduces a list.
         text = lines if entry.is_rule and lines else entry.text
         for path in filter(None, (entry.path, entry.log_path)):
             waiting[posixpath.basename(path)][entry] = _words(text[:_COMPARED]).rstrip()
@@ -188,7 +190,10 @@ def _first_commits(
             with_ids.add(entry)
 
     def is_own(entry: Entry, text: str) -> bool:
-        """Whether a match in a file's old text is this entry, and not a deleted lookalike."""
+        """Whether the entry's words, found in the old file version `text`, belong to this entry.
+
+        They may instead belong to another entry with the same words, which was later deleted.
+        """
         if entry not in with_ids or entry.id in text:
             return True
         now = parsed("".join(read(entry.path)), entry.path)
@@ -233,8 +238,9 @@ def _end_of(day: str, minute: str | None = None) -> float:
 def taken_back(store: Store) -> set[str]:
     """Return the ids that were removed from `memory/.forgotten`, by an edit or by `git revert`.
 
-    This reads git's history, because the file's current text is not reliable: git merges it by
-    union, which restores a removed line if the other side changed the line next to it.
+    That file lists the entries that `budmem forget` deleted. This function reads the file's git
+    history, because its current text is not reliable. Git merges the file by keeping the lines of
+    both sides, so a removed line comes back if the other side changed the line next to it.
     """
 
     def log(*arguments: str) -> list[str]:
@@ -256,8 +262,8 @@ def taken_back(store: Store) -> set[str]:
             hashlist.values("\n".join(line[1:] for line in lines if line.startswith(sign)))
             for sign in "+-"
         )
-        # Skip a merge commit unless it was reverted: its diff only repeats the changes of the
-        # commits on the merged branch.
+        # A merge commit's diff only repeats the changes of the commits on the merged branch. So
+        # skip a merge commit, unless it was reverted.
         if len(parents) < 2 or commit in reverted:
             for value in added ^ removed:
                 is_listed.setdefault(value, value in added and commit not in reverted)

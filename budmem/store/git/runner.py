@@ -24,7 +24,8 @@ _OPTIONS = (
     "log.showSignature=false",
 )
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-_FATAL = 128  # git's exit status for an error, where 1 mostly means "no"
+# Git exits with this status on a real error. Status 1 usually just means that the answer is "no".
+_FATAL = 128
 
 
 class GitTimeoutError(GitError):

@@ -68,7 +68,11 @@ def write(
 
 
 def give_up(store: Store, code: str, entries: int) -> None:
-    """Record that a hook ran out of time comparing this number of entries with the state `code`."""
+    """Record that a hook ran out of time while checking `entries` entries against the code.
+
+    `code` identifies the state of the code, including its commit. For that state, later hooks do
+    not try to check this many entries or more.
+    """
     _DATABASE.write(
         store.state_dir,
         "REPLACE INTO given_up (rowid, code, entries) VALUES (1, ?, ?)",
@@ -77,7 +81,11 @@ def give_up(store: Store, code: str, entries: int) -> None:
 
 
 def too_many(store: Store, code: str) -> float:
-    """Return the number of entries on which a hook ran out of time for `code`, or infinity."""
+    """Return how many entries a hook was checking against the code when it ran out of time.
+
+    `code` identifies the state of the code, including its commit. Return infinity if no timeout is
+    recorded for that state.
+    """
     rows = _DATABASE.run(store.state_dir, "SELECT entries FROM given_up WHERE code = ?", code)
     return float(rows[0][0]) if rows else inf
 
