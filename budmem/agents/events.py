@@ -76,9 +76,11 @@ class Client(Reader, Protocol):
 
     @property
     def DEFERRED(self) -> tuple[Kind, ...]:  # noqa: N802
-        """The events at which the agent ignores a hook's text, so budmem sends it at a later one.
+        """The events at which this agent ignores the text that a hook returns.
 
-        They include "compaction" if the agent fires no start event after a compaction.
+        budmem keeps that text and sends it at a later event. "compaction" is listed if the agent
+        fires no start event after it compacts its context. budmem then has to send the
+        start-of-session text again at a later event.
         """
 
     TITLE: str
@@ -115,19 +117,21 @@ class Event(NamedTuple):
     transcript: Path | None = None
     # The user's latest messages, from a client that has no transcript file.
     turns: tuple[str, ...] = ()
-    # For a start event, why it fired. Only after "resume" does the agent still have the notes that
-    # it was sent earlier. For an after-tool event, "subagent" means that a subagent has just run
-    # whose hooks looked like this agent's, so notes recorded as sent to this agent may never have
-    # reached it.
+    # For a start event, this says why it fired. Only after "resume" does the agent still have the
+    # entries that budmem sent it earlier. For an after-tool event, "subagent" means that a subagent
+    # has just finished, and that its events could not be told from the main agent's. Entries
+    # recorded as sent to the main agent may then have gone to the subagent.
     source: str = ""
     # Whether a resumed conversation still contains the text that its start hook added.
     keeps_start: bool = True
     prompt: str = ""
-    delegated: bool = False  # an agent or its program wrote the prompt, not the user
-    # Whether the model itself sent this prompt through a tool. It is a function so that the
-    # transcript is read only when the answer is needed.
+    delegated: bool = False  # another agent or the client program wrote the prompt, not the user
+    # Whether the prompt only looks typed: the model sent it through a tool, or Gemini CLI expanded
+    # it from a custom slash command. It is a function so that files are read only when needed.
     is_echo: Callable[[], bool] = lambda: False
-    relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
+    # Whether the client passes a stop hook's reply to the agent as a new prompt. If so, a prompt
+    # may have come from a hook and not from the user.
+    relays_hooks: bool = False
     # Whether the prompt is in the client's history of typed input, which proves that the user wrote
     # it.
     was_typed: Callable[[], bool] = lambda: False
@@ -135,10 +139,11 @@ class Event(NamedTuple):
     # client does not say.
     was_continued: bool | None = None
     is_interrupted: bool = False  # for a stop event: the user or an error cut the turn short
-    can_continue: bool = True  # a reply to a stop event can make this agent go on working
+    can_continue: bool = True  # for a stop event: a hook's reply can send the agent back to work
     # The payload exceeded a size limit, so its texts or its tool call were left out of this event.
     is_too_large: bool = False
-    # Identifies the latest compaction, in a client that sends no event for compactions.
+    # An id for the last time that the agent's context was compacted. It is set only for a client
+    # that fires no compaction event. A new id shows that the agent has lost what it was sent.
     lost: str = ""
     files: tuple[Path, ...] = ()  # the files that the tool reads or writes
     command: str = ""  # the shell command that the tool runs
@@ -148,8 +153,8 @@ class Event(NamedTuple):
     # Whether a command succeeded. None if the client does not say, or the command still runs.
     succeeded: bool | None = None
     output: object = None  # a tool's result in the client's own shape, if the client sends it
-    # The arguments of a tool call that starts a subagent. They are set only if notes reach the
-    # subagent by being added to these arguments.
+    # The arguments of a tool call that starts a subagent. They are set only for a client in which
+    # budmem has to pass entries to the subagent by adding them to the prompt in these arguments.
     task: dict[str, Any] | None = None
 
     @property

@@ -25,7 +25,8 @@ _MOST_CHANGES = 100
 def current(folder: Path) -> str:
     """Return the branch checked out in the worktree that contains `folder`, or "" if none is."""
     repo = location.find_repo(folder)
-    with suppress(GitError):  # ignored, so that guards for all branches are still checked
+    # Do not fail if git does. The guards that apply on every branch must still be checked.
+    with suppress(GitError):
         return git.branch(repo) if repo else ""
     return ""
 

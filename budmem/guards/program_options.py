@@ -154,9 +154,10 @@ def as_path(word: str, dialect: Dialect) -> str:
 
 
 def without_dot_slash(word: str) -> str:
-    """Remove a leading `./` from a word that is plainly a path without it, as `src/a` or `a.ts` is.
+    """Remove a leading `./` if the rest is still clearly a path, as in `./src/a` or `./a.ts`.
 
-    Other words keep it, because `npm install ./lodash` means something else than the package.
+    Other words keep the `./`, because it can change their meaning: `npm install ./lodash` installs
+    a folder, but `npm install lodash` installs a package.
     """
     rest = word.removeprefix("./")
     return rest if "/" in rest or "." in rest.strip(".") else word
@@ -185,8 +186,9 @@ def syntax_of(name: str, dialect: Dialect) -> Syntax:
 def listed_options(syntax: Syntax) -> dict[str, tuple[tuple[str, ...], str]]:
     """Map each option name in `syntax` to a pair: all the names of that option, and its suffix.
 
-    The suffix is "" for a plain flag, `=` for a value, `?` for a value attached to the option, `/`
-    for a working folder, and `!` if the option stops a wrapper from running its command.
+    The suffix says how the option is used. "" is a plain flag, and `=` takes a value. `?` takes a
+    value only if it is attached, as in `-uall`. `/` takes a working folder. `!` means that a
+    wrapper program runs no command, as in `command -v git`.
     """
     found = {}
     for option in syntax.options.split():

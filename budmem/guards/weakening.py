@@ -26,8 +26,9 @@ def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
                 for heir in guarding
             ):
                 lost.append(f"{FIELDS[field].label} {code_span(pattern)}")
-    # The watch and require fields only work in combination, so a single replacing entry must keep
-    # them all. Report the losses of the entry that comes closest.
+    # Watch and require fields work together, as in "if `src/**` changes, run `make test`". So they
+    # cannot be split between heirs: one heir must keep them all. Report what is lost with the heir
+    # that weakens the fewest fields.
     changes = [weakened_watch(old, heir) for heir in guarding or [BLANK]]
     for field in min(changes, key=len):
         patterns = ", ".join(map(code_span, getattr(old, field))) or "(none)"
@@ -36,7 +37,11 @@ def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
 
 
 def weakened_watch(old: Entry, new: Entry) -> list[str]:
-    """Return the fields by which `new` watches or requires less than `old` does."""
+    """Return the names of the watch and require fields that are weaker in `new` than in `old`.
+
+    These fields say which changes to watch and what they require, as in "if `src/**` changes, run
+    `make test`". A field is weaker if it catches fewer changes or is easier to satisfy.
+    """
     given = [field for field in WATCHING if getattr(old, field)]
     if not given or not watches(new):
         return given
@@ -46,9 +51,10 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
         and not (old.watch_texts and {*old.watch_texts} <= {*new.watch_texts}),
         "require_changes": _is_easier(new, old, "require_changes"),
         "require_commands": _is_easier(new, old, "require_commands"),
-        # Without `Check before`, a rule is checked at the end of every turn. Adding or narrowing
-        # the field is weaker, since the named command may never run. Removing it is weaker too,
-        # since the command is then no longer denied.
+        # `check_before` names a command, such as `git commit`, that is denied until the rule is
+        # met. Without the field, the rule is checked at the end of every turn. Adding or narrowing
+        # the field is weaker, since the agent may never run that command. Removing it is weaker
+        # too, since the command is then no longer denied.
         "check_before": _is_narrower(new.check_before, old.check_before)
         or bool(old.check_before and not new.check_before),
     }
@@ -58,8 +64,9 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
 def _is_easier(new: Entry, old: Entry, field: str) -> bool:
     """Whether `new` drops the requirement in `field`, or allows more ways to meet it than `old`.
 
-    Adding a requirement to an entry that had none also counts: before, every watched change raised
-    the rule, and now a change that meets the requirement does not.
+    Giving an entry its first requirement, such as "run `make test`", also makes it easier. Without
+    one, the agent is questioned about every change that the entry watches. With one, the agent is
+    not questioned if it has met the requirement.
     """
     new_own, new_exceptions = path_patterns.split(getattr(new, field))
     old_own, old_exceptions = path_patterns.split(getattr(old, field))
@@ -88,8 +95,8 @@ def _is_as_wide(heir: Entry, old: Entry, field: str) -> bool:
     """Whether the patterns in `field` apply as widely in `heir` as in `old`, which it replaces.
 
     They do not if `heir` adds an exception, or limits them to fewer paths or branches. For
-    `forbid_edits`, a command that the entry's text names in backticks may write the files, so a
-    newly named command counts as an exception.
+    `forbid_edits`, the entry's text can make an exception too: "Change it only with `uv lock`"
+    allows `uv lock` to write the file. So `heir` must not name any new command in backticks.
     """
     if field != "forbid_texts" and _adds_exceptions(getattr(heir, field), getattr(old, field)):
         return False

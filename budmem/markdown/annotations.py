@@ -26,7 +26,9 @@ from budmem.entry import (
 from budmem.markdown.rule_file import forbids
 from budmem.text.negation import content_stems, polarities
 
-ADDED_FIELDS = (*GATHERED_LISTS, "confirmed")  # what an annotation can add to its rule
+# An annotation is an entry that adds fields, such as guards, to a rule in a rule file like
+# AGENTS.md. These are the fields that it can add.
+ADDED_FIELDS = (*GATHERED_LISTS, "confirmed")
 
 # The minimum similarity, from 0 to 1, for a rule to count as a rewording of an annotated rule. The
 # further the rule has moved, the more similar it must be.
@@ -34,7 +36,9 @@ _IN_SAME_SECTION, _IN_SAME_FILE, _IN_RENAMED_FILE, _IN_OTHER_FILE = 0.4, 0.5, 0.
 _CLEAR_LEAD = 0.1  # the margin by which the best candidate rule must beat the second best
 # The minimum similarity for a rule to be suggested to the user as a possible match.
 _WORTH_A_LOOK = 0.3
-_BY_CHANCE = 2  # the number of words that a long rule may share with any short rule by chance
+# A long rule may contain about this many words of any short rule by chance. The number is added to
+# the shorter rule's length when two rules are compared, so that such an overlap scores low.
+_BY_CHANCE = 2
 _MOST_CANDIDATES = 60  # only this many rules, those sharing the most words with a text, are scored
 
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
@@ -85,10 +89,11 @@ class Rules:
 
 
 def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
-    """Return the fields that an annotation stores in order to find `rule` again after an edit.
+    """Return the fields by which an annotation can find `rule` again after the rule is edited.
 
+    An annotation is an entry that adds guards or other fields to a rule in a file like AGENTS.md.
     `lookalikes` has the hashes of other rules that already resemble `rule`. If `rule` is later
-    deleted, this prevents one of those rules from being mistaken for its rewording.
+    deleted, none of those is mistaken for a rewording of it.
     """
     lookalikes = [
         mark for likeness, mark in rules.alike(rule.wording) if likeness >= _IN_SAME_SECTION
@@ -101,9 +106,15 @@ def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
 
 
 def joined(rule: Entry, annotation: Entry) -> Entry:
-    """Return `rule` with the id, cues, guards and other added fields of its annotation."""
+    """Return `rule` with the id, guards and other added fields of its annotation.
+
+    budmem never edits a rule in a file like AGENTS.md. It keeps the rule's extra fields in a
+    separate entry, the annotation.
+    """
     added = {name: getattr(annotation, name) for name in ADDED_FIELDS}
-    # Keep the rule's own cues as well: the description in a Cursor rule file is read as a cue.
+    # `when` holds cues: phrases that say when a rule applies, such as "adding a migration". Keep
+    # the rule's own cues too. A Cursor rule has one, because its file's description counts as a
+    # cue.
     added["when"] = tuple(dict.fromkeys(rule.when + annotation.when))
     added |= {
         name: added[name] or paths for name, paths in implied_limits(rule, annotation).items()
@@ -114,9 +125,10 @@ def joined(rule: Entry, annotation: Entry) -> Entry:
 
 
 def implied_limits(rule: Entry, guarded: Entry) -> dict[str, tuple[str, ...]]:
-    """Return default values of `forbid_in` and `watch_in` for the text patterns of `guarded`.
+    """Return defaults for `forbid_in` and `watch_in`, the files in which text patterns apply.
 
-    By default, the patterns are limited to the paths that `rule` applies to (its `links`).
+    `guarded` holds the patterns for `rule`. The default is the paths that `rule` applies to (its
+    `links`). So a rule for `src/api/` forbids or watches a text only in `src/api/**`.
     """
     paths = tuple(f"{link}**" if link.endswith("/") else link for link in rule.links)
     limits = {}
@@ -130,10 +142,15 @@ def implied_limits(rule: Entry, guarded: Entry) -> dict[str, tuple[str, ...]]:
 
 
 def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
-    """Find the rule of each annotation, by its wording and by its file and section."""
+    """Find the rule that each annotation belongs to, even if the rule was reworded or moved.
+
+    An annotation is an entry that adds guards or other fields to a rule in a file like AGENTS.md.
+    It records the rule's wording, file and section, and the rule is found by those.
+    """
     known = Rules(rules)
-    # An annotation's lookalikes are similar rules that existed at the same time as its rule. Record
-    # the reverse relation too, so that neither rule is taken for a rewording of the other.
+    # An annotation's `lookalikes` are hashes of rules that resembled its own rule but were separate
+    # rules. If A's annotation lists B, treat A as a lookalike of B too. Then neither rule is
+    # mistaken for a rewording of the other.
     stood_beside = defaultdict(set)
     for annotation in annotations:
         for mark in annotation.lookalikes:
@@ -145,11 +162,12 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
-    """Find the rule that an annotation belongs to, and report whether it still means the same.
+    """Find the rule that an annotation adds fields to, and report whether its meaning is unchanged.
 
-    The candidates are the rules with the quoted wording, and a clear rewording whose hash is not in
-    `lookalikes`. The candidate nearest to the recorded file and section wins. On a tie, the exact
-    wording wins.
+    The annotation records the rule's wording, file and section. The candidates are the rules with
+    that exact wording, and any one rule that clearly rewords it. `lookalikes` has the hashes of
+    rules that are known not to be rewordings. The candidate nearest to the recorded file and
+    section wins. If two are equally near, the exact wording wins.
     """
     quoted = annotation
     if "[REDACTED:" in annotation.text and annotation.id in rules.by_id:
@@ -176,10 +194,11 @@ def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
 def _reworded(
     annotation: Entry, rules: Rules, lookalikes: set[str]
 ) -> tuple[Entry | None, Entry | None]:
-    """Return a pair: the rule that clearly rewords the annotated rule, and the best guess at it.
+    """Look for a reworded version of the rule that `annotation` quotes.
 
-    The first is None if the best guess is not similar enough, or is too close to the runner-up.
-    Both are None if no rule is similar at all.
+    Return (sure match, best guess). The sure match is the same rule as the best guess, or None if
+    that rule is not similar enough or another rule scores almost as well. Both are None if no rule
+    is similar at all.
     """
     elsewhere = _IN_OTHER_FILE if file_of_rule(annotation) in rules.paths else _IN_RENAMED_FILE
     needed_at_distance = _IN_SAME_SECTION, _IN_SAME_FILE, elsewhere
@@ -197,7 +216,10 @@ def _reworded(
 
 
 def _distance(annotation: Entry, rule: Entry) -> int:
-    """Return 0 for a rule in the annotated section, 1 elsewhere in that file, and otherwise 2."""
+    """Return how far `rule` is from the file and section that `annotation` has recorded.
+
+    0 means the same section, 1 another section of the same file, and 2 another file.
+    """
     if _place_of(rule) == annotation.annotates:
         return 0
     return 1 if rule.path == file_of_rule(annotation) else 2
@@ -213,10 +235,11 @@ def _mark_of(wording: str) -> str:
 
 
 def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
-    """Whether an edited or moved rule may no longer mean what its annotation was written for.
+    """Whether an edit or a move may have changed the meaning of a rule.
 
-    When in doubt, return True. The annotation is then detached and reported to the user, whereas a
-    wrong guard would be enforced unnoticed.
+    `annotation` holds the rule's guards and its old wording. When in doubt, return True: the guards
+    then stop applying, and the user is told. A wrong False is worse, because an outdated guard
+    would be enforced and nobody would be told.
     """
     old, new = annotation.text, rule.wording
     is_struck_out = rule.superseded or new.count("~~") > old.count("~~")
@@ -227,8 +250,9 @@ def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
     flipped = (was_wanted & is_banned) | (was_banned & is_wanted)
     guarded = set[str]().union(*_pattern_words(annotation)) & was_banned
     if guarded and guarded <= is_banned:
-        # The rule still forbids what its guards forbid. So count a word that switched between
-        # wanted and forbidden only if the old text had it in backticks.
+        # The new wording still forbids what the guards forbid, so the rule probably means the same.
+        # Ignore ordinary words that switched between wanted and forbidden. Count only those that
+        # the old wording had in backticks.
         flipped &= _code_words(old)
     # A rule such as "Use uv" can have a guard against pip without naming pip. So also treat the
     # rule as reversed if it now asks for a program that its guard forbids.
@@ -243,10 +267,11 @@ def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
 
 
 def _lost_its_subject(annotation: Entry, new: str) -> bool:
-    """Whether a rule's new text, `new`, seems to be about something other than the annotated text.
+    """Whether a rule's new wording, `new`, seems to have another subject than its old wording.
 
-    That is so if all its code spans were replaced, or if it has lost the words that it shared with
-    a guard's pattern.
+    `annotation` holds the old wording and the rule's guards. The subject has changed if all the
+    code in backticks was replaced. It has also changed if the rule dropped the words that it shared
+    with a guard's pattern, such as "pip" for a guard on `pip install`.
     """
     old_words, new_words = content_stems(annotation.text), content_stems(new)
     old_code, new_code = _code_words(annotation.text), _code_words(new)
@@ -255,9 +280,10 @@ def _lost_its_subject(annotation: Entry, new: str) -> bool:
     for words in _pattern_words(annotation):
         named = words & old_words
         lost, kept = len(named - new_words), len(named & new_words)
-        # Losing half of the shared words is accepted, unless new code took their place. So "Never
-        # pip" still fits a guard on `pip install`, but a rule about `terraform import` no longer
-        # fits a guard on `terraform destroy`.
+        # `named` has the pattern's words that the old wording used. The new wording may drop up to
+        # half of them: "Never pip" still fits a guard on `pip install`. But if it drops exactly
+        # half, it must not add new code in backticks: a rule about `terraform import` does not fit
+        # a guard on `terraform destroy`.
         if lost > kept or (lost == kept > 0 and new_code - old_words):
             return True
     return False

@@ -61,8 +61,8 @@ def insert(document: Document, section: Sequence[str], lines: Lines) -> Splice:
     first = key(section[0])
     if named := [heading for heading in document.headings if key(heading.name) == first]:
         section = [*min(named, key=lambda heading: heading.level).names, *section[1:]]
-    # If the section has to be created, put it before the first existing section that follows it in
-    # the standard order.
+    # A new section goes in its usual place in MEMORY.md: before the first existing section that
+    # comes after it in `SECTIONS`.
     order = _keys(SECTIONS)
     later = order[order.index(first) :] if first in order else ()
     starts = (
@@ -84,8 +84,9 @@ def place(
 ) -> list[Splice]:
     """Return splices that add imported entries to a file. `day` is the date in the file's name.
 
-    An entry with a `log_path` is written without its fields, since its copy in that daily log has
-    them. `heads` maps the id of each entry that was a table row to that table's header row.
+    An entry with a `log_path` also has a copy in that daily log. The copy holds the entry's fields,
+    so they are not written here. Some entries were rows of a table, and `heads` maps the id of each
+    such entry to its table's header row.
     """
     is_new = not any(map(str.strip, document.lines))
     title = next((heading.name for heading in document.headings[:1] if not heading.names), None)
@@ -209,7 +210,10 @@ class _Additions:
             self.put(max([filled[-1] + 1, *(span.end for span in spans)]), [lines])
 
     def _own_end(self, line: int) -> int:
-        """Return the line of the next heading, counting those that start a log entry."""
+        """Return the line number of the first heading after `line`, or else the end of the file.
+
+        Both section headings and the headings of log entries count.
+        """
         document = self._document
         starts = [heading.line for heading in document.headings]
         starts += [span.start for span in document.spans if span.form == "headed"]
@@ -259,8 +263,9 @@ def _new_title(document: Document, first: Entry, day: str | None) -> str | None:
     if is_curated(document.path):
         return TITLE
     name = first.section or ""
-    # Reuse the first entry's section as the title if it must have been the title of the source
-    # file: it is a single heading that has a date, or that was directly above a log entry.
+    # The first imported entry's section may really be the title of the file that it came from. If
+    # so, reuse it as the title. Assume so if the section is a single heading, and either the
+    # heading has a date or the entry is a log entry with a time.
     if name and SECTION_SEPARATOR not in name and (first.time or read_title(f"# {name}").date):
         return name
     return day and render.log_title(day).removeprefix("# ")

@@ -21,9 +21,9 @@ MARK = "<!-- budmem:"
 OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
-# Matches either inline code that every agent's parser agrees on, which is left as it is, or a
-# character that must be escaped outside code. For example, `@path` would make the agent load that
-# file.
+# Matches inline code, or a character that must be escaped outside code. Inline code is matched so
+# that it can be left unescaped, but only in the forms that every agent parses as code. An example
+# of a character to escape is the `@` in `@path`, which would make the agent load that file.
 _CODE_OR_LIVE = (
     r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]"
     r"|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
@@ -130,7 +130,8 @@ def rule(heading: str, text: str, *, is_spaced: bool) -> ListItem:
 def anchor(heading: str) -> ListItem:
     """Return the list item that holds a heading's checksum comment.
 
-    That line also gives git the context to place the first rule of an empty section in a merge.
+    The comment also helps git to merge. It is a line unique to its section, so git can tell where a
+    new rule belongs even if the section was empty.
     """
     return ListItem("", _seal(heading))
 
@@ -177,7 +178,11 @@ def _read(rules: str) -> tuple[str, list[ListItem]]:
 
 
 def _lists_in(text: str) -> dict[str, str]:
-    """Return each published list of rules in a file, keyed by the notice that names its store."""
+    """Return the text of each list of rules that `budmem publish` wrote in a file.
+
+    Each key is the start of the HTML comment above the list. That comment says which store the
+    rules came from, so lists from different stores have different keys.
+    """
     return {found["notice"]: found["rules"] for found in _LIST.finditer(text)}
 
 
@@ -186,7 +191,11 @@ def holds_rules(text: str) -> bool:
 
 
 def sealed(head: str, notice: str, title: str, items: Iterable[ListItem]) -> str:
-    """Return the text to publish: front matter, a notice with a checksum, and the list of rules."""
+    """Return the text to publish: the front matter `head`, an HTML comment, and the list of rules.
+
+    `notice` is the start of that comment, and says that budmem wrote the text. A checksum is added
+    to it, so that a later edit by hand to the text around the list can be detected.
+    """
     start, end = _UNFORMATTED
     seal = _digest(f"{head}{start}\n{end}")
     return f"{head}{notice} Seal: {seal} -->\n\n{start}\n{_lay_out(title, items)}{end}\n"
@@ -250,7 +259,11 @@ def _frame(text: str) -> str:
 
 
 def _with_rules(text: str, lists: dict[str, str]) -> str:
-    """Replace published lists of rules. `lists` maps the notice above a list to its new text."""
+    """Return `text` with some of its published lists of rules replaced.
+
+    The values of `lists` are the new lists. Each key identifies a list by the start of the HTML
+    comment above it, as in the result of `_lists_in`.
+    """
     for found in reversed(list(_LIST.finditer(text))):
         if found["notice"] in lists:
             newline = "\r\n" if "\r\n" in found[0] else "\n"

@@ -34,7 +34,10 @@ _MOST_CLOSED = 20
 
 
 def repair(corpus: Corpus) -> list[str]:
-    """Repair the files of the store and of its packages. Return a sentence for each repair."""
+    """Repair the store's files, and return a sentence for each repair.
+
+    In a monorepo, the stores of packages below this one, such as `packages/api`, are repaired too.
+    """
     if done := _repair(corpus.store):
         corpus.index.refresh()
     return done + [

@@ -24,7 +24,7 @@ from budmem.text.repeats import gathered, read_note, repeat_notes
 from budmem.writing import lookup
 from budmem.writing.drafts import Draft, accepted
 
-_MAX_NOTE = 2000  # characters
+_MAX_NOTE = 2000  # the most characters kept of each note of evidence for a lesson
 # Matches the `[id] ` prefix that an entry has when it is sent to an agent.
 _NOTE = re.compile(r"\[([a-z0-9-]{1,64})\] ")
 
@@ -124,9 +124,11 @@ def accept_repeats(
 def _record_answers(
     source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome
 ) -> None:
-    """Record in the undo log that items of `source`'s inbox are being saved or declined.
+    """Record in the undo log that the user is saving or declining these proposed lessons.
 
-    The record quotes each item's text, so it goes in the log of `target`, where the text is saved.
+    The lessons wait in the inbox of `source`, and `target` is the store that they are saved to. The
+    record quotes their texts, so it goes in the undo log of `target`. A text that is saved to the
+    personal store then leaves no copy in the project's undo log.
     """
     root = source.store.root
     answers = [
@@ -142,7 +144,10 @@ def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:
 
 
 def needs_audience(item: Item, target: Corpus) -> bool:
-    """Return whether to ask the user if an item, a preference, is for the team or is personal."""
+    """Return whether the user must be asked "Is this for the team, or only for you?".
+
+    That is asked about a newly proposed preference, unless `target` is already the personal store.
+    """
     return item.reason == inbox.PREFERENCE and not is_repeat(item) and not target.store.personal
 
 
@@ -161,10 +166,11 @@ def needs_own_answer(item: Item, target: Corpus) -> bool:
 def offer(
     corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = ""
 ) -> list[Item]:
-    """Put a conversation's candidate lessons in the inbox, unless they are stored or answered.
+    """Put lessons found in a conversation in the inbox, where they wait for the user's decision.
 
-    Return their items, including any that were in the inbox already. A dry run leaves the inbox
-    unchanged.
+    A lesson is skipped if it is already an entry, or if the user has saved or declined it before.
+    Return the items for the rest, including any that were in the inbox already. A dry run leaves
+    the inbox unchanged.
     """
     items = [replace(item, reason=reason or item.reason) for item in unsettled(corpus, candidates)]
     held = {item.id: item for item in inbox.waiting(corpus.store)}
@@ -174,11 +180,11 @@ def offer(
 
 
 def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) -> list[Item]:
-    """Put lessons in the inbox for the user to decide on, and return their items.
+    """Put lessons in the inbox, where they wait for the user's decision, and return their items.
 
-    The first link to a review comment in a lesson's evidence becomes its `source` field. If a
+    If a lesson's evidence links to review comments, the first link becomes its `source` field. If a
     lesson is in the inbox already, the new evidence is added to it. A lesson that the user has
-    declined is skipped, unless it reports that somebody had to repeat a stored entry.
+    declined is skipped. The exception is a report that somebody had to state a stored rule again.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     known = {item.id: item for item in inbox.waiting(corpus.store)}
@@ -193,8 +199,9 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
             else inbox.SAID
         )
         item = as_item(corpus, secrets, draft, reason)
-        # If the item is in the inbox already, keep its earlier `reason`, since that reason may be
-        # what stops `--yes` from accepting it.
+        # If the item is in the inbox already, keep its earlier `reason`. Some reasons, such as "may
+        # have come from a hook", stop `--yes` from accepting the item. Overwriting one would let
+        # the item be saved without a question to the user.
         earlier = known.get(item.id, item)
         item = replace(
             earlier,
@@ -235,11 +242,12 @@ def put(
 
 @reconciled
 def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
-    """Return inbox items for the candidates that are not stored, and not yet saved or declined.
+    """Return an inbox item for each proposed lesson that still needs the user's decision.
 
-    `live` means that the user has just typed the candidates, rather than that they were read from
-    an old conversation. Only then is a candidate returned if it was saved once and its entry has
-    since been retired or removed.
+    A lesson needs none if it is already an entry, or if the user has saved or declined it before.
+    `live` means that the user has just typed the lessons, so they are not from an old conversation.
+    With `live`, a lesson that was saved before is proposed again if its entry has since been
+    retired or removed.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
@@ -266,8 +274,8 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
 def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:
     """Return whether some store has a current entry with this text.
 
-    With `or_retired`, a retired entry counts too. A text that starts with `[id] ` of a stored entry
-    also counts, since it is a copy of that entry as it was sent to an agent.
+    With `or_retired`, a retired entry counts too. Agents are sent entries as `[k3f6a2xq] Use uv`.
+    So a text that starts with a stored entry's id in brackets is a copy of that entry, and counts.
     """
     note = _NOTE.match(text)
     for each in corpus.stores:

@@ -20,7 +20,9 @@ from budmem.store.local import activity_log, guard_state, recall_counts
 from budmem.text.repeats import read_marks
 
 NONE = "none"  # the label for entries that have no category or no date
-RULE_FILES = "rule files"  # listed like a store's name, for the rules that come from rule files
+# When entries are counted by store, the rules from files like AGENTS.md are counted under this name
+# too, as if they were a store.
+RULE_FILES = "rule files"
 
 _STARTS = ("startup", "resume", "clear", "compact")
 _MOST_PERIODS = 36
@@ -64,7 +66,8 @@ STATES: dict[str, Callable[[Entry, Usage], int]] = {
     "changed": lambda _, usage: usage["changed"],
     "repeated": lambda _, usage: usage["repeated"],
 }
-# These states also include the rules from rule files, which can have guards and repeats too.
+# The counts for these keys of `STATES` include the rules from files like AGENTS.md. Such a rule can
+# have guards too, and can be recorded as one that somebody had to state again.
 STATES_WITH_RULES = ("guarded", "denials", "raised", "changed", "repeated")
 
 LABELS: dict[str, Callable[[Entry], Sequence[str]]] = {
@@ -178,8 +181,8 @@ def tally(corpus: Corpus) -> Tally:
     entries, services = corpus.derived(_entries_and_services)
     usage = usage_in(corpus.store)
     # A repeat is a record that somebody had to state a rule again. An entry may have copied the
-    # repeats of the entry that it superseded, so count each only once. Current entries are sorted
-    # last, so that they overwrite the superseded ones in `holders`.
+    # repeats of the entry that it superseded, so the same repeat can be on both. Count it once, for
+    # the current entry: current entries are sorted last, so they overwrite the others in `holders`.
     repeated = sorted((entry for entry in entries if entry.repeats), key=_is_current)
     holders = {
         (repeat.day, repeat.tag or entry.id): entry.id
@@ -195,9 +198,9 @@ def _entries_and_services(corpus: Corpus) -> tuple[list[Entry], Sequence[str]]:
     named = Entry(id="", title="", text="", services=tuple(corpus.index.services()))
     entries = corpus.index.entries(Filters(superseded=True))
     if corpus.store.seen_from:
-        # This is not the user's main store. Every store of a repository indexes the same rule
-        # files, so drop their rules to avoid counting them twice. Keep only the rules for which
-        # this store has saved cues or guards, which are those with a `log_path`.
+        # This store was opened alongside the user's main store. Both index the same rule files,
+        # such as AGENTS.md, so drop those rules here to avoid counting them twice. Keep a rule only
+        # if this store adds its own fields to it, such as guards. Such a rule has a `log_path`.
         entries = [entry for entry in entries if entry.log_path or not entry.is_rule]
     return entries, screen_for(corpus.store)(named).services
 

@@ -124,8 +124,9 @@ def undo(
         for reversal in reversals:
             screen = screen_for(reversal.holder.store)
             kept = {new.text for _, new in reversal.effects if new}
-            # An annotation holds the cues and guards for a rule in a rule file. Removing it loses
-            # no text, since the rule stays in that file, so it is not reported as dropped.
+            # An annotation is an entry that only adds fields, such as guards, to a rule in a file
+            # like AGENTS.md. The rule's text stays in that file when the annotation is removed, so
+            # do not report the text as dropped.
             own = [old for old, _ in reversal.effects if old and not old.is_annotation]
             write.dropped.extend(screen(old) for old in own if old.text not in kept)
         if not dry_run:
@@ -145,8 +146,8 @@ def is_recorded(corpus: Corpus, step_id: str) -> bool:
 def restore(corpus: Corpus, ids: Sequence[str], *, by_user: bool) -> list[Entry]:
     """Make retired or superseded entries current again.
 
-    `by_user` says that the user has confirmed this. It is required only if a restored entry would
-    override an inherited entry that has guards.
+    `by_user` says that the user has confirmed this. That is needed in one case only: a restored
+    entry would supersede an entry of a parent folder's store, and that entry has guards.
     """
     entries = lookup.get_all(corpus, ids)
     with editing.journaled(corpus, "restore", entries):
@@ -216,9 +217,10 @@ def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[RecordedCh
 
 
 def _read(corpus: Corpus, step: Step) -> tuple[PastWrite, list[_Reversal]]:
-    """Return a description of a recorded write, and an unplanned `_Reversal` for each store.
+    """Return a description of a recorded write, and a `_Reversal` for each store that it changed.
 
-    Only the undo log is used, not the files as they are now.
+    Only the undo log is read, not the files as they are now. `_plan` completes each `_Reversal`
+    later.
     """
     reversals, did = [], list[str]()
     for store, changes in _changes_by_store(corpus, step).items():
@@ -286,9 +288,9 @@ def _verb(old: Entry | None, new: Entry | None) -> str:
     """Return the verb for what a write did to an entry."""
     if not new:
         return "removed the cues and guards of" if old and old.is_annotation else "removed"
-    # Recording the first repeat of a rule from a rule file creates an annotation entry for it.
-    # Compare that with a blank entry of the same text, so that it is reported as a repeat, not as
-    # an addition.
+    # A repeat records that somebody had to state a rule again. For a rule in a file like AGENTS.md,
+    # the first repeat creates a new entry (an annotation) to hold it. Compare that entry with a
+    # blank one of the same text, so that the verb is "recorded a repeat of" and not "added".
     was = old or replace(BLANK, text=new.text if new.is_annotation else "")
     is_same = all(getattr(was, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
     if is_same and set(new.repeats) - set(was.repeats):
@@ -328,7 +330,8 @@ def _plan(reversal: _Reversal) -> None:
 def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
     """Raise StoreError if the write to undo is not present in the current files.
 
-    The write may be on another branch, so it must stay in the undo log to be undone there.
+    The write may have been made on another git branch. Raising keeps it in the undo log, so that
+    the user can still undo it on that branch.
     """
     kinds = {change.kind for each in reversals for change in each.changes}
     changes_files = any(each.moves or each.now != each.later for each in reversals)
@@ -394,10 +397,11 @@ def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
 
 
 def _with_rules(holder: Corpus, entries: Sequence[Entry]) -> list[Entry]:
-    """Replace each annotation among the entries with its rule, so that its guards are in force.
+    """Return `entries` with each annotation replaced by the rule that it belongs to.
 
-    An annotation holds the cues and guards for a rule in a rule file, and has no effect alone. It
-    is dropped if its rule is not found.
+    An annotation is an entry that adds guards or other fields to a rule in a file like AGENTS.md.
+    Its guards count only once they are joined to that rule, so the returned rule carries them. An
+    annotation is left out if its rule is not found, or may have changed its meaning.
     """
     detached = [entry for entry in entries if entry.state == "detached"]
     ties = annotations.follow(detached, holder.index.rules()) if detached else []

@@ -59,7 +59,11 @@ def prepare_tokenizer(folder: Path) -> None:
 
 @lru_cache(maxsize=1)
 def _compiled_tokenizer(path: Path, changed_at: int) -> "CompiledTokenizer":
-    """`changed_at` is only a part of the cache's key, so that a new download is read again."""
+    """Load and compile the tokenizer file at `path`.
+
+    `changed_at` is the file's modification time. It is unused here, but is part of the cache's key,
+    so that a newly downloaded file is loaded afresh.
+    """
     from tokenizers import Tokenizer
 
     parsed = Tokenizer.from_file(path)

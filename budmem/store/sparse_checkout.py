@@ -19,7 +19,8 @@ def refuse_if_hidden(file: Path) -> None:
     if (repo := location.find_repo(file.parent)) is None:
         return
     path = file.relative_to(repo).as_posix()
-    # Ask about the whole folder, so that an import of a thousand logs starts git once.
+    # Ask git about the file's whole folder, because the answer is cached. Importing a thousand logs
+    # into one folder then starts git only once.
     if path in _hidden(repo, path.rpartition("/")[0] or path):
         raise StoreError(
             f"{path} is in git but not checked out, so a new one would replace it. "
@@ -63,8 +64,9 @@ def _remedy(repo: Path, path: str) -> str:
 
 
 def _hidden(repo: Path, *paths: str) -> list[str]:
-    # If git or its index is missing, no commit could overwrite a hidden file, so ignore the error
-    # and report none.
+    # A hidden file is one that git tracks but has not checked out. The risk is that a commit
+    # replaces it with a new file. Without git or its index that cannot happen, so on an error
+    # report no hidden files.
     with suppress(OSError, GitError):
         skipped = _skipped(repo, paths, disk.stamp((location.git_dir(repo) / "index").stat()))
         return [path for path in skipped if not os.path.lexists(repo / path)]

@@ -23,8 +23,9 @@ _SPAN = re.compile(r"`+([^`]+)`+")
 _FENCED = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
 _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
-# Matches an article before a word that is used in its everyday sense. "The standard handler" does
-# not refer to a package named `standard`, but "the standard package" does.
+# Matches "the", "a" or "an" before a word, which shows that the word is plain English and not a
+# code name. In "the standard handler", "standard" is plain English. The pattern does not match "the
+# standard package", because there `standard` may be a package's name.
 _ARTICLE = re.compile(
     r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))"
 )
@@ -78,8 +79,9 @@ class Citations(NamedTuple):
 def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
     """Return the code names and the paths that an entry mentions.
 
-    A name that the entry forbids or says is gone is left out, and such a path maps to False: "Never
-    use X" is not outdated by the removal of X.
+    An entry such as "Never use X" is not outdated when X is removed. So a name is left out if the
+    entry forbids it or says that it is gone. A path of that kind is kept, with the value False in
+    the result's `paths`.
     """
     names, paths, denied = list[Citation](), list[str](), set[str]()
     sentences = statements(entry.wording)

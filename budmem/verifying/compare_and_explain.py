@@ -39,7 +39,7 @@ _ALIKE = 0.75
 _MOST_LINES = 5000
 _LONGEST_LINE = 200
 _NEARBY = 20
-_LARGEST_COMMIT = 300  # files
+_LARGEST_COMMIT = 300  # only this many of a commit's changed files are searched
 _MOST_FILES = 5
 _MOST_RENAMES = 4
 
@@ -55,10 +55,10 @@ class Causes:
                 self._steps[step.path].append((number, step))
 
     def find(self, loss: Loss) -> tuple[str | None, str | None]:
-        """Return the commit that caused a loss, and the new name if the old name was renamed.
+        """Return the commit that removed or changed a cited name, and what the name was renamed to.
 
-        Either is None if it cannot be found. If the name moved to other files before it was
-        removed, the commit is the one that removed it from there.
+        Either is None if it cannot be found. If the name first moved from `a.py` to `b.py` and was
+        deleted later, the commit is the one that deleted it from `b.py`.
         """
         commit, steps = self._last_seen(loss)
         name: str | None = loss.name if loss.kind == "gone" else None
@@ -72,10 +72,11 @@ class Causes:
         return commit, None
 
     def _last_seen(self, loss: Loss) -> tuple[str | None, list[FileChange]]:
-        """Return the newest commit in which a file lost the name, and its changes to those files.
+        """Return the newest commit that removed the name or value in `loss` from one of its files.
 
-        If that commit only moved a removed name or value to other files, the search goes on in
-        those files too. Return `(None, [])` if no such commit is found.
+        Also return that commit's changes to the searched files, which start as `loss.paths`. The
+        commit may only have moved the name or value to other files. Those files are then searched
+        too, unless the move itself is the loss. Return `(None, [])` if no commit is found.
         """
         paths, commit, steps = set(loss.paths), None, list[FileChange]()
         while losing := self._latest_losing_commit(loss, paths):
@@ -248,9 +249,11 @@ def is_code(path: str) -> bool:
 
 
 class _Comparison:
-    """Compares the present code with an earlier state, which each `undo` moves further back.
+    """Compares the present code with an earlier version, to find the entries that are outdated.
 
-    If `suspects` is given, a name is checked only if a change near it is in one of those paths.
+    Each call to `undo` moves the earlier version further back. `suspects` is an optional set of
+    paths. With it, a name that an entry cites is checked only if one of those files has a changed
+    line near that name.
     """
 
     def __init__(
@@ -350,9 +353,11 @@ class _Comparison:
         return having, self._code.changed_near(name), is_common(having, kind)
 
     def _loss(self, citation: Citation) -> Loss | None:
-        """Return how a cited name was removed, moved or given another value, or None if it was not.
+        """Return what happened to a code name that an entry cites, or None if nothing did.
 
-        Files that have not changed are read only when a loss is found, to confirm it.
+        A `Loss` says that the name was removed, moved or given another value. At first only changed
+        files are read. If they show a loss, the unchanged files are read too and the check is
+        repeated, since the name may still be in one of them.
         """
         having, near, common = self._places(citation.name, citation.kind)
         if self._suspects is not None and self._suspects.isdisjoint(near):

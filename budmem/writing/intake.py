@@ -131,9 +131,10 @@ def _append(corpus: Corpus, arrivals: Iterable[Arrival]) -> None:
 
 
 def _with_lines(results: Sequence[AddResult]) -> list[AddResult]:
-    """Update each result's `nearest` matches that were added in this same batch.
+    """Fill in the line numbers of the similar entries that each result lists in `nearest`.
 
-    They were matched before they were written, so they did not have their line numbers yet.
+    When several entries are added at once, one may be listed as similar to another before it is
+    written. It had no line number then, so replace it with the written entry.
     """
     added = {each.entry.id: each.entry for each in results if each.entry and each.status == "added"}
 
@@ -195,9 +196,9 @@ def make_entry(
 ) -> None:
     """Build the entry for a draft, and set it as `arrival.entry`. Nothing is written.
 
-    Its path is the log for its date, with `suffix` at the end of the name. `chosen` has the fields
-    that the caller set. Other fields are inherited from the entry that it replaces, if any, or else
-    derived from the text.
+    The entry's path is the daily log for its date, with `suffix` added before `.md`. `chosen` has
+    the fields that the caller set. If the entry replaces an older one, it inherits other fields
+    from that one. The rest are derived from the text.
     """
     now, text, old = datetime.now(), arrival.fields["text"], arrival.replaces
     values = {"id": new_id(), "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}", **arrival.fields}
@@ -237,8 +238,8 @@ def _compare(
     if arrival.merge:
         arrival.result = merged(corpus, arrival.merge, entry)
         return
-    # A caller who chose `force` or `supersedes` has already seen the nearest entries, so skip the
-    # embedding model.
+    # `force` and `supersedes` are the caller's answers to a list of similar entries. With either
+    # one, similar entries no longer block the add, so skip the slow embedding model.
     found = _nearest(corpus, arrival, pending, by_meaning=by_meaning and not arrival.is_decided)
     matches = close(found)
     if arrival.is_decided:  # whatever the decision, the same text is not stored twice
@@ -262,8 +263,8 @@ def _nearest(
     found = nearest(corpus, arrival.entry.text, pending=pending, by_meaning=by_meaning)
     for other in corpus.others:
         theirs = nearest(other, arrival.entry.text, by_meaning=by_meaning, instructions=False)
-        # Ignore other stores' entries that are not current: adding a text here must not restore
-        # them, and they should not block it.
+        # Ignore the retired and superseded entries of other stores. A match with one would either
+        # restore it in that other store, or stop the new text from being added here.
         found += [match for match in theirs if match.entry.state == "current"]
     if copies := [match for match in found if match.relation == "duplicate"]:
         return [min(copies, key=lambda copy: copy.entry.state != "current")]
@@ -300,14 +301,14 @@ def held_back(matches: Sequence[Match]) -> AddResult:
 
 def _check_moves(corpus: Corpus, arrival: Arrival) -> None:
     with arrival.refusing():
-        # A replacing entry may have inherited guards, so only now can it be checked for guards that
-        # could never trigger.
+        # An entry that replaces another may inherit its guards. Those were not known when the draft
+        # was validated, so check now that each guard is able to trigger.
         if check_moves(corpus, arrival):
             guard_safety.refuse_idle(corpus.store, vars(arrival.entry))
 
 
 def check_moves(corpus: Corpus, arrival: Arrival) -> bool:
-    """Raise if the entry that a draft merges into or replaces does not allow that at present.
+    """Raise if a draft asks to merge into or replace an entry, and that cannot be done now.
 
     Return True if the draft is going to replace an entry.
     """
@@ -333,9 +334,9 @@ def check_moves(corpus: Corpus, arrival: Arrival) -> bool:
 def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[None]:
     """Hold the store's lock while the `with` block writes and indexes the new entries.
 
-    Afterwards, still under the lock, do the merges, restores and replacements that the drafts ask
-    for. A replaced entry is marked as superseded last, so that after a crash either it or its
-    successor is current. `kind` is the operation's name in the journal.
+    Then, still under the lock, change the existing entries that the drafts merge into, restore or
+    replace. An old entry is marked as superseded only after its replacement is written. So a crash
+    cannot leave both of them out of use. `kind` names the operation in the activity log.
     """
     with activity_log.timed(corpus.store, kind) as details, corpus.store.locked():
         corpus.refresh()
@@ -352,9 +353,10 @@ def written(corpus: Corpus, kind: str, arrivals: Sequence[Arrival]) -> Iterator[
 
 
 def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
-    """Do the merge, restore or replacement that a draft asks for, and return the updated entry.
+    """Carry out what adding a text does to existing entries, and return the entry with that text.
 
-    `stored` is the entry that holds the draft's text, or that the text is to be merged into.
+    The text may be merged into an entry, bring back a retired entry that it duplicates, or replace
+    an entry. `stored` is the entry that already has the text, or that the text is merged into.
     """
     status, old, by_user = arrival.result.status, arrival.replaces, arrival.draft.by_user
     if status == "merged":
@@ -365,8 +367,8 @@ def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
         (stored,) = life_cycle.restore(corpus, [stored], by_user=by_user)
     if old is None or stored.id == old.id:
         return stored
-    # If the text was a duplicate, the existing entry becomes the successor in place of a new one.
-    # So if the new entry would have kept the guards of `old`, copy them to the existing entry.
+    # If the new text duplicates an existing entry, no entry was added, and that existing entry
+    # replaces `old`. It must then get the guards of `old`, if a new entry would have had them.
     keep_guards = is_guarding(old) and not lost_patterns(old, [arrival.entry])
     given = arrival.fields if status == "duplicate" else None
     return life_cycle.supersede(

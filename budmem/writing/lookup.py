@@ -106,7 +106,8 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
     """Return the corpus through which an entry can be changed.
 
-    Raise if the entry is read-only: a rule in a rule file, or an entry of an included shared store.
+    Raise if the entry is read-only. That is so for a rule in a file like AGENTS.md, and for an
+    entry of a shared store that this project only includes, such as a company-wide one.
     """
     if entry.is_rule:
         raise InvalidInputError(
@@ -131,9 +132,10 @@ def get_all(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
 
 
 def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
-    """Return the corpus to which an entry's cues and guards are written.
+    """Return the corpus in which to save an entry's guards and its cues (when the entry applies).
 
-    A rule file is never changed, so for its rules that is `corpus`, the store that was opened.
+    That is normally the corpus that holds the entry. But budmem never edits a rule in a file like
+    AGENTS.md, so for such a rule they are saved in `corpus` itself.
     """
     return corpus if entry.is_rule else owner(corpus, entry)
 
@@ -142,8 +144,8 @@ def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
 def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
     """Return the entries that `terms` name, either as ids or as words that must all occur.
 
-    The id of something that budmem cannot change, such as a rule in a rule file, is refused, so
-    that the user is not first asked to confirm.
+    Raise for the id of a read-only entry, such as a rule in AGENTS.md. Otherwise the user would be
+    asked to confirm a change that then fails.
     """
     by_id = [with_prefix(corpus, term) for term in terms]
     whole = all(

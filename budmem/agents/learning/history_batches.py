@@ -51,9 +51,9 @@ def _unread_quotes(
         group = f"Conversation {found.name} with {found.client.TITLE}, {day}"
         details = {"conversation": found.name, "client": found.client.TITLE, "day": day}
         parts, count = list(batches.parts(text)), ledger.times_said(words)
-        # Skip the parts of a long turn that were already read, but always yield the last part,
-        # which marks the turn as read. A change to the secret filter's settings can leave a turn
-        # with fewer parts than were recorded as read.
+        # Skip the parts of a long turn that were already read. But always yield the last part,
+        # because only that part marks the turn as read. This matters if the secret filter's
+        # settings have changed, since the turn may now split into fewer parts than were read.
         for number, part in islice(enumerate(parts, 1), min(parts_read, len(parts) - 1), None):
             if number == 1:
                 quote = Quote(part, group, before=before, count=count, details=details)

@@ -12,8 +12,8 @@ from budmem.store.local import inbox
 from budmem.store.local.inbox import Item
 from budmem.text.escaping import inert
 
-# Limits on the items in a status block and on the size of each, so that most of a hook's reply is
-# left for the notes.
+# Limits on the number and size of the lines in a <budmem-status> block. A hook's reply is limited
+# in size, and most of it must be left for the entries that are sent to the agent.
 MOST_LISTED = 5
 _LINE_BYTES = 320
 
@@ -54,10 +54,11 @@ def guide(store: Store, faults: Sequence[str]) -> str:
 
 
 def saved(lines: Sequence[str], uncued: Sequence[str]) -> list[str]:
-    """Return the status lines on the texts that a prompt asked to save.
+    """Return status lines that tell the agent what became of the texts that the user asked to save.
 
-    `lines` says what happened to each text. `uncued` has the ids of the entries that have no cues
-    yet, for which a hint on adding cues is appended.
+    `lines` says what happened to each text. `uncued` has the ids of the saved entries that have no
+    cues, which are phrases such as "adding a migration" that say when an entry applies. A last line
+    tells the agent how to add cues to those entries.
     """
     said = [quoted(line) for line in lines[:MOST_LISTED]]
     if uncued:

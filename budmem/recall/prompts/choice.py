@@ -22,8 +22,11 @@ class Occasion(NamedTuple):
     """The limits on the entries sent to an agent, for a user's task or for a failed command."""
 
     most: int  # the most entries to send
-    needed: tuple[float, ...]  # the score that the best entry needs, at each of four store sizes
-    behind: float  # how far below the needed score the other entries may be
+    # The score that the best entry needs in order to be sent. It rises with the size of the store:
+    # the values are for stores of 1, 30, 150 and 1,000 entries.
+    needed: tuple[float, ...]
+    # Once the best entry reaches `needed`, other entries may fall short of `needed` by this much.
+    behind: float
     keywords: float  # multiplies keyword-only scores, to match the scale of the model's scores
 
 
@@ -96,9 +99,9 @@ def choose(
 ) -> Choice:
     """Choose the entries, from all stores, to send to an agent for a prompt or an error text.
 
-    Paths and identifiers in the text are looked up in `project`. The candidates are the stores'
-    entries, the rule-file rules that have cues, and every rule of `rule_files` (paths as the index
-    spells them).
+    Paths and identifiers in the text are looked up in `project`. Besides the stores' entries, a
+    rule from a file like AGENTS.md can be chosen in two cases. Either it has cues (phrases that say
+    when it applies), or its file is in `rule_files`, spelt as in the index.
 
     `unknown` takes entries and returns those that the agent does not have yet. An entry that the
     agent already has still counts towards the limit, because the next best entry is seldom useful.

@@ -30,12 +30,13 @@ _MOST_FILES = 3
 _MOST_SEARCHED = 500  # the most paths passed to `git grep`, since a command line is limited
 _GREP_SECONDS = 0.5
 
-# Score adjustments, as (if the prompt names the entry's service, if it names only other services).
-# They are small when the service comes from the entry's `Service` field, because work on one
-# service often needs another service's entries.
+# What is added to the score of an entry whose `Service` field names a service, such as "billing".
+# The first value applies if the prompt names that service, and the second if it names only other
+# services. Both are small, because work on one service often needs another service's entries.
 _BY_FIELD = (0.01, -0.05)
-# The adjustments are larger when the entry links to a service's whole folder, which is stronger
-# evidence that it applies only to that service.
+# The score bonus and penalty for an entry that links to a service's whole folder, such as
+# `services/billing/`. They are larger than `_BY_FIELD`, because such a link is stronger evidence
+# that the entry applies only to that service.
 _BY_FOLDER = (0.05, -0.2)
 # Only a folder exactly two levels deep, such as `services/billing/`, counts as a service. A
 # top-level folder such as `tests/` does not, and nor does one deep inside a package.
@@ -116,9 +117,10 @@ class Services:
         }
 
     def preference(self, entry: Entry) -> float:
-        """Return a score bonus if the prompt names the entry's service.
+        """Return a score bonus if the prompt names the entry's service, such as "billing".
 
-        Return a penalty if it names only other services, and 0 if it or the entry has no service.
+        Return a penalty if the prompt names only other services. Return 0 if the prompt names no
+        service, or if the entry has none.
         """
         folders = _folders(entry.links)
         own = self._known.intersection(folders or map(str.lower, entry.services))

@@ -14,8 +14,8 @@ from budmem.text.sentences import joined_in_runs, typed_sentences
 from budmem.text.terms import STOP_WORDS, stems, words
 
 # Limits, in characters, on how much of a prompt is processed while the user waits.
-_END = 10_000  # of a very long text, only this much of the start and of the end is read
-_MATCHED = 1600  # the most that the model embeds, over all passages together
+_END = 10_000  # a very long prompt is cut to this many characters from each of its ends
+_MATCHED = 1600  # the most characters of one prompt that are given to the embedding model
 _PASSAGE = 400
 _MOST_PASSAGES = 8
 # A line with this many stop words counts as prose. Code and stack traces seldom have as many.
@@ -41,8 +41,9 @@ _TALK = frozenset(
 _END_SENTENCES = 3
 _MOST_REQUESTS = 6
 _CANDIDATES = 16
-# A prompt of more words than this is matched to actions more strictly, because it often has clauses
-# that only look like requests.
+# A prompt that requests an action, such as "commit this", brings up the entries about that action.
+# Above this many words, the request must match an entry more closely, because a long prompt often
+# has clauses that only look like requests.
 _SHORT_PROMPT = 12
 _TERSE = 2  # the most content words in a very brief request, such as "commit this"
 # In a cue of at most this many content words, any one word may name the action: the request
@@ -88,10 +89,10 @@ def passages(index: Index, text: str) -> list[str]:
 
 
 def _most_telling(index: Index, pieces: list[str]) -> list[str]:
-    """Choose pieces of a prompt up to `_MATCHED` characters, and return them in their own order.
+    """Choose pieces of a prompt, up to `_MATCHED` characters in all, and keep their order.
 
-    The first and last piece are taken first, then prose before code, and then the pieces whose
-    words occur in the store but are rarest there.
+    The first and last pieces are chosen first. Among the rest, prose is preferred to code. After
+    that, a piece is preferred if it has words that occur in only a few of the store's entries.
     """
     size, terms = index.count(), {piece: set(content_words(piece)) for piece in pieces}
     counts = {term: word_index.frequency(index, term) for term in set().union(*terms.values())}
@@ -114,10 +115,11 @@ def _most_telling(index: Index, pieces: list[str]) -> list[str]:
 
 
 def for_actions(selection: Selection, text: str) -> set[int]:
-    """Return the rows of entries whose cues or text name an action that the prompt requests.
+    """Return the index rows of the entries that are about an action that the prompt requests.
 
-    A request such as "commit this" has too few words to score well, yet it is exactly when the
-    entry "run the linter before committing" is needed. So requests are matched by their verbs.
+    The prompt "commit this" has too few words to score well in a search, yet it needs the entry
+    "run the linter before committing". So the request's verb is looked for in each entry's text,
+    and in its cues: phrases such as "writing a commit message" that say when the entry applies.
     """
     requests = _requests(text)
     rows = selection.best(map(_candidates, requests), _CANDIDATES)
@@ -150,22 +152,25 @@ def _requests(text: str) -> list[list[str]]:
 
 
 def _candidates(request: list[str]) -> str:
-    """Return an FTS5 query for entries that may apply to a request, whose first word is its verb.
+    """Return an FTS5 query for the entries that may apply to a request such as "commit this".
 
-    It finds the verb in an entry's cues, or next to a word such as "before" or "when".
+    The request's first word is its verb. The query finds that verb next to a word such as "before"
+    or "when". It also finds it in an entry's cues, the phrases that say when the entry applies.
     """
     verb = phrase(request[0])
     ways = [f"cues: {verb}", *(f"NEAR({word} {verb}, 1)" for word in _TIME_WORDS)]
-    # People "open", "create" or "raise" a pull request, so match its cues whatever the verb.
+    # People use many verbs for a pull request: "open", "create", "raise". So also match any entry
+    # with a cue that mentions a pull request, whatever its verb.
     if "request" in request:
         ways.append("cues: (request OR pr OR mr)")
     return " OR ".join(ways)
 
 
 def _occasions(entry: Entry) -> list[list[str]]:
-    """Return the stems of each phrase that says when an entry applies.
+    """Return the word stems of each phrase that says when an entry applies.
 
-    The phrases are the entry's cues, and any such as "before committing" in its text.
+    These are the phrases listed in `entry.when`, such as "adding a migration", and phrases in the
+    entry's text such as "before committing".
     """
     said = [*entry.when, *_OCCASION.findall(entry.wording)]
     return [found for each in said if (found := subject_stems(_spelt_out(each)))]

@@ -41,10 +41,10 @@ def counts(store: Store, event: Event) -> dict[str, int]:
 
 
 def _prefix(store: Store) -> str:
-    """Return the prefix for the keys of the current clone's counts, or "" if none is needed.
+    """Return the prefix that marks a database key as a count for the current git clone.
 
-    Only the personal store needs one. It is shared by several clones, so it keeps a count for each
-    clone as well as the total.
+    Only the user's personal store needs a prefix, because several clones use that store. It keeps a
+    count for each clone as well as the total. For any other store, return "".
     """
     if store.personal and store.seen_from:
         return _key(store, location.clone_of(store.seen_from.root))
@@ -72,8 +72,9 @@ def _key(store: Store, clone: Path) -> str:
 
 
 def package_mark() -> Path:
-    """Return the path of a flag file, created once an agent writes in a package that has guards.
+    """Return the path of a flag file that tells hooks to look for guards in monorepo packages.
 
-    Until the file exists, hooks save time by not looking up which packages were written in.
+    The file is created once an agent writes in a package, such as `packages/api`, that has its own
+    guards. Until then, hooks save time by not looking up which packages the agent has written in.
     """
     return config.data_dir() / "guarded-packages"

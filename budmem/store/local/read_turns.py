@@ -48,7 +48,11 @@ class Listed(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """How much of a user's message will count as read once the agent finishes the current batch."""
+    """How much of a user's message will have been read once an agent finishes its current batch.
+
+    A batch is a group of past messages that the agent searches for lessons. A long message is split
+    into parts, and may span several batches. `words` is a hash of the message's text.
+    """
 
     words: str
     parts_read: int

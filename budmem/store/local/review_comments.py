@@ -76,7 +76,10 @@ def unread(store: Store, repository: str, since: str) -> list[Comment]:
 
 
 def new_cursor(store: Store, repository: str, comments: Sequence[Comment]) -> str:
-    """Record these comments as a batch, and return the id that `mark_read` takes for it."""
+    """Record the ids of comments that are about to be given to an agent, and return a cursor.
+
+    The cursor is an id for that group. Passing it to `mark_read` marks those comments as read.
+    """
     ids = json.dumps([comment.id for comment in comments])
     cursor = CURSOR_LETTER + derived_id(repository, ids)
     _DATABASE.write(

@@ -32,12 +32,21 @@ Kind = Literal[
     "stopped",  # the agent has ended the turn at least once
     "continued",  # the agent was sent back to check its changes, which happens once a turn
     "unmended",  # the rules that the agent was sent back for, and has not yet satisfied
-    "denied",  # how often a command was denied because a rule's requirement was not met
-    # These kinds are stored for a whole conversation, including its subagents.
-    "run",  # a snapshot of the working tree after running a command that a guard names
+    # How many times a command was denied because something that a rule requires was not done first,
+    # such as running the tests before `git commit`.
+    "denied",
+    # The remaining kinds are stored for a whole conversation, including its subagents.
+    #
+    # A snapshot of the working tree after a command that a guard requires, such as `make test`, or
+    # that generates guarded files. It shows later which files have changed since that command.
+    "run",
     "asked",  # the places in the code that the agent has already been asked to check against a rule
-    "package",  # the packages with guards of their own in which tools have written
-    "undelivered",  # a request to check changes, kept to be sent with the user's next prompt
+    # The monorepo packages, such as `packages/api`, that have their own guards and in which the
+    # agent's tools have written files.
+    "package",
+    # A message that asks the agent to check its changes. The agent could not be sent back to work,
+    # so the message waits for the user's next prompt.
+    "undelivered",
 ]
 
 
