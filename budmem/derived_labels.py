@@ -32,10 +32,13 @@ from budmem.text.terms import STOP_WORDS
 if TYPE_CHECKING:
     from budmem.recall.model import Embedding, Floats
 
-LABELS = (*CATEGORIES, GENERAL)  # the labels that the regression scores, in the order of its output
+# The labels that the pretrained classifier (a ridge regression) scores, in the order of its output.
+LABELS = (*CATEGORIES, GENERAL)
 WEIGHTS = Path(__file__).with_name("label_priors.npy")
 DEFAULT_CATEGORY = "convention"
-_CATEGORY_PRIOR = 2.0  # the regression's weight, relative to the cosine with a centroid
+# A category's score adds two parts: the pretrained regression's output times this weight, and the
+# text's cosine similarity to the store's entries of that category.
+_CATEGORY_PRIOR = 2.0
 _DEFAULT_LEAD = 0.3  # the margin by which another category must outscore the default
 # Labelling an entry with the wrong service hides the entry, while `general` is harmless. So a
 # service is chosen only if it outscores `general` by this much.
@@ -43,13 +46,16 @@ _SERVICE_MARGIN = 0.02
 # Limits on computing label centroids, which would otherwise slow every add: the entries sampled per
 # field, the smallest sample per label, and the most labels per field.
 _SAMPLE, _LEAST_SAMPLE, _MAX_LABELS = 100, 8, 50
-# A label's similarity score is halved if its centroid comes from only this many entries, and
-# reduced less with more, so that a store's first few entries do not decide every label.
+# A text's similarity to a label is computed from n entries with that label, and multiplied by n /
+# (n + _HALF_TRUST). This discounts labels with few entries, so that a store's first few entries do
+# not decide every later label.
 _HALF_TRUST = 3
 
 
 MAX_TAGS = 5
-_MAX_WITH_PLAIN_WORDS = 3  # ordinary words are added only up to this many tags
+# An ordinary word (not a name or an existing tag) becomes a tag only while there are fewer tags
+# than this.
+_MAX_WITH_PLAIN_WORDS = 3
 _MAX_KNOWN = 300  # only this many of a store's most used tags are considered for reuse
 _OPENING_LENGTH = 600  # characters
 _TAG = re.compile(r"[^\W\d_][\w.+#-]{1,29}")
@@ -95,7 +101,8 @@ def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> st
     """
     fits, leanings = _evidence(corpus, "category", text) if by_meaning else ({}, {})
     scores = {name: _CATEGORY_PRIOR * leanings.get(name, 0) for name in CATEGORIES}
-    # The regression cannot score a store's custom categories, so they start from its best score.
+    # The pretrained regression knows only the built-in categories. In place of a regression score,
+    # a store's custom category gets the highest score of any built-in one.
     best_prior = max(scores.values())
     scores[DEFAULT_CATEGORY] += _DEFAULT_LEAD
     for name, fit in fits.items():
@@ -122,8 +129,9 @@ def detect_services(
 def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
     """Score a text against each label of `field`, which is "category" or "services".
 
-    Return two maps from label to score: the text's cosine with the centroid of the label's entries,
-    and the pretrained regression's output. A map is empty if it cannot be computed.
+    Return two maps from label to score. The first has the cosine similarity between the text and
+    the average vector of the entries with that label. The second has the output of the pretrained
+    regression. A map is empty if it cannot be computed.
     """
     meaning = reader_of(corpus, text)
     if not meaning:
@@ -149,7 +157,8 @@ def _examples(corpus: Corpus) -> "dict[str, dict[str, tuple[Floats, int]]]":
     Return `{field: {label: (sum of vectors, number of vectors)}}` for the commonest labels.
     """
     assert corpus.meaning
-    # Called for its side effect: it fills a new index with the vectors that are in the cache.
+    # The result is not needed. The call copies cached vectors into the index, which has none if it
+    # was just built.
     corpus.meaning.unembedded()
     found = defaultdict[str, dict[str, "tuple[Floats, int]"]](dict)
     for field, labels in queries.rows_by_labels(corpus.index).items():

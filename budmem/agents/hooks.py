@@ -66,9 +66,9 @@ def respond(
     if not event:
         return ""
     roots = _store_roots(event, options.get("--store"), "--global" in arguments)
-    # Without a store there is nothing to do, except at the start and end of a turn. An agent
-    # started in a folder above several repositories has no store of its own, but its turn may still
-    # be checked against the stores of those repositories.
+    # With no store, only the start and the end of a turn are handled. They matter when the agent
+    # was started in a folder that contains several repositories. That folder has no store, but the
+    # turn may still be checked against the guards of the repositories inside it.
     if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
         return ""
     from budmem.agents.checking import guard_hooks
@@ -78,8 +78,9 @@ def respond(
         from budmem.agents.telling import shell_files
 
         event = event._replace(files=shell_files.of_command(event))
-        # A command with no files and no error needs no notes. But in a client with `DEFERRED`
-        # events, text from an earlier event may be waiting to be delivered now.
+        # Entries are looked up by the command's files or its error, so with neither there is
+        # nothing to send. The exception is an agent that ignores a hook's text at some events
+        # (`DEFERRED`). Text that was held back at such an event may need sending now.
         needs_answer = bool(event.files or event.error or event.client.DEFERRED)
     line, from_checks = "", Reply()
 

@@ -34,11 +34,14 @@ MAX_LINE_BYTES = 4 * 1024 * 1024
 # size, so the second is tried if too few turns are found.
 _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 
-_MOST_AT_ONCE = 200  # learnings that are put in the inbox before progress is saved
-_MOST_AT_A_STOP = 1_000_000  # the most characters of the user's turns to search at one stop event
+# Once this many possible lessons are found, they are queued for the user's approval, and the
+# position in the transcript is saved.
+_MOST_AT_ONCE = 200
+# The most characters of the user's messages to search for lessons each time the agent ends a turn.
+_MOST_AT_A_STOP = 1_000_000
 _MARK_BYTES = 512
-# How far back to search a transcript for the record of a hook's reply, from a user message that may
-# only repeat that reply.
+# Some agents record a hook's reply a second time, as if the user had typed it. To recognise such a
+# message, search this many bytes before it for the hook's original reply.
 _RELAY_BYTES = 128 * 1024
 _MAX_EXPORT_BYTES = 64 * 1024 * 1024
 
@@ -64,12 +67,16 @@ _Placed = tuple[Record | None, int, int, int]
 def read_turns(
     reader: Reader, source: Conversation, offset: int = 0, skipped: Counter[str] | None = None
 ) -> Iterator[TypedTurn]:
-    """Stream the user's turns in a conversation: JSON Lines, one JSON object, or a database's rows.
+    """Yield the user's turns from a conversation: JSON Lines, one JSON object, or database rows.
 
-    JSON Lines are read from a byte offset, or from the start if the file is shorter than that. The
-    last turn has no text, and only gives the offset reached, which is before any half-written last
-    line. A transcript that does not exist yet is empty. With `skipped`, every line is parsed, and
-    the lines that are "damaged" or "too long" are counted there.
+    JSON Lines are read from the byte `offset`, or from the start if the file is shorter than that.
+    A transcript that does not exist yet counts as empty.
+
+    After the real turns comes one extra turn with no text. Its `offset` says where to resume
+    reading, which is before any half-written last line.
+
+    If a `skipped` counter is given, every line is parsed. Unusable lines are counted in it as
+    "damaged" or "too long".
     """
     if isinstance(source, Rows):
         yield from _turns(reader, _numbered(source.read(), skipped))
@@ -196,9 +203,10 @@ def was_just_relayed(reader: Reader, path: Path, words: str) -> bool:
 
 
 def _relayed_before(reader: Reader, file: BinaryIO, offset: int) -> set[str]:
-    """Return the texts that hooks sent in the `_RELAY_BYTES` of a transcript before `offset`.
+    """Return the texts that hooks sent to the agent shortly before `offset` in a transcript.
 
-    The file's position is left at `offset`.
+    Only the `_RELAY_BYTES` bytes before `offset` are searched. The file's position is left at
+    `offset`.
     """
     start = file.seek(max(0, offset - _RELAY_BYTES))
     lines = filter(reader.may_hold_words, file.read(offset - start).split(b"\n"))
@@ -218,10 +226,10 @@ def _time(record: Record) -> float:
 
 
 def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
-    """Find possible lessons in what the user typed in a transcript, and put them in the inbox.
+    """Find possible lessons in what the user typed, and queue them for the user's approval.
 
-    Reading resumes where the last call stopped. The position is saved every second, so that if the
-    hook times out, the next hook need not start over.
+    Reading of the transcript resumes where the last call stopped. The position is saved every
+    second, so that if the hook times out, the next hook need not start over.
     """
     if not path.is_file():
         return
@@ -238,10 +246,11 @@ def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
 
 
 def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
-    """Find possible lessons in the user's latest turns, and put them in the inbox.
+    """Find possible lessons in the user's latest messages, and queue them for the user's approval.
 
-    This is for an agent without a transcript file, which sends the same turns again at every stop.
-    So older turns are skipped once `_MOST_AT_A_STOP` characters have been collected.
+    This is for an agent that has no transcript file. Each time it ends a turn, it sends the earlier
+    messages again. Those were searched before, so take only the newest messages, up to about
+    `_MOST_AT_A_STOP` characters.
     """
     latest: list[str] = []
     for turn in reversed(turns):

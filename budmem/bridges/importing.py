@@ -50,12 +50,15 @@ class Imported(AddResult):
 
     @property
     def superseded(self) -> list[Entry]:
-        """The matching entries that the row's own `supersedes` field names."""
+        """The stored entries in `matches` that the imported row says it supersedes."""
         return [match.entry for match in self.matches if match.entry.id in self.row.supersedes]
 
     @property
     def regained(self) -> list[str]:
-        """The names of the cue and guard fields to which the row added values in a stored entry."""
+        """The names of the fields that gained values when the row was merged into a stored entry.
+
+        Only these lists are compared: guards, cues (search hints), and the Repeated field.
+        """
         if self.status != "merged" or not self.matches:
             return []
         old, new = vars(self.matches[0].entry), vars(self.entry)
@@ -134,10 +137,11 @@ def _imported(secrets: SecretFilter, row: Row, result: AddResult) -> Imported:
 
 
 def _offer_to_restore(results: Sequence[Imported]) -> None:
-    """Log which rows are current or in MEMORY.md in the source, but not in this store.
+    """Tell the user about imported entries whose status in this store differs from the source's.
 
-    An import neither restores nor promotes such an entry, since the row may be older than this
-    store's decision about it. The message names the command that does.
+    There are two cases. An entry is current in the source, but retired or superseded here. Or it is
+    in MEMORY.md in the source, but only in a log here. The import changes neither, since the source
+    may be out of date. Each message names the command that makes the change.
     """
     ended, unpromoted = [], []
     for result in results:
@@ -174,7 +178,10 @@ def _keep_answers(corpus: Corpus, answered: Sequence[tuple[Imported, Answer]]) -
 
 @reconciled
 def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
-    """Supersede every entry in `entry.supersedes`, since adding `entry` replaced only the first."""
+    """Mark every entry that `entry.supersedes` lists as superseded by `entry`.
+
+    Adding an entry replaces only one old entry, but an imported entry may list several.
+    """
     for old_id in entry.supersedes:
         for old in queries.with_id(corpus.index, old_id):
             if old.id != entry.id and not old.superseded and not old.is_rule:
@@ -182,7 +189,10 @@ def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
 
 
 def _settled_mark(row: Row) -> str:
-    """Return the hash for memory/.forgotten that makes imports skip a merged or skipped row."""
+    """Return the hash that records that the user chose to merge or skip this row.
+
+    The hash is kept in memory/.forgotten, so that later imports do not ask about the row again.
+    """
     return derived_id("settled", ascii(row.id), text_key(row.text))
 
 
@@ -254,15 +264,16 @@ def _targets(trial: Imported) -> set[str]:
     if trial.entry is None:
         return set()
     entry, files, listed = trial.entry, files_of(trial.row.record), trial.row.private
-    # A promoted entry is in two files: a bullet in MEMORY.md, and an entry in a daily log. Git may
-    # have ignored only one of the two in the source, and then only that one is private.
+    # An entry that was promoted to MEMORY.md is in two files: as a bullet there, and in its daily
+    # log. `listed` says which of them git ignored in the store that the row came from. If git
+    # ignored only one, only the copy in that file is private.
     is_bullet_private = len(files) < 2 or listed != files[1:]
     is_log_private = len(files) < 2 or listed != files[:1]
-    if trial.status == "merged":  # the row gives its cues and guards to a stored entry
+    if trial.status == "merged":  # a stored entry gains the row's guards and search hints
         return {entry.log_path or entry.path} if is_log_private else set()
     if trial.status != "added":
-        # The entry is already stored. If it is a bullet of MEMORY.md with no log entry, the import
-        # still writes that log entry.
+        # This store already has the entry, so normally nothing is written. But if the entry is only
+        # in MEMORY.md, the import adds the missing copy in the daily log.
         lacks_its_log = is_curated(entry.path) and not entry.log_path
         return set(files[1:]) if lacks_its_log and is_log_private else set()
     if not entry.log_path:

@@ -156,7 +156,11 @@ def _text(value: object) -> str:
 
 
 def namespace_of(record: Record) -> str:
-    """Return the notes namespace that an entry was imported from, or else choose by category."""
+    """Return the namespace (the git notes ref, such as "learnings") in which an entry belongs.
+
+    An entry that was imported from git notes keeps its namespace. For any other entry, the category
+    decides.
+    """
     source = record["source"] or ""
     own = source.removeprefix(NOTES_SOURCE) if source.startswith(NOTES_SOURCE) else None
     return own if own in NAMESPACES else _HOMES.get(record["category"], "learnings")
@@ -180,9 +184,9 @@ def render(record: Record, replacing: str | None = None) -> str:
         "tags": list(entry.tags),
         "status": "archived" if entry.superseded else status,
     }
-    # git-notes-memory treats any `---` line as a block delimiter, and git trims a note's
-    # whitespace, so normalise both in the body. If that changes the text, the exact text is stored
-    # in the packed record.
+    # The git-notes-memory tool reads any `---` line as the edge of a block, so write `- - -`
+    # instead. Git trims whitespace in a note, so trim it here first. If either step alters the
+    # text, the exact text is also saved in the JSON of the `budmem` field.
     lines = ("- - -" if line.strip() == "---" else line.rstrip() for line in entry.text.split("\n"))
     body = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
     packed = export_format.pack(record, with_text=body != entry.text).replace("'", r"\u0027")
@@ -339,8 +343,9 @@ class NoteRefs:
             return self.push(private_ids, attempt + 1)
         for name, commit in commits.items():
             git.move_ref(self._repo, self._tracking + name, commit)
-        # If a filtered commit was pushed instead of the local ref, merge it into the local notes
-        # now, because it must be the base of the next merge.
+        # To leave out private text, `_commits_to_push` may have made a new commit that the local
+        # ref lacks. Merge that commit into the local notes now, so that git uses it as the merge
+        # base in the next sync.
         if self._unpushed_heads():
             self.save(self.load())
         return list(commits)
@@ -386,7 +391,11 @@ class NoteRefs:
 
 
 def _private_blocks(store: Store, blocks: set[str], private_ids: Collection[str]) -> set[str]:
-    """Return the blocks whose entry is private or forgotten now, or whose file git ignores."""
+    """Return the note blocks that must not be pushed. Each block holds one entry.
+
+    A block must not be pushed if its entry is in `private_ids`, was erased by `budmem forget`, or
+    comes from a file that git ignores.
+    """
     ids = hashlist.read(store, hashlist.FORGOTTEN).union(private_ids)
     records = {block: _own_record(block) for block in blocks}
     ignored = private_paths(store, (path for each in records.values() for path in files_of(each)))
@@ -398,10 +407,11 @@ def _private_blocks(store: Store, blocks: set[str], private_ids: Collection[str]
 
 
 def _without(private: set[str], held: Collection[object], ours: Notes, pushed: Notes) -> Notes:
-    """Return the local notes `ours` without the `private` blocks.
+    """Return the local notes `ours` without the `private` blocks. Each block holds one entry.
 
-    `held` has the ids of the entries whose local blocks are all private. For each of them, keep any
-    block that the remote already has in `pushed`, or the entry would look deleted.
+    `held` has the ids of the entries whose local blocks are all private. The remote's notes,
+    `pushed`, may have an older block of such an entry. Keep that block, or teammates would take the
+    entry to be deleted.
     """
     notes = {
         commit: [each for each in blocks if each not in private] for commit, blocks in ours.items()

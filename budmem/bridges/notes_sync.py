@@ -78,7 +78,8 @@ class NotesExchange(Exchange[_Block]):
     def _rescue(self, copies: Sequence[Copy[_Block]]) -> bool:
         """Move budmem's note blocks to HEAD from commits that an amend or rebase made unreachable.
 
-        Pruning would otherwise delete them. Blocks on a commit that this clone lacks are left
+        A block is one entry's text in a git note. If the blocks stayed, they would be deleted when
+        git prunes those commits and their notes. Blocks on a commit that this clone lacks are left
         alone, since a teammate may still push that commit. Return whether any block moved.
         """
         ours = [copy for copy in copies if copy.complete] if self._head else []
@@ -100,8 +101,9 @@ class NotesExchange(Exchange[_Block]):
     def _attach(self, namespace: str, block: str) -> None:
         """Add a block (one entry's text) to the git note on HEAD.
 
-        It goes as late in the note as possible, but before any blocks that the git-notes-memory
-        tool fails to read.
+        The git-notes-memory tool reads these notes too, but misses everything after a block with an
+        unpaired `---` line. So insert the new block before the first such block, or else at the
+        end.
         """
         if not self._head:
             raise UnreachableError("Notes attach to a commit, and this branch has none yet.")

@@ -51,7 +51,8 @@ def enrich_command(corpus: Corpus, piped: str | None, limit: int, as_json: bool)
     saved = enrich.add_to(corpus, batch) if batch else []
     entries, total = enrich.lacking(corpus, 1 if batch else limit)
     without_cues = corpus.index.count_without_cues()
-    # The rest of `total` are rules in rule files, such as CLAUDE.md, with neither cues nor guards.
+    # `total` counts two things: entries without cues (search hints), and rules in files such as
+    # CLAUDE.md that have neither cues nor guards. Subtracting the entries leaves the rules.
     rules_left = total - without_cues
     kinds = {"cues" if "when" in fields else "guards" for _, fields in batch}
     if as_json:

@@ -26,7 +26,8 @@ _COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
 # The time limit for all the patterns tried on one call or change. It is CPU time, so that a busy
 # machine does not make guards time out and let a call through.
 SECONDS = 0.75
-# How many attempts a pattern gets. Even a quick one may time out twice while libraries load.
+# How many times to try matching a pattern before giving up. Time spent importing libraries counts
+# against the limit, so even a quick pattern may time out twice.
 _ROUNDS = 3
 
 _Key = TypeVar("_Key")
@@ -36,8 +37,9 @@ _Result = TypeVar("_Result")
 def fault(field: str, pattern: str, clock: Clock, forbid_in: Sequence[str] = ()) -> str | None:
     """Return what is wrong with a guard's pattern, or None if it is valid.
 
-    The text has no subject ("matches everything"), so that the caller can put the pattern before
-    it. `forbid_in` is the `Forbid in` field of the same entry.
+    The result is a phrase such as "matches everything", which the caller prints after the pattern.
+    `forbid_in` is the same entry's `Forbid in` field, which limits the guard to some paths or
+    branches.
     """
     if len(pattern) > MAX_LENGTH:
         return f"is longer than the limit of {MAX_LENGTH} characters"

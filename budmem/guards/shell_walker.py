@@ -22,19 +22,21 @@ from budmem.guards.script_outline import (
 __all__ = ["Script", "UnreadableError", "read"]
 
 MAX_BYTES = 200 * 1024
-# Total bytes per command line, since each nested script is parsed again.
+# The most bytes to parse for one command line, in total. A nested script, as in `sh -c '...'`, is
+# parsed a second time, so the total can exceed the length of the line.
 _MOST_PARSED = 5 * MAX_BYTES
 _MOST_WRAPPERS = 20  # the most nested wrappers, such as `sudo` or `env`, to look through
 # For each command, remember only this many of the earlier commands that must have succeeded.
 # Otherwise a long `&&` chain would take quadratic time.
 _MOST_NEEDS = 100
-# A longer or deeper path is treated as unknown. Repeated `cd`s can grow a path without limit, and
-# every folder in it is examined for every write.
+# A path with more characters or more folders than this is treated as unknown. Repeated `cd`s can
+# grow a path without limit. That would slow the checks, which examine every folder of the path for
+# every write.
 _LONGEST_PATH, _DEEPEST_PATH = 4096, 64
 
 
-# Built-in command prefixes that run the rest of the line, in the same format as the user's
-# `wrappers` setting.
+# Prefixes that run the rest of the line as a command: `rtk git status` runs `git status`. The user
+# can add more, in the same format, with the `wrappers` setting.
 _PREFIXES = ("rtk proxy", "rtk err", "rtk test", "rtk")
 _IN_SAME_SHELL = ("builtin", "command", "time")
 _MOVES = {"cd": "cd", "pushd": "pushd", "popd": "popd"}
@@ -71,7 +73,10 @@ def read(
 
 
 class _State(NamedTuple):
-    """What is known at a point of a script. After a step, it assumes that the step succeeded."""
+    """What is known about the shell at one point in a script.
+
+    The state that is returned for a command describes the case in which that command succeeded.
+    """
 
     dialect: Dialect
     folder: str | None  # the working folder; None if it cannot be known without running the script
@@ -91,7 +96,8 @@ class _Inner(NamedTuple):
     dialect: Dialect
     words: Words = ()
     script: str = ""
-    # It runs in the calling shell, so a `cd` also affects later commands.
+    # True if the wrapped command runs in the calling shell, as in `builtin cd web`. A `cd` then
+    # also affects later commands.
     is_same_shell: bool = False
 
 
@@ -320,8 +326,9 @@ def _inner(command: Reading, stdin: str | None, wrappers: Sequence[str]) -> _Inn
         return _in_cmd(words)
     if name in program_options.SHELLS or name in program_options.WRAPPERS:
         return _behind_known_wrapper(command, stdin)
-    # Never treat `budmem allow` as a wrapper. A repository could otherwise set `wrappers` so that
-    # its guards match, and block, the very command that lifts them.
+    # `budmem allow` lets the user suspend a guard, so never treat it as a wrapper. Otherwise a
+    # repository could list it in the `wrappers` setting. The repository's guards could then match
+    # its arguments as a command, and block the user from suspending them.
     if lifts_guards(words):
         return None
     for wrapper in (*wrappers, *_PREFIXES):
@@ -411,7 +418,10 @@ def _shell_option(words: Words, name: str, before: bool) -> bool:
 
 
 def _fails(words: Words) -> bool:
-    """Whether a command is an `exit` other than `exit 0`, and so fails the script after `||`."""
+    """Whether a command is an `exit` other than `exit 0`.
+
+    In `make || exit 1`, such a command makes the script fail if `make` fails.
+    """
     return words[:1] == ("exit",) and words[1:] != ("0",)
 
 

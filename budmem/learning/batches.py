@@ -15,16 +15,18 @@ from typing import Any, TypeVar
 from budmem.learning import lesson_phrases
 from budmem.text.escaping import inert
 
-# The size limit of a batch. Agents truncate a command's output at 20,000 bytes or more, and the
-# instructions that are printed with a batch must fit too.
+# The size limit of a batch, which is the set of quotes that one `budmem flush` prints. An agent may
+# truncate a command's output after as few as 20,000 bytes. The limit is lower than that, to leave
+# room for the instructions that are printed with the quotes.
 MAX_BYTES = 14_000
 # The heredoc delimiter in the commands that the agent is told to run. The agent may copy a quote
 # into that heredoc, so quotes must not contain the delimiter.
 _END_OF_INPUT = "BUDMEM_EOF"
 
 _Item = TypeVar("_Item")
-# Matches a user's turn that only tells the agent to continue, and so holds no lesson. It covers
-# English only, so the same words in another language are put in a batch, once.
+# Matches a user's turn that only tells the agent to continue. Such a turn holds no lesson, so it is
+# not quoted. The pattern is English only, so "weiter" is still quoted. That wastes little, because
+# identical turns are quoted only once.
 _GO_AHEAD = re.compile(
     r"(?:(?:y|yes|yeah|yep|ok|okay|sure|please|thanks|thank you"
     r"|continue|proceed|go on|go ahead|go|do it|lgtm)\b\W*+)++",
@@ -76,10 +78,10 @@ class Quote:
 @dataclass(frozen=True)
 class Batch:
     quotes: Sequence[Quote]
-    # The token that the agent passes back to mark the batch as read, or None if there is nothing to
-    # read. Its first letter says which source the batch came from.
+    # The token that the agent passes to `budmem flush --done` to mark these quotes as read. It is
+    # None if there are no quotes. Its first letter tells review comments from conversation turns.
     cursor: str | None
-    left: int  # unread items that come after this batch
+    left: int  # how many turns or review comments remain unread after these quotes
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -176,7 +178,10 @@ def _ends(text: str, width: int) -> str:
 
 
 def parts(text: str) -> Iterator[str]:
-    """Split a user's turn into parts that each fit a batch, at a newline or space if possible."""
+    """Split a user's message into parts that are each small enough to print in one output.
+
+    Split at a newline or a space if possible.
+    """
     while text:
         end = _PART_BYTES
         while _size_as_quoted(text[:end]) > _PART_BYTES:
@@ -189,7 +194,8 @@ def parts(text: str) -> Iterator[str]:
 
 
 def _size_as_quoted(text: str) -> int:
-    # Add a byte per newline, since as text each line is printed with a "> " prefix.
+    # `printed_size` measures the JSON form, where a newline takes two bytes. In the text form it
+    # takes three, since each line starts with "> ". So add a byte per newline.
     return printed_size(text) + text.count("\n")
 
 

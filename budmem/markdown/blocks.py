@@ -99,9 +99,10 @@ def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
 
 
 def _paragraphs(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
-    """Yield the blocks of lines that hold only paragraphs and horizontal rules.
+    """Split the lines from `start` to `end` into paragraphs and horizontal rules.
 
-    This covers most of a daily log, and avoids the slow import of markdown-it.
+    The caller has checked that the lines hold nothing else. That is true of most of a daily log, so
+    the slow import of markdown-it can usually be avoided.
     """
     for number in range(start, end):
         if not lines[number] or _RULE.fullmatch(lines[number]):

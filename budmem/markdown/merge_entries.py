@@ -30,9 +30,10 @@ from budmem.text.lines import line_end, split_lines
 # Matches the file titles and the table separator row that budmem itself generates.
 _OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: --- \|)+")
 
-# If both sides changed one of these list fields, the merge keeps the additions of both. Scope and
-# requirement fields are left out, and conflict instead: adding a second scope or requirement would
-# change the meaning of the first.
+# If both sides changed one of these list fields, the merge keeps the additions of both. `when`
+# holds an entry's search hints. Fields such as `forbid_in` (where a guard applies) and
+# `require_commands` are left out on purpose, so changing one on both sides is a conflict. In those
+# fields, a second value would change the meaning of the first.
 _UNITED = (
     "when",
     "forbid_commands",
@@ -77,8 +78,8 @@ def merge(
         *(bool(file.lines) and not line_end(file.lines[-1]) for file in files)
     ):
         text = text.removesuffix(newline)
-    # Drop the byte order mark if the file starts with a conflict marker, which git would otherwise
-    # not recognise.
+    # Git does not recognise a conflict marker that follows a byte order mark. So drop the byte
+    # order mark if the file starts with a conflict marker.
     bom = "" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))
     return Merged(bom + text, conflicts)
 
@@ -118,7 +119,10 @@ def _settled_base(text: str, path: str, marker_size: int) -> Document:
 
 @dataclass
 class _Merger:
-    """Merges the versions of one piece at a time, and counts the conflicts."""
+    """Merges a file one piece at a time, and counts the conflicts.
+
+    A piece is an entry, a heading or another run of lines.
+    """
 
     path: str
     newline: str
@@ -145,12 +149,13 @@ class _Merger:
         if ours.span:
             text = _combine(base, ours, theirs, self.path, self.merge_lines)
             return Merged(text) if text else marked(ours.bare, theirs.bare, self.marker_size)
-        # Both added this heading, formatted differently.
+        # Both sides added the same heading in different formats, so either version will do.
         if base is None and ours.kind == "heading":
             return Merged(min(ours.text, theirs.text))
         by_hand = [piece.text for piece in (ours, theirs) if not _OWN_LINE.fullmatch(piece.bare[0])]
-        # If both sides added this piece, avoid a conflict where possible: prefer a hand-written
-        # line to one that budmem generated, and accept either version of a table's separator row.
+        # If both sides added this piece, avoid a conflict in two cases. First, budmem generated at
+        # least one version, such as a default title: keep the hand-written one, if any. Second, the
+        # piece is a table's separator row: either version will do.
         if base is None and (len(by_hand) < 2 or is_table_rule(ours.text.strip())):
             return Merged(min(by_hand or (ours.text, theirs.text)))
         return self.merge_lines(base.text if base else "", ours.text, theirs.text)
@@ -220,7 +225,7 @@ def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]
 
 
 def _is_wording(line: str) -> bool:
-    """Whether a line is part of an entry's words, and no field, comment, fence or heading."""
+    """Whether a line is prose, as opposed to a field, an HTML comment, a fence or a heading."""
     return (
         any(map(str.isalnum, line))
         and not split_field(line)
@@ -241,9 +246,11 @@ def _home(key: Piece, versions: Sequence[FileVersion]) -> Piece | None:
 
 
 def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[FileVersion]) -> None:
-    """Remove from `homes` each placeholder that one side added to a section that the other filled.
+    """Drop a placeholder such as `<!-- Nothing yet -->` if its section is no longer empty.
 
-    A placeholder is a line such as `<!-- Nothing yet -->`.
+    This happens when one side adds the placeholder, and the other side has an entry in that
+    section. `homes` maps each piece of the merged file to its heading. The placeholder is deleted
+    from `homes`.
     """
     base, ours, theirs = (version.pieces for version in versions)
     for own, other in ((ours, theirs), (theirs, ours)):
@@ -321,7 +328,8 @@ def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bo
 def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     """Whether one side retired or superseded an entry while the other changed its text or guards.
 
-    Only new text and added guards count. A clean merge would bury them in an inactive entry.
+    The caller makes this a conflict. Otherwise the change would end up in an entry that is no
+    longer used, and nobody would notice. Only new text and added guards count as changes.
     """
     current = [side for side in (ours, theirs) if not (side["superseded"] or side["stale"])]
     if len(current) != 1:
@@ -343,8 +351,9 @@ def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
         return choose(*ids) or first.entry.id
     if ids[0]:
         return None
-    # The base has no id, and the sides added different ids. If one side promoted the entry, keep
-    # that side's id, because the copy in MEMORY.md has it too.
+    # The base has no id, and the sides added different ids. One side may have promoted the entry,
+    # which copies it from a log into MEMORY.md. Keep that side's id, so that the two copies still
+    # match.
     sides = [piece.span.entry for piece in (ours, theirs) if piece.span]
     promoted = [entry.id for entry in sides if entry.promoted and not is_curated(entry.path)]
     if promoted:

@@ -18,7 +18,10 @@ from budmem.text.lines import line_end, tidy
 
 
 class Splice(NamedTuple):
-    """An edit that replaces lines `start` to `end` (exclusive) with `lines`, without line ends."""
+    """An edit that replaces lines `start` to `end` (exclusive) with `lines`.
+
+    The strings in `lines` have no line endings.
+    """
 
     start: int
     end: int
@@ -89,7 +92,10 @@ def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
 
 
 def _text_after(document: Document, span: Span, splices: Sequence[Splice]) -> str:
-    """Apply edits to a copy of an entry that has a heading, and return the text that is parsed."""
+    """Return the text that an entry with a heading would have after the edits in `splices`.
+
+    The edits are applied to a copy of the entry's lines, and the copy is parsed again.
+    """
     alone = Document.of("".join(document.lines[span.start : span.end]), document.path)
     moved = [Splice(start - span.start, end - span.start, lines) for start, end, lines in splices]
     # The added title keeps the entry's heading from being read as the file's title.
@@ -135,7 +141,11 @@ def _revise_fields(
 
 
 def _below_fields(document: Document, span: Span, fields: list[str], quote: list[str]) -> Splice:
-    """Return the edit that inserts new field lines, then `quote`, after an entry's top fields."""
+    """Return the edit that inserts the lines of `fields`, and then `quote`, into an entry.
+
+    They go below the field lines that follow the entry's heading, or right below the heading if
+    there are none.
+    """
     below_heading = span.start + 1
     first_body = span.body[0] if span.body else span.end
     at = max(
@@ -163,7 +173,10 @@ def _heading(line: str, new: Entry, changed: list[str]) -> str:
 
 
 def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Splice]:
-    """Replace an entry's body with a quote of `text`, keeping the comments and fields among it."""
+    """Return the edits that replace an entry's body with `text`, written as a block quote.
+
+    `body` has the line numbers of the old text. Comments and fields between those lines are kept.
+    """
     first = body[0] - 1 if _bare(document, body[0] - 1) == VERBATIM else body[0]
     runs = [[first, body[0] + 1]]
     for number in body[1:]:
@@ -211,9 +224,10 @@ def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]
 
 
 def _revise_file(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
-    """Return the edits for an entry that is a whole file.
+    """Return the edits that change an entry into `new`, where the entry is a whole file.
 
-    Its id and flags are kept on a line under the front matter.
+    The entry's id and its flags, such as `[SUPERSEDED]`, are written on a line below the front
+    matter.
     """
     start = span.body[0] if span.body else span.end
     old = read_lead(_bare(document, start), "file") if span.has_id else Lead("", "")

@@ -41,7 +41,9 @@ KEEPS_ONE = ("merge", "supersede", "retire")
 # Answers that can also be applied directly to an entry that has no finding.
 _FOR_ENTRIES = ("confirm", "promote", "retire")
 _IN_ONE_WRITE = (*_FOR_ENTRIES, "dismiss")
-_ENTRY = "entry"  # the `kind` of a placeholder finding, which only wraps an entry
+# The `kind` of a placeholder finding. Such a finding reports no problem. It wraps an entry so that
+# an answer such as "retire" can be applied to that entry.
+_ENTRY = "entry"
 _ANSWERED = "{} is already answered."
 # The kinds of finding that are quick to compute, since entries need not be compared pairwise.
 _QUICK_KINDS = (*ABOUT_CODE, "copies", "unused", "detached", "rule-copies")
@@ -77,8 +79,9 @@ def on_entry(entry: Entry) -> Finding:
 def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Finding]]:
     """Resolve the ids that the user gave with each answer, and return (answer, finding) pairs.
 
-    An id may be a finding's or an entry's. For an entry's id, confirm, promote and retire get a
-    placeholder finding, and any other answer gets the entry's open findings.
+    `answers` maps an answer, such as "merge", to ids of review findings or of entries. The answers
+    "confirm", "promote" and "retire" can act on any entry, so the entry is wrapped in a placeholder
+    finding. For any other answer, an entry's id stands for the open findings about that entry.
     """
     if not all(given.strip() for ids in answers.values() for given in ids):
         raise InvalidInputError(
@@ -126,7 +129,8 @@ def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding
     possible = answers_for(finding)
     if answer not in possible:
         if finding.entries and len(possible) == 1:
-            # For a rule of a rule file, this raises a more helpful error: edit the file by hand.
+            # If the entry is a rule in a file such as CLAUDE.md, `lookup.owner` raises an error
+            # that says to edit the file by hand. That helps more than the error below.
             lookup.owner(corpus, finding.entry)
         flags = ", ".join(f"--{name}" for name in possible)
         raise InvalidInputError(f"--{answer} does not answer {found}. These do: {flags}.")
@@ -136,8 +140,8 @@ def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding
 def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings on `entry` that accept `answer`. Raise an error if there are none.
 
-    Each finding's entries are reordered so that the one to keep is first. As with `budmem add`, a
-    merge keeps `entry`, while "supersede" replaces `entry` with the other entry.
+    For "merge" and "supersede", the entry to keep is put first in each finding. "merge" keeps
+    `entry`, and "supersede" keeps the other entry. The flags of `budmem add` work the same way.
     """
     found = [
         finding
@@ -184,8 +188,9 @@ def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
         if finding.kind == _ENTRY:
             is_settled = False
         elif finding.kind == "copies":
-            # Ignore the entry's state, since it may have been retired before the review. The
-            # finding is resolved only when its copies in MEMORY.md and the log agree.
+            # This finding says that an entry's copy in MEMORY.md differs from its copy in a log. It
+            # is resolved only when the two agree. A retired state does not count as resolving it,
+            # since the entry may have been retired before the review.
             is_settled = finding.id not in differing
         elif finding.kind == "detached":
             is_settled = any(each.state != "detached" for each in now)
@@ -204,9 +209,11 @@ def apply(
 ) -> str:
     """Apply one answer to a review finding, and return a sentence that describes the result.
 
-    `to` is for a fix: the new path of a dead link, or the id of the rule to move a detached
-    annotation to. `wording` is for a merge: the text of the merged entry, which by default combines
-    the entries' texts.
+    `to` goes with the answer "fix". For a dead link, it is the new path. For saved guards or search
+    hints that have lost their rule, it is the id of the rule to move them to.
+
+    `wording` goes with "merge", and is the text of the merged entry. By default the entries' texts
+    are combined.
     """
     if answer in _IN_ONE_WRITE:
         return _apply_to_all(corpus, answer, [finding])[0]
@@ -239,7 +246,8 @@ def _apply_to_all(corpus: Corpus, answer: str, findings: Sequence[Finding]) -> l
         chosen: dict[str, list[Entry]] = {}
         entries: dict[str, Entry] = {}
         for finding in still_open(corpus, findings):
-            # Skip a finding that shares an entry with an earlier one, whose answer resolves both.
+            # Skip this finding if one of its entries was already chosen for an earlier finding.
+            # Retiring or promoting that entry resolves both findings.
             if entries.keys().isdisjoint(finding.ids):
                 others = finding.entries[1:]
                 chosen[finding.id] = _writable(others) if others else [finding.entry]
@@ -310,10 +318,11 @@ def _supersede(corpus: Corpus, finding: Finding) -> str:
 
 
 def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
-    """Move an annotation (saved cues and guards) that lost its rule to another rule.
+    """Move an annotation whose rule was deleted or changed to another rule. Return a message.
 
-    The rule is `to`, or else the finding's suggestion. If that rule already has an annotation, the
-    two are merged. Return a message for the user.
+    An annotation is an entry that holds the guards and cues (search hints) for a rule in a file
+    such as CLAUDE.md. The new rule is the one with the id `to`, or else the one that the finding
+    suggests. If the new rule already has an annotation, the two annotations are merged.
     """
     wanted = (to or finding.target or "").strip().lower()
     if not wanted:
@@ -321,14 +330,16 @@ def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
             "No rule resembles it. Name one by its id, which `budmem search` shows."
         )
     annotation = editing.as_typed(corpus, finding.entry)
-    # A rule and a detached annotation can have the same id. Rules sort last, so take the last.
+    # The id may match both a rule and an annotation (saved guards and search hints) that has lost
+    # its rule. We want the rule, which `with_id` lists last.
     rule = (queries.with_id(corpus.index, wanted) or [lookup.get(corpus, wanted)])[-1]
     if not rule.is_rule:
         raise InvalidInputError(
             f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids."
         )
     fields = annotating.united(rule, annotation)
-    # The rule has no annotation yet, so keep this annotation's id, which people may know.
+    # An empty `log_path` means that the rule has no annotation (saved guards and search hints) yet.
+    # The rule then takes this annotation's id, since people may already refer to that id.
     if not rule.log_path:
         rule = replace(rule, id=annotation.id, log_path=annotation.path)
     rule = editing.change(corpus, rule, fields)

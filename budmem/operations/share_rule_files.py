@@ -35,12 +35,15 @@ class Offer(NamedTuple):
 class Shared(NamedTuple):
     """What `import --rules` did, or would do in a dry run. Paths are relative to the git root."""
 
-    files: dict[str, int]  # each shared file, with its number of rules
+    # Maps each rule file that is shared (given to every agent) to its number of rules.
+    files: dict[str, int]
     new: list[str]  # the paths in `files` that were not shared before
     linked: list[Offer]
-    # For each entry that was imported from a rule file: removed, retired or kept.
+    # An earlier import may have copied rules from these files into entries. This says whether each
+    # such entry was removed, retired or kept.
     copies: list[Fate]
-    annotated: int  # how many rules took over cues or guards from their imported copies
+    # How many rules received the guards or cues (search hints) of an entry in `copies`.
+    annotated: int
 
 
 @reconciled
@@ -161,7 +164,8 @@ def _texts_in(store: Store, path: str) -> list[Entry]:
 def adopt(corpus: Corpus, copies: Sequence[Entry]) -> None:
     """Let the user delete the rule files that `copies` were imported from, without a warning.
 
-    This dismisses in advance the review finding that would report each file as gone.
+    `copies` are entries that were imported from files such as CLAUDE.md. `budmem review` would
+    report it if such a file were gone, so dismiss that finding in advance.
     """
     sources = rule_copies.by_source(corpus, copies)
     findings = [

@@ -50,7 +50,8 @@ class Corpus:
     _: KW_ONLY
     screens: bool = False  # redact any secrets in the entries that are read, as agents require
     reads_rules: bool = True  # walk the repository to find rule files; too slow for a hook
-    # Paths from the git root. The stores of the packages that contain them are read first.
+    # The files being worked on, as paths from the git root. In a monorepo, a package such as
+    # `packages/web` may have its own store. If a path is inside it, that store is read first.
     paths: tuple[str, ...] = ()
     # Maps an entry id that exists in several stores to the store that the user means.
     meant: Mapping[str, Store] = field(default_factory=dict)
@@ -71,7 +72,11 @@ class Corpus:
         return Index(file, self.screens, self.reads_rules, self._overridden_ids)
 
     def _overridden_ids(self) -> set[str]:
-        """Return the ids that are superseded in the package stores nested in this store."""
+        """Return the ids of the entries that a nested store has superseded.
+
+        In a monorepo, a package such as `packages/web` may have its own store. That store inherits
+        this store's entries, and can supersede one of them for that package alone.
+        """
         opener, ids = self._opener or self, set()
         for store in opener._related()[0]:
             if store is not self.store and store.lies_within(self.store):
@@ -106,10 +111,11 @@ class Corpus:
 
     @property
     def stores(self) -> "list[Corpus]":
-        """A corpus for each store to read, in order: this store and its related stores.
+        """A corpus for each store to read, in order. Each has its own index.
 
-        Related stores are those of packages and parent folders, and shared and personal stores.
-        Each has its own index.
+        First come the stores of the monorepo packages that contain `paths`. Then come this store,
+        the stores in parent folders, and the user's personal store. Each store is followed by those
+        that its `include` setting names.
         """
         return [self.open(store) for store in self._related()[0]]
 
@@ -133,7 +139,10 @@ class Corpus:
 
     @property
     def touched(self) -> "list[Corpus]":
-        """This corpus, and one for every other store whose index it or its copies have opened."""
+        """This corpus, followed by a corpus for each other store whose index has been opened.
+
+        An index also counts if a copy of this corpus opened it.
+        """
         if self._opener:
             return [self]
         opened = [self.open(file.store) for file in self._shared.files.values()]
@@ -183,7 +192,11 @@ class Corpus:
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Update each store's index from its files, and hold its snapshot during the block."""
+        """Update each store's index from its files, then read from a fixed snapshot of it.
+
+        Reads inside the `with` block do not see other processes' changes until the next refresh or
+        write.
+        """
         if not self.index.file.is_steady:
             self.store.reload_config()
             self._shared.related.clear()
@@ -229,8 +242,9 @@ def rebuilding(
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:
     """Decorate an operation so that, if the index is damaged, it is rebuilt and the call retried.
 
-    Unlike `reconciled`, this does not first update the index from the files. That suits a single
-    read which follows a `reconciled` operation.
+    The `reconciled` decorator does this too, but first updates the index from the files. Use this
+    one for a single read right after a `reconciled` operation, when the index is already up to
+    date.
     """
 
     @wraps(operation)

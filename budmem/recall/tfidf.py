@@ -17,7 +17,9 @@ from budmem.recall.index.filters import Filters
 from budmem.recall.index.word_index import Selection, phrase
 from budmem.text import terms
 
-# Bounds on the search for candidates, which keep its cost the same in a store of any size.
+# Limits that keep the search for similar entries equally fast in a store of any size. It uses only
+# a text's `_MAX_TERMS` rarest terms. A single shared term is enough for a match only among the very
+# rarest, which together occur in at most `_MOST_HOLDERS` entries.
 _MAX_TERMS, _MOST_HOLDERS = 16, 200
 
 
@@ -85,10 +87,10 @@ class Counts:
         return {term: weight / length for term, weight in weights.items()}
 
     def candidates(self, filters: Filters, text: Bag, limit: int) -> list[int]:
-        """Return the rows of the entries that share the most rare terms with a text.
+        """Return the index row numbers of the entries that share the most rare terms with a text.
 
-        Up to `limit` stored entries come first, then up to `limit` pending ones, with negative
-        rows.
+        Up to `limit` stored entries come first. Then come up to `limit` pending entries, which are
+        about to be written. Those have no row yet, so they get negative numbers.
         """
         wanted = sorted(text.counts or text.tokens)
         known = sorted(filter(self._frequency, wanted), key=self._frequency)[:_MAX_TERMS]

@@ -161,8 +161,9 @@ def _keep_row_whole(document: Document, span: Span, new: Entry) -> None:
 def _with_ids(document: Document, ids: Sequence[str]) -> str:
     """Return the document's text, with the old id written into each entry whose id has changed.
 
-    `ids` are the old ids, in order. An entry without a stored id gets one derived from its text and
-    the number of earlier entries with that text, so removing an earlier duplicate changes it.
+    `ids` are the old ids, in order. An id can change if it is not written in the file. It is then
+    derived from the entry's text and from how many earlier entries have the same text. So removing
+    an earlier duplicate would give the entry a new id.
     """
     pairs = zip(document.spans, ids, strict=True) if len(ids) == len(document.spans) else ()
     shifted = [(span, replace(span.entry, id=old)) for span, old in pairs if span.entry.id != old]
@@ -172,9 +173,10 @@ def _with_ids(document: Document, ids: Sequence[str]) -> str:
 
 
 def add_bullets(store: Store, entries: Mapping[tuple[str, ...], Sequence[Entry]]) -> bool:
-    """Add entries to MEMORY.md under the sections that key them, and return whether it changed.
+    """Add entries to MEMORY.md, and return whether the file changed.
 
-    A missing section is created, even if its list of entries is empty.
+    `entries` maps each section's path of headings to the entries to add there. A missing section is
+    created, even if its list of entries is empty.
     """
     path = store.curated
 
@@ -228,10 +230,10 @@ def _checked(
     written: Iterable[Entry],
     gone: Collection[Entry] = (),
 ) -> Document:
-    """Apply the splices and return the parsed result.
+    """Apply the edits in `splices`, and return the result parsed again.
 
-    Raise unless it has the text of every `written` entry, and of every earlier entry that is not in
-    `gone`.
+    Raise StoreError if an entry's text would be lost. The result must contain the new entries in
+    `written`. It must also keep the document's old entries, except those in `gone`.
     """
     result = parse(splice.apply(document, splices), document.path)
     closed = bool(document.closer) and not result.closer
@@ -276,9 +278,10 @@ class Move:
 
 
 class Plan(NamedTuple):
-    """The logs to archive, and those left in place because a move would change their privacy.
+    """The logs to move to the archive, and the logs that must stay where they are.
 
-    A log is left if git ignores exactly one of its current path and its path in the archive.
+    A log stays if moving it would change whether git ignores it. The move would either commit a
+    private log, or make git ignore a shared one.
     """
 
     moves: list[Move]

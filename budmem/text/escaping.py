@@ -4,8 +4,9 @@ import re
 
 from budmem.entry import printable
 
-# These tags enclose the message with which budmem makes an agent continue its turn. They identify
-# it as budmem's, since some agents record it as if the user had typed it.
+# When an agent tries to end its turn, budmem may send it a message that makes it continue. Some
+# agents record that message as if the user had typed it. These tags enclose the message, so that it
+# can be recognised as budmem's.
 CHECK_OPENING, CHECK_CLOSING = "<budmem-check>", "</budmem-check>"
 
 # Matches the `<` of any tag that could open or close budmem's own wrapper around a message, or a

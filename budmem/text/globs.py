@@ -30,10 +30,12 @@ def ends_with(path: str, ending: str) -> bool:
 def covers(pattern: str, path: str, *, anchored: bool = False, clock: _Clock | None = None) -> bool:
     """Return whether `pattern`, which is a file, a folder or a glob, includes `path`.
 
-    By default, as for an entry's links, a glob is read as in .gitignore: without a slash it matches
-    at any depth, and matching a folder includes everything in that folder. With `anchored`, as for
-    guards, the glob is matched from the git root, and if its last component has a `*`, it does not
-    extend into the folders that it matches.
+    By default a glob is read as in .gitignore. Without a slash it matches at any depth, and if it
+    matches a folder, it includes everything in that folder. An entry's links are read this way.
+
+    Guards pass `anchored`, which matches the glob from the git root. A glob with a `*` in its last
+    component then includes only what it matches: `src/*` includes `src/a.py`, but not
+    `src/lib/b.py`.
 
     `clock` returns the seconds left for matching, after which TimeoutError is raised.
     """
@@ -72,8 +74,10 @@ def matches(glob: str, path: str, clock: _Clock | None = None) -> bool:
     """Return whether a glob matches the whole of a path.
 
     `**` spans folders, `{a,b}` matches either alternative, and `*` also matches a leading dot.
-    `clock` returns the seconds left, after which this raises TimeoutError. Without a clock, a glob
-    that times out returns False, and from then on is only compared as a literal string.
+
+    `clock` returns the seconds left for matching. If they run out, TimeoutError is raised. Without
+    a clock, a default time limit applies, and a timeout returns False. Later calls without a clock
+    then compare that glob as a literal string.
     """
     first, *others = _SPECIAL.split(glob)
     if not others or (glob in _given_up and not clock):

@@ -41,8 +41,9 @@ class Repeat(NamedTuple):
 def read_marks(items: Iterable[str]) -> list[Repeat]:
     """Parse the items of an entry's Repeated field, earliest first. Skip malformed items.
 
-    Items with the same tag count as one repeat, even if teammates in different time zones recorded
-    it with different dates.
+    Each item records one time that an agent had to be told the entry again. It has a date and a
+    short tag, as in `2026-12-03 k3f6a2`. Items with the same tag count as one, even if teammates in
+    different time zones recorded different dates.
     """
     found = (re.fullmatch(MARK, item) for item in items)
     repeats = sorted(Repeat(*each.groups("")) for each in found if each)
@@ -50,9 +51,13 @@ def read_marks(items: Iterable[str]) -> list[Repeat]:
 
 
 class Note(NamedTuple):
-    """The parts of a note that an agent wrote as evidence for a lesson. A missing part is ""."""
+    """The parsed parts of a note in which an agent cites its evidence for a lesson.
 
-    repeats: str  # the id of the saved entry that the lesson repeats
+    An example is `repeats k3f6a2xq@2026-03-14: "npm?"`. It says that on that day the user said
+    "npm?", and that entry k3f6a2xq already covers this. A missing part is "".
+    """
+
+    repeats: str  # the id of a saved entry that already says the same as the lesson
     day: str
     link: str
     quote: str
@@ -78,7 +83,8 @@ def repeat_notes(evidence: Sequence[str]) -> list[Note]:
 def gathered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
     """Concatenate two lists of evidence notes, without counting any remark twice.
 
-    Each note in `later` replaces one note in `earlier` that is about the same remark by a user.
+    An evidence note cites a remark by a user, as in `2026-03-14: "npm?"`. If a note in `later`
+    cites the same remark as a note in `earlier`, that one earlier note is dropped.
     """
     given_again = Counter(map(_occasion, later))
     kept = []
@@ -91,10 +97,11 @@ def gathered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
 
 
 def _occasion(text: str) -> object:
-    """Return a key that identifies the user's remark that an evidence note is about.
+    """Return a key that is equal for two notes that cite the same remark by a user.
 
-    The key leaves out the `repeats ID` prefix where it can, so that two notes about one remark
-    match even if only one of them has that prefix.
+    `text` is a note such as `repeats k3f6a2xq@2026-03-14: "npm?"`. The key is the note's link, or
+    else its day and quotation. So two notes match even if only one starts with `repeats ID`. A note
+    with neither a link nor a quotation is its own key.
     """
     note = read_note(text)
     if note.link:

@@ -94,8 +94,9 @@ async def _refuse(request: Request) -> Response:
     page = render(
         "locked.html",
         links=Links(),
-        # The template prints control characters in plain strings as visible escapes, which would
-        # alter the draft. HTML-escaping the values here bypasses that.
+        # The template shows a control character in a plain string as a visible escape sequence.
+        # That would alter the text that the user submits again. The template leaves values that are
+        # already HTML-escaped alone, so escape them here.
         draft={name: escape(value) for name, value in form.items()} if is_draft else {},
         shown=[name for name in NAMES if form.get(name)],
         was_posted=request.method == "POST",

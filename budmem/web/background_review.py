@@ -68,10 +68,10 @@ class BackgroundReview:
 
     @contextmanager
     def answering(self, corpus: Corpus, case: Finding) -> Iterator[None]:
-        """Wrap the code that resolves a finding, and then remove it from the cached findings.
+        """Remove the finding `case` from the cache after the `with` block has resolved it.
 
-        If the cache was up to date before, it counts as up to date after, so the review is not
-        rerun.
+        Resolving it changes the store, which would normally start a new review. To avoid that, a
+        cache that was up to date before the block is marked as up to date again.
         """
         was_current = state_of(corpus, self._kinds) == self._state
         yield

@@ -58,7 +58,11 @@ _LINE_START = (
 
 @dataclass(frozen=True)
 class Draft:
-    """A request to add a text. `fields` sets attributes of the new entry; the rest are derived."""
+    """A request to add `text` as an entry.
+
+    `fields` sets attributes of the new entry, such as its category. Attributes that it leaves out
+    are derived automatically.
+    """
 
     text: str
     fields: Mapping[str, Any] = field(default_factory=dict)
@@ -106,7 +110,8 @@ def accepted(
         for name, value in cleaned.items():
             result[name] = tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
             if name in ("id", "supersedes") and value:
-                _CHECKS[name](value, name)  # validate again, since redaction makes an id invalid
+                # If the secret filter redacted part of an id, the id is now invalid.
+                _CHECKS[name](value, name)
     if not as_typed:
         for name, *fault in pattern_limits.faults(result):
             with blaming(name):

@@ -44,8 +44,9 @@ def take(part: InstallPart, text: str | None) -> str | None:
     if not text:
         return text
     if not isinstance(part.content, dict):
-        # Delete the file if budmem wrote it, unless it is a symlink to the original that installs
-        # copy from, as it may be in a clone of budmem itself.
+        # Returning None deletes the file. Do that if budmem wrote it, with one exception. In a
+        # clone of budmem itself, the file may be a symlink to the original that every install
+        # copies.
         return None if OURS in text and part.path.resolve() != part.content else text
     if part.path.suffix != ".toml":
         return _rewritten(part, text, _remove)
@@ -151,9 +152,11 @@ def _remove(settings: Settings, content: Settings) -> None:
 def _remove_rules(rules: list[Any], added: list[str]) -> None:
     """Remove from `rules` the permission rules that an install appended, which are `added`.
 
-    An install appends them in order, so a matching rule before `added[0]` is the user's own and is
-    kept. But if no other added rule follows `added[0]`, the list must have been sorted since, and
-    every matching rule is removed.
+    The user may have had one of the same rules before the install, and it should stay. An install
+    appends its rules in order, so remove them only from the position of `added[0]` onwards.
+
+    If no other rule of `added` comes after `added[0]`, somebody must have sorted the list. The
+    order then tells nothing, so remove every rule that is in `added`.
     """
     start = rules.index(added[0]) if added[0] in rules else 0
     if not any(rule in added for rule in rules[start + 1 :]):
@@ -209,5 +212,8 @@ def _is_ours(hook: object) -> bool:
 
 
 def _hooks(item: object) -> list[Any]:
-    """Return the hooks in an item of an event's list: its "hooks" list, or else `[item]`."""
+    """Return the hooks in one item of the list that an agent's settings have for an event.
+
+    The item is either a group, such as `{"hooks": [...]}`, or a single hook.
+    """
     return present(item, "hooks", list) or [item]

@@ -21,16 +21,20 @@ _RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
 # A line of a tool's result, after the number that grep, nl and the agents' tools may put first.
 _NUMBERED_LINE = r"\s*\d+(?:[→\t:.-]| ?\|)(.*)"
 
-Due = list[tuple[RuleFile, list[Entry]]]  # each file with the rules to give
+# Rule files, each paired with those of its rules that should be sent to the agent.
+Due = list[tuple[RuleFile, list[Entry]]]
 
 
 def due(agent: Agent) -> tuple[Due, Due]:
-    """Return the shared files to send to the agent now, each with the rules that it lacks.
+    """Return the files to send to the agent now, each with the rules that the agent lacks.
 
-    The first list has rule files, and the second has documents that rule files only link to. At the
-    start of a session, when the agent has no paths, the files are those that apply to the whole
-    repository or to the folder where it was started. Files with the widest scope come first, which
-    is the order in which agents load their own.
+    Only files that `budmem import --rules` has shared with all agents are considered. The first
+    list has rule files, such as CLAUDE.md. The second has documents that rule files only link to.
+
+    At the start of a session the agent is not working on any file yet. It then gets the files that
+    apply to the whole repository, or to the folder where it was started.
+
+    Files with the widest scope come first, because agents load their own rule files in that order.
     """
     corpus, is_start = agent.corpus, not agent.paths
     is_afresh = is_start and not agent.event.keeps_start
@@ -63,16 +67,17 @@ def _applies(agent: Agent, file: RuleFile) -> bool:
         return False
     if first.links:
         return applies_to(first.links, agent.paths or agent.loaded.start_paths)
-    # This file applies to the whole repository, so it is normally sent at the start of the session.
-    # An agent that was started above the repository gets it when it first uses a file inside.
+    # This rule file applies to the whole repository, so it is normally sent at the start of the
+    # session, when `agent.paths` is empty. But the agent may have been started in a parent folder
+    # of the repository. Then send the rules when it first uses a file in the repository.
     return not agent.paths or agent.loaded.start in agent.corpus.store.base.parents
 
 
 def _lacking(agent: Agent, file: RuleFile) -> list[Entry]:
-    """Return the rules of a file to send to the agent.
+    """Return the rules of a rule file that should be sent to the agent.
 
-    These are the rules that it does not load by itself. If it loads the whole file, they are the
-    rules that need a warning that they may be outdated.
+    Normally these are the rules that the agent does not load by itself. If the agent already loads
+    the whole file, return only the rules that may be outdated, so that it is warned about them.
     """
     rules = _rules_of(agent.corpus, file)
     if not agent.loaded.has(file):
@@ -89,9 +94,12 @@ def _lacking(agent: Agent, file: RuleFile) -> list[Entry]:
 def give(agent: Agent, excerpt: Excerpt, files: Due, budget: int) -> None:
     """Add the rules of `files` to `excerpt` within a token budget, and record them as sent.
 
-    A file is sent once. If only part of it fits, the excerpt says where to read the rest. If
-    earlier files leave no room for it, only its name is added, and it is sent at a later event. A
-    document that a rule file only links to is added whole, or else only by name.
+    `excerpt` is the text that the agent will get. Each file is sent only once. If only part of a
+    file fits, the excerpt says where to read the rest. If earlier files leave no room at all, only
+    the file's name is added, and its rules are sent at a later hook event.
+
+    A document that a rule file only links to is never cut. If it does not fit, only its name is
+    added.
     """
     for file, rules in files:
         path, is_alone = from_root(agent.corpus.store, file.path), not excerpt.rules
@@ -105,10 +113,11 @@ def give(agent: Agent, excerpt: Excerpt, files: Due, budget: int) -> None:
 
 
 def on_request(agent: Agent) -> list[str]:
-    """Return the shared files whose rules are sent one by one, when a prompt matches them.
+    """Return the paths of the files whose rules are sent singly, when a prompt matches a rule.
 
-    These are linked documents and Cursor's on-request rules, unless the agent loads them by itself.
-    The paths are relative to the store.
+    There are two kinds: documents that a rule file only links to, and Cursor rule files that have
+    no globs and are not always on. A file must have been shared by `budmem import --rules`, and is
+    left out if the agent loads it by itself. The paths are relative to the store.
     """
     return [
         file.path

@@ -19,7 +19,7 @@ class Filters:
     since: str | None = None
     until: str | None = None
     superseded: bool = False  # include superseded entries
-    instructions: bool = True  # include the rules of rule files
+    instructions: bool = True  # include rules from files such as CLAUDE.md
 
     def sql(self) -> tuple[str, list[str]]:
         """Return an SQL condition on the `entries` table for these filters, and its parameters."""

@@ -80,9 +80,10 @@ def set_up(store: Store) -> list[str]:
 
 
 def cover_published(store: Store, patterns: Iterable[str]) -> bool:
-    """Add `patterns`, which match the files that `publish` writes, to budmem's merge driver.
+    """Make git use budmem's merge driver for the rule files that `budmem publish` writes.
 
-    Nothing is done unless the store already uses the driver. Return whether .gitattributes changed.
+    `patterns` match those files, and are added to .gitattributes. Nothing is done unless the store
+    already uses the driver. Return whether .gitattributes changed.
     """
     if store.repo is None or "merge=budmem" not in _read_attributes(store):
         return False

@@ -18,16 +18,16 @@ from budmem.store.store import Store
 # "optional" or a "cache" database they are ignored, and a corrupt "cache" is also deleted, so that
 # its next use recreates it.
 DATABASES: dict[str, Literal["needed", "optional", "cache"]] = {
-    "inbox": "needed",  # candidates that wait for an answer
+    "inbox": "needed",  # proposed entries that wait for the user to save or decline them
     "history": "needed",  # which turns of past conversations have been read
-    "reviews": "needed",  # review comments, and which have been read
+    "reviews": "needed",  # fetched pull request comments, and which have been read
     "sync": "needed",  # the contents of git notes and Mem0 at the last sync
     "undo": "needed",  # what the last writes changed
-    "guards": "optional",  # how often guards fired, and which are lifted
+    "guards": "optional",  # how often guards fired, and which the user has suspended
     "uses": "optional",  # how often entries were recalled
     "sessions": "optional",  # the events that hooks answered, and what was sent to agents
-    "turns": "cache",  # what the guard checks keep between the hooks of an agent's turn
-    "verdicts": "cache",  # each entry's last comparison with the code
+    "turns": "cache",  # the state that guard checks pass from one hook call to the next
+    "verdicts": "cache",  # whether each entry still agreed with the code when last checked
 }
 
 # The exceptions that a sqlite3 call can raise. UnicodeDecodeError occurs when SQLite's error
