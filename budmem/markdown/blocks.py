@@ -5,10 +5,11 @@ take more than linear time are disabled. It is slow to import, so a chunk of onl
 horizontal rules, which is most of a log, is split without it.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from budmem.text.lazy_regex import lazy_regex
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -25,12 +26,12 @@ _KINDS: dict[str, Kind] = {
     "html_block": "comment",
     "hr": "rule",
 }
-_HEADING = re.compile(r"#{1,6}(?:[ \t]|$)")
-_BULLET = re.compile(r"(?:[-+*]|\d{1,9}[.)])[ \t]")
-_RULE = re.compile(r"-{3,}|\*{3,}|_{3,}")
-_NESTS = re.compile(r"[ \t]|[-+*_]+[ \t]|[-+*]$|\d+[.)]|```|~~~|<!--")
-_MARKER = re.compile(r"(<{7}|\|{7}|>{7})(?: |$)|={7}$")
-_FENCE = re.compile(r" *(`{3,}|~{3,})")
+_HEADING = lazy_regex(r"#{1,6}(?:[ \t]|$)")
+_BULLET = lazy_regex(r"(?:[-+*]|\d{1,9}[.)])[ \t]")
+_RULE = lazy_regex(r"-{3,}|\*{3,}|_{3,}")
+_NESTS = lazy_regex(r"[ \t]|[-+*_]+[ \t]|[-+*]$|\d+[.)]|```|~~~|<!--")
+_MARKER = lazy_regex(r"(<{7}|\|{7}|>{7})(?: |$)|={7}$")
+_FENCE = lazy_regex(r" *(`{3,}|~{3,})")
 
 # Markdown-it uses about 30 bytes of memory for each byte of input, so a long list is parsed in
 # chunks of about this many lines.
@@ -41,8 +42,8 @@ _LIST_LEVELS = 6
 
 _MAX_LINES = 200  # the most lines that front matter may have
 _MAX_CHARACTERS = 20_000
-_SCOPE = re.compile(r"(?m)^(?:globs|paths|applyTo|alwaysApply):")
-_KEY = re.compile(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
+_SCOPE = lazy_regex(r"(?m)^(?:globs|paths|applyTo|alwaysApply):")
+_KEY = lazy_regex(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
 
 
 class Block(NamedTuple):

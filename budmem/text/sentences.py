@@ -6,7 +6,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_STOP = re.compile(
+from budmem.text.lazy_regex import lazy_regex
+
+_STOP = lazy_regex(
     r"""
     (?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!^\d)(?<![.!?;]) [.!?;]++ ["')*_`]*+ (?=\s|$)
     | [。！？；]
@@ -16,10 +18,10 @@ _STOP = re.compile(
 )
 
 
-_WORD = re.compile(
+_WORD = lazy_regex(
     r"(?<![\w-])(?:--?|\.)?\w+(?:(?:[-./:@=']|::|(?<=\d),(?=\d{3}))\w+)*(?:%|\+\+?|#)?"
 )
-_NAME_MARK = re.compile(r"[\d_./:@=+#]|^-")
+_NAME_MARK = lazy_regex(r"[\d_./:@=+#]|^-")
 
 # The word after one of these verbs is treated as the name of a tool or a library even if it is in
 # lower case, as in "use structlog".
@@ -43,7 +45,7 @@ _TO_ASCII = _FULL_WIDTH | {
 }
 # Matches full-width (CJK) punctuation with no space after it. The glyph includes its own spacing,
 # so a space has to be added when it is converted to ASCII.
-_WIDE_STOP = re.compile(r"[，、。．：；！？](?=[^\s，、。．：；！？）】」』”’*])")
+_WIDE_STOP = lazy_regex(r"[，、。．：；！？](?=[^\s，、。．：；！？）】」』”’*])")
 
 
 class Sentence(NamedTuple):

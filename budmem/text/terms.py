@@ -6,6 +6,8 @@ import sqlite3
 import unicodedata
 from functools import cache
 
+from budmem.text.lazy_regex import lazy_regex
+
 # The FTS5 tokenizer only needs to know ASCII, because `indexable` has already normalised all other
 # characters, using Python's Unicode tables, which are newer than SQLite's.
 TOKENIZER = "porter ascii"
@@ -28,12 +30,12 @@ STOP_WORDS = frozenset(
 
 # Every non-ASCII character counts as part of a word, since `indexable` has already replaced
 # non-ASCII punctuation and symbols with spaces.
-_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")
-_MIXED_CASE = re.compile(
+_WORD = lazy_regex(r"[^\x00-/:-`{-\x7f]+")
+_MIXED_CASE = lazy_regex(
     r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}))[A-Za-z0-9]+"
 )
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
-_LANGUAGE = re.compile(r"\b([a-z])(\+\+|#(?!\w))")
+_HUMP = lazy_regex(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
+_LANGUAGE = lazy_regex(r"\b([a-z])(\+\+|#(?!\w))")
 # These two patterns are left as strings, so that they are only compiled when a text has non-ASCII
 # characters.
 _ACCENTS = "[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200b-\u200d\ufe00-\ufe0f]"

@@ -248,7 +248,7 @@ def _slips(word: str) -> set[str]:
     """Return the spellings one edit away: a letter added, swapped, changed or dropped.
 
     A word of up to four letters gets no changed or dropped letters, since those would usually give
-    a different real word.
+    a different real word. The first letter is never changed or dropped.
     """
     cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     slips = {head + letter + tail for head, tail in cuts for letter in ascii_lowercase}
