@@ -133,7 +133,7 @@ def report(results: Sequence["Imported"], *, dry_run: bool) -> None:
         elif result.entry and result.regained:
             labels = ", ".join(FIELDS[name].label for name in result.regained)
             verb = "would get" if dry_run else "got"
-            notes.append(f"{result.entry.id} {verb} back these cues or guards: {labels}.")
+            notes.append(f"{result.entry.id} {verb} back these fields: {labels}.")
     output.say_some(notes, _MOST_SHOWN)
     counts = Counter(map(_status, results))
     added = f"{'Would import' if dry_run else 'Imported'} {output.count(counts['added'], 'entry')}"
