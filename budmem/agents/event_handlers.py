@@ -32,11 +32,13 @@ def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
         store = Store(root)
         if not store.config.hooks:
             return
-        # Hooks of one agent that share a queue run one at a time. Each kind of event has its own
-        # queue, so that different kinds do not wait for each other: Copilot, for example, runs its
-        # start hook and its first prompt hook in parallel. The exception is "failure", which shares
-        # the queue of "after_tool". Both deliver text that earlier hooks held back, and they could
-        # deliver it twice if they ran at once.
+        # An agent's hooks wait in queues, and each queue runs one hook at a time. Each kind of
+        # event has its own queue, so that different kinds do not wait for each other. Copilot, for
+        # example, runs its start hook and its first prompt hook in parallel.
+        #
+        # The exception is "failure", which uses the queue of "after_tool". Both of these hooks send
+        # the agent any text that earlier hooks could not deliver. If the two ran at once, the agent
+        # could get that text twice.
         queue = "after_tool" if event.kind == "failure" else event.kind
         run = sessions.HookRun(event.payload, event.caller, event.started)
         with (
@@ -98,10 +100,11 @@ def _room(event: Event, reply: Reply) -> int:
 
 
 def _holder(corpus: Corpus) -> Store:
-    """Return the store whose local state holds the text that waits to be sent to the agent.
+    """Return the store in which to keep a reply that cannot be sent to the agent until later.
 
-    That is the personal store, because the text may quote personal entries, and those must stay out
-    of the project's folder. If there is no personal store, return the project's outermost store.
+    Use the user's personal store. The reply may quote personal entries, and those must stay out of
+    the project's folder. If there is no personal store, use the project's store. If the project has
+    nested stores, as a monorepo may, use the outermost one.
     """
     return [each.store for each in corpus.stores if not each.store.included_by][-1]
 

@@ -76,11 +76,13 @@ class Client(Reader, Protocol):
 
     @property
     def DEFERRED(self) -> tuple[Kind, ...]:  # noqa: N802
-        """The events at which this agent ignores the text that a hook returns.
+        """The kinds of event at which this agent ignores the text that a hook returns.
 
-        budmem keeps that text and sends it at a later event. "compaction" is listed if the agent
-        fires no start event after it compacts its context. budmem then has to send the
-        start-of-session text again at a later event.
+        budmem keeps that text and sends it at a later event.
+
+        "compaction" in this tuple has a further meaning: the agent fires no start event after it
+        compacts its context. The agent has then lost the text that budmem sent at the start of the
+        session, so budmem sends that text again at a later event.
         """
 
     TITLE: str
@@ -117,10 +119,12 @@ class Event(NamedTuple):
     transcript: Path | None = None
     # The user's latest messages, from a client that has no transcript file.
     turns: tuple[str, ...] = ()
-    # For a start event, this says why it fired. Only after "resume" does the agent still have the
-    # entries that budmem sent it earlier. For an after-tool event, "subagent" means that a subagent
-    # has just finished, and that its events could not be told from the main agent's. Entries
-    # recorded as sent to the main agent may then have gone to the subagent.
+    # For a start event, this is why the event fired, such as "resume" or "compact". Only after
+    # "resume" does the agent still have the entries that budmem sent it earlier.
+    #
+    # For an after-tool event, this is "subagent" if a subagent has just finished in a client that
+    # reports a subagent's events as the main agent's. Entries that budmem recorded as sent to the
+    # main agent may really have gone to that subagent, so budmem discards the record.
     source: str = ""
     # Whether a resumed conversation still contains the text that its start hook added.
     keeps_start: bool = True
@@ -142,8 +146,9 @@ class Event(NamedTuple):
     can_continue: bool = True  # for a stop event: a hook's reply can send the agent back to work
     # The payload exceeded a size limit, so its texts or its tool call were left out of this event.
     is_too_large: bool = False
-    # An id for the last time that the agent's context was compacted. It is set only for a client
-    # that fires no compaction event. A new id shows that the agent has lost what it was sent.
+    # An id for the latest compaction of the agent's context. It is set only for a client that fires
+    # no event when it compacts. When this id changes, the agent has lost the entries that budmem
+    # sent it, so they may be sent again.
     lost: str = ""
     files: tuple[Path, ...] = ()  # the files that the tool reads or writes
     command: str = ""  # the shell command that the tool runs
@@ -159,7 +164,10 @@ class Event(NamedTuple):
 
     @property
     def key(self) -> str:
-        """A fixed-length hash of `agent`, which may be of any length, to key its local state."""
+        """The key under which budmem stores what it knows about this agent's session.
+
+        It is a fixed-length hash of `agent`, because `agent` itself may be of any length.
+        """
         from budmem.entry import derived_id  # too slow to import before every tool call
 
         return derived_id(self.agent)

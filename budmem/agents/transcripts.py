@@ -30,8 +30,9 @@ from budmem.text.lines import well_formed
 # Longer transcript lines are skipped, since parsing a line can take some thirty times its size in
 # memory. A turn with a pasted screenshot or two still fits.
 MAX_LINE_BYTES = 4 * 1024 * 1024
-# How much of a transcript's end to read for the latest turns. One tool result can fill the first
-# size, so the second is tried if too few turns are found.
+# How many bytes to read from the end of a transcript to find the user's latest turns. The smaller
+# size is tried first. A single tool result can be that long, so the larger size is tried if too few
+# turns are found.
 _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 
 # Once this many possible lessons are found, they are queued for the user's approval, and the
@@ -248,9 +249,9 @@ def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
 def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
     """Find possible lessons in the user's latest messages, and queue them for the user's approval.
 
-    This is for an agent that has no transcript file. Each time it ends a turn, it sends the earlier
-    messages again. Those were searched before, so take only the newest messages, up to about
-    `_MOST_AT_A_STOP` characters.
+    This is for an agent that has no transcript file. At the end of every turn, such an agent passes
+    the user's messages to the hook, including old ones that were already searched. So search only
+    the newest messages, up to about `_MOST_AT_A_STOP` characters.
     """
     latest: list[str] = []
     for turn in reversed(turns):

@@ -130,9 +130,10 @@ def _files_of_folder(folder: Path) -> dict[Path, str]:
 
 
 def _home_of(name: str) -> str:
-    """Return the path in the store that receives the entries imported from the file `name`.
+    """Return the path of the store's file that receives the entries imported from file `name`.
 
-    The result is never CLAUDE.md, since an agent would load such a file as instructions.
+    Even if `name` is CLAUDE.md, the result never has that name. An agent would load a file with
+    that name as instructions.
     """
     if is_curated(name):
         return CURATED
@@ -144,9 +145,9 @@ def _home_of(name: str) -> str:
 class _Reader:
     """Reads the markdown files of one import, following `@path` references in rule files.
 
-    A file that git ignores is skipped, so that its text does not get committed. It is still read if
-    git also ignores the store file that would receive its entries, if it is the path that the user
-    `named`, or with `include_private`.
+    A source file that git ignores is skipped, because importing it would get its private text
+    committed. There are three exceptions: git also ignores the file in the store that would receive
+    the text; the source file is `named`, the path that the user gave; or `include_private` is set.
     """
 
     def __init__(self, store: Store, named: Path, include_private: bool) -> None:
@@ -228,7 +229,8 @@ class _Reader:
     def _in_place(self) -> dict[Path, Scope]:
         """Map each rule file in the store's own repository to the paths that it applies to.
 
-        Files that git ignores are left out if importing them would commit their text.
+        A rule file that git ignores is left out if its rules would be imported into a file that git
+        does not ignore. Its private text would otherwise be committed.
         """
         store = self._store
         found = rule_files.on_disk(store)
@@ -308,8 +310,9 @@ class _Reader:
             logged = logs.get(entry.id) if bullets.get(entry.id) is entry else None
             whole = entry
             if logged:
-                # Merge the fields of the bullet and its log entry, but take the title and text from
-                # the bullet. Git may ignore the log, and its wording must then stay private.
+                # This MEMORY.md bullet has a second copy in a daily log. Merge the fields of the
+                # two, but take the title and text only from the bullet. The log may be a file that
+                # git ignores, and then the log's wording must stay private.
                 whole = replace(memories_of([entry, logged])[0], title=entry.title, text=entry.text)
             record = read_record(record_of(whole, logged, heads.get(entry.id)))
             is_private = path.absolute() in self._ignored

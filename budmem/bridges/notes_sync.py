@@ -76,11 +76,12 @@ class NotesExchange(Exchange[_Block]):
         return [copy for copy in copies if copy.record or copy.problem]
 
     def _rescue(self, copies: Sequence[Copy[_Block]]) -> bool:
-        """Move budmem's note blocks to HEAD from commits that an amend or rebase made unreachable.
+        """Move entries out of the git notes of unreachable commits, and into HEAD's note.
 
-        A block is one entry's text in a git note. If the blocks stayed, they would be deleted when
-        git prunes those commits and their notes. Blocks on a commit that this clone lacks are left
-        alone, since a teammate may still push that commit. Return whether any block moved.
+        An amend or a rebase leaves the old commits unreachable. Git later prunes those commits and
+        their notes, which would delete the entries in those notes. Each entry is one block of text
+        in a note. A block is left alone if this clone does not have its commit, since a teammate
+        may still push that commit. Return whether any block moved.
         """
         ours = [copy for copy in copies if copy.complete] if self._head else []
         left = git.unreachable(self.corpus.store.base, {copy.handle.commit for copy in ours})

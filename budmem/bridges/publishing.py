@@ -35,12 +35,14 @@ Rules = dict[Entry, tuple[str, ...]]  # maps each entry to the globs of the path
 
 
 class Format(NamedTuple):
-    """A rule file format that budmem can publish to.
+    """A kind of rule file that budmem can write entries to, such as AGENTS.md or Cursor's rules.
 
-    `head` returns the front matter lines that limit a file to the given globs. If a format has
-    `head`, budmem generates whole files, and each file's name replaces the `{}` in `path`.
-    Otherwise budmem maintains one block inside the file at `path`, which other text shares.
-    `past_limit` says what the agent does with a file larger than `limit`.
+    If `head` is None, budmem maintains one block in the file at `path`, and leaves the rest of that
+    file alone. Otherwise budmem generates whole files, and each file's name replaces the `{}` in
+    `path`. `head` then takes globs, and returns the front matter lines that make a generated file
+    apply only to those globs.
+
+    `past_limit` is text for a warning. It says what the agent does with a file larger than `limit`.
     """
 
     path: str
@@ -123,9 +125,10 @@ def targets(store: Store) -> list[str]:
 
 
 def advice(corpus: Corpus) -> str | None:
-    """Return the warning for `budmem status` about the published rule files.
+    """Return a warning for `budmem status` about the rule files that `budmem publish` wrote.
 
-    They may be out of date, edited by hand or impossible to check. Return None if all is well.
+    The warning says that the files are out of date, were edited by hand, or cannot be checked.
+    Return None if all is well.
     """
     try:
         names = targets(corpus.store)
@@ -176,8 +179,9 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Publication:
 def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
     """Raise if writing one of the updates would be unsafe.
 
-    That is so if the rule file, or its symlink's target, belongs to a store or to git, or if git
-    ignores MEMORY.md but would commit the rule file that copies its text.
+    There are two such cases. In the first, the rule file is one of a store's or git's own files, or
+    is a symlink to one. In the second, git ignores MEMORY.md but not the rule file. Private text
+    from MEMORY.md would then be committed in the rule file.
     """
     from budmem.store.git.privacy import private_paths
     from budmem.store.reserved_paths import refuse_if_reserved
@@ -406,10 +410,11 @@ def is_edited_by_hand(store: Store, text: str) -> bool:
 
 
 def with_blank_seal(store: Store, text: str) -> str:
-    """Replace the checksum in the header comment of this store's generated text with zeros.
+    """Return a rule file's `text` with the checksum (the "seal") of its generated part zeroed.
 
-    The comment is then the same on every branch, so it cannot conflict in a merge. The checksum no
-    longer matches, so the next publish regenerates the text.
+    The checksum is in the HTML comment above the part that this store generated. With zeros, that
+    comment is the same on every branch, so it cannot conflict in a merge. The zeros do not match
+    the generated part, so the next `budmem publish` writes that part again.
     """
     notices = "|".join(
         map(re.escape, (_notice(store, in_block=True), _notice(store, in_block=False)))
@@ -446,9 +451,9 @@ def _globs(store: Store, path: str) -> Iterator[str]:
         )
         yield path.rstrip("/") + ("/**" if is_folder else "")
         return
-    # Make the globs match the same files as the entry's link does. In a link, a pattern with no
-    # slash, such as `*.py`, matches at any depth. A pattern for a folder also matches the files
-    # under the folder.
+    # `path` is a pattern by which an entry links to files. Yield globs that match the same files.
+    # In a link, a pattern with no slash matches at any depth, so `*.py` becomes `**/*.py`. A link
+    # to a folder covers the files under it, so `src/*/api` also gives `src/*/api/**`.
     for each in globs.spellings(path if "/" in path.rstrip("/") else f"**/{path}"):
         yield each.rstrip("/")
         if each.endswith("/") or not ("." in PurePosixPath(each).name or each.endswith("**")):

@@ -28,7 +28,7 @@ _UNDO = {"undo": "take back your last answer, and ask that again"}
 
 @dataclass
 class _Visit:
-    """The state of `walk` while it asks the user about one item."""
+    """The state that the function `walk` keeps while it asks the user about one item of a list."""
 
     position: int
     moves: Mapping[str, str]  # the extra answers for each question: `quit`, and maybe `undo`

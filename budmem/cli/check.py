@@ -16,8 +16,9 @@ from budmem.errors import NoStoreError
 from budmem.findings import Finding
 from budmem.store.store import MAX_FILE_BYTES, Store
 
-# The kinds of finding whose paths are relative to the git root. Other findings' paths are relative
-# to the store.
+# The kinds of finding whose paths are relative to the git root, and not to the store as usual. Both
+# kinds are about changed code: "guard" is a change that breaks a guard, and "raised" is a change
+# that matches a rule's pattern and so should be checked against that rule.
 _FROM_GIT_ROOT = ("guard", "raised")
 # Escape tables for GitHub Actions workflow commands: the characters that would otherwise end a
 # command's message, or one of its properties.

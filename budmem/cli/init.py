@@ -33,8 +33,8 @@ from budmem.store import Store
 from budmem.store.git import pre_commit_hook, team_logs
 
 _MOST_NAMED = 7
-# For each kind of thing that `init` can find in a repository: the heading to list it under, and
-# what the command that is suggested for it does.
+# `init` lists what it finds in a repository, and suggests a command for each kind of find. This
+# maps each kind to a pair: the heading of its list, and a description of the suggested command.
 _KINDS = {
     "rule files": ("rule files", "shares them with the agents that do not load them"),
     "transcripts": ("conversations", "hands them to your agent, which finds the lessons"),

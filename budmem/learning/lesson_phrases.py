@@ -160,10 +160,10 @@ _END_READ = 20_000
 
 # Words that ask for a text to be saved when they appear in brackets, as in "[decision] use uv".
 _ORDERS = "decision|decided|learned|learnt|lesson learned|remember|til"
-# Words that may introduce a text to save. A word of `_SUBJECTS` comes before a colon, and a word of
-# `_KINDS` is in brackets. But the user may only be naming a topic, as in "Memory: it climbs to 4
-# GB" or "[architecture] draw it". So budmem asks the user before it saves the text after these
-# words.
+# Words that may introduce a text to save. A word of `_SUBJECTS` comes before a colon, as in
+# "Memory: ...". A word of `_KINDS` is in brackets, as in "[architecture] ...". But the user may
+# only be naming a topic, as in "Memory: it climbs to 4 GB". So budmem asks the user before it saves
+# the text that follows any of these words.
 _SUBJECTS = "decision|decided|learned|learnt|learning|lesson(?: learned)?|memory|til"
 _KINDS = "convention|pattern|preference|correction|architecture|rule|gotcha|learning|lesson|memory"
 _LATER = (
@@ -269,8 +269,8 @@ def find_in_message(words: str) -> list[Candidate]:
 def _passages(text: str) -> Iterator[list[Line]]:
     """Yield a list of sentences for each line of a message.
 
-    If a line ends with a request to remember that introduces a list, code block or paragraph, as
-    "remember:" does, its last sentence is extended to cover those following lines.
+    A line may end with a request such as "remember:", with the text to remember below it in a list,
+    code block or paragraph. The line's last sentence is then extended to include that text.
     """
     waiting = deque(_unwrap(read_lines(text)))
     while waiting:

@@ -21,7 +21,9 @@ from budmem.text.lines import tidy
 
 Kind = Form | Literal["heading", "title", "matter", "text", "end"]
 
-_SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
+# The kinds of piece that occur at most once in a file: an entry that is the whole file, the front
+# matter, the title, and the empty piece that marks the end.
+_SINGLE = ("file", "matter", "title", "end")
 # The share of words that two entries must have in common to count as one edited entry; git uses the
 # same threshold to detect renames.
 _ALIKE = 0.5
@@ -129,10 +131,11 @@ def identify(
 
 @dataclass
 class _Pairing:
-    """Matches the pieces of one version of a file, `new`, with those of another, `old`.
+    """Matches the pieces (entries, headings and other text) of two versions of a file.
 
-    Each call of `by` tries one more criterion on the pieces that are still unmatched. A match is
-    recorded in `known`, which maps a piece to the piece that represents it in all versions.
+    Each call of `by` tries one more criterion, such as equal ids, on the pieces of `old` and `new`
+    that are still unmatched. Matches are recorded in `known`. It maps two matched pieces to the
+    same object, so that the merge can treat them as one piece.
     """
 
     known: dict[Piece, Piece]
@@ -278,7 +281,8 @@ def _may_be_same(old: Piece, new: Piece) -> bool:
 def _pair_alike(entries: _Pairing) -> None:
     """Match the remaining old and new entries by the share of words that they have in common.
 
-    This finds an edited entry with no id in the file, whose derived id changes with its text.
+    This is for an edited entry that has no id written in the file. Its id is computed from its
+    text, so the edit changed the id, and matching by id has failed.
     """
     olds, news = entries.left(entries.old), entries.left(entries.new)
     if len(olds) * len(news) > _MOST_COMPARISONS:

@@ -43,7 +43,10 @@ def skeleton(services: Iterable[str]) -> str:
 
 
 def bullet(entry: Entry, noted: Iterable[str] = ()) -> Lines:
-    """Format an entry as a bullet, with the fields named in `noted` in its HTML comment."""
+    """Format an entry as a bullet.
+
+    `noted` names the entry's fields to write in an HTML comment on the bullet, such as "tags".
+    """
     return render.loose_entry(entry, _lead(entry, noted))
 
 
@@ -82,11 +85,13 @@ def place(
     *,
     bullets: bool = True,
 ) -> list[Splice]:
-    """Return splices that add imported entries to a file. `day` is the date in the file's name.
+    """Return the splices (line edits) that add imported entries to a file.
 
-    An entry with a `log_path` also has a copy in that daily log. The copy holds the entry's fields,
-    so they are not written here. Some entries were rows of a table, and `heads` maps the id of each
-    such entry to its table's header row.
+    `day` is the date in the file's name. `heads` is for entries that were rows of a table: it maps
+    each such entry's id to the table's header row.
+
+    If an entry has a `log_path`, the daily log at that path holds a second copy of the entry. The
+    entry's fields are stored in that copy, so they are not written in this file.
     """
     is_new = not any(map(str.strip, document.lines))
     title = next((heading.name for heading in document.headings[:1] if not heading.names), None)
@@ -135,7 +140,7 @@ class _Additions:
         """Plan the additions. New top-level sections are inserted at line number `room`."""
         self._document = document
         self._splices: list[Splice] = []
-        # Keyed by the line to insert them before.
+        # Maps a line number to the blocks of new lines to insert before that line.
         self._blocks = defaultdict[int, list[Lines]](list)
         outline = {_keys(heading.names): heading for heading in reversed(document.headings)}
         present = defaultdict[Names, Lines](list)
@@ -235,7 +240,11 @@ def _keys(names: Iterable[str]) -> Names:
 
 
 def _tree(grouped: Mapping[Names, Lines], level: int) -> list[Lines]:
-    """Return the groups as blocks, under new headings that start at `level`."""
+    """Return blocks of lines that put each group in `grouped` under its own new headings.
+
+    Each key of `grouped` is a path of headings. With `level` 2, the key `("API", "Auth")` puts its
+    lines under `## API` and then `### Auth`.
+    """
     blocks = [grouped[()]] if grouped.get(()) else []
     children = defaultdict[str, dict[Names, Lines]](dict)
     for names, lines in grouped.items():
@@ -254,7 +263,7 @@ def _add_lines(group: Lines, lines: Lines) -> None:
 
 
 def _is_loose(entry: Entry) -> bool:
-    """Whether an entry belongs to a section and has no heading of its own, as with a bullet."""
+    """Whether an entry sits under a section's heading with none of its own, as a bullet does."""
     has_heading = entry.time or (has_own_title(entry) and opens(entry.title, entry.text))
     return bool(entry.section) and not has_heading
 
@@ -287,8 +296,8 @@ def _names(entry: Entry) -> Names:
 def _loose(entry: Entry, curated_names: Names, day: str | None, table_head: str) -> Lines:
     """Format an imported entry as a bullet, a table row or a paragraph.
 
-    A text that starts in bold becomes a paragraph, because in a bullet the bold part would be
-    parsed as the entry's title.
+    If the entry's text starts with bold words, it is written as a paragraph. In a bullet, those
+    words would later be parsed as the entry's title.
     """
     implied = vars(Entry(id=entry.id, title="", text="", **sections.implied_by(curated_names)))
     noted = [name for name in FIELDS if name != "date" and getattr(entry, name) != implied[name]]

@@ -41,8 +41,9 @@ _SIGNIFICANT_STOP_WORDS = _CONDITIONS | {
 # Words that only say how firmly a rule holds.
 _EMPHASIS = {"always", "ever", "please", "used", "allowed", "fine", "required", "longer"}
 _FILLER = (terms.STOP_WORDS | CHOOSING | _EMPHASIS) - _SIGNIFICANT_STOP_WORDS
-# Two of these names conflict even in sentences that give no purpose, such as "use npm" and "use
-# pnpm". Other names, as in "use ruff" and "use uv", may be for different jobs.
+# A project uses only one of these package managers. So "use npm" conflicts with "use pnpm", even
+# though neither sentence says what the tool is for. That does not hold for tools in general: "use
+# ruff" and "use uv" may be about different jobs.
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
 
 
@@ -116,8 +117,9 @@ def _are_rivals(one: _Word, other: _Word, *, has_subject: bool) -> bool:
 def _denies(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
     """Whether the sentence `ban` forbids what the sentence `rule` asks for.
 
-    `rule` must have all the words of `ban`, and may add only a short prepositional phrase at its
-    end.
+    For example, "never use mocks" forbids "use mocks in tests". `rule` must contain every
+    significant word of `ban`. Its only extra words may be a short phrase at its end that starts
+    with a preposition, such as "in tests".
     """
     banned, ruled_out = _negated_keys(ban), _negated_keys(rule)
     if banned <= ruled_out or _lacking(ban, rule):

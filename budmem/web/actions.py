@@ -203,10 +203,10 @@ def _clears_path(visit: Visit) -> bool:
 
 
 def _refuse_if_only_rule_files(ending: Sequence[Entry]) -> None:
-    """Raise if all the entries to retire or supersede are in rule files, which are never edited.
+    """Raise if all the entries to retire or supersede are in rule files, which budmem never edits.
 
-    The operation would refuse too, but its message names a command-line flag, which is no help
-    here.
+    Without this check, the attempt would still fail later. But that error names a command-line
+    flag, which is no help to a user of the web page.
     """
     if ending and all(entry.is_rule for entry in ending):
         raise InvalidInputError(

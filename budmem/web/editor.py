@@ -73,9 +73,10 @@ def _show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Resp
 
 
 def _way_back(visit: Visit, entry: Entry | None) -> str:
-    """Return the URL to go to after the form: the queue that the user came from, if any.
+    """Return the URL to go to when the user leaves the form.
 
-    Otherwise it is the entry's page or, without an entry, the list of entries.
+    If the user came from a list of items to decide on, such as the review page, go back to it.
+    Otherwise go to the entry's page or, without an entry, to the list of entries.
     """
     if visit["back"] in _QUEUES:
         return visit.links.page(f"tend/{visit['back']}", at=visit.number("at"))
@@ -165,8 +166,9 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
     fields = forms.to_fields(
         typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()]
     )
-    # The form was prefilled with the old entry's lists, so an empty one means that the user cleared
-    # it. Pass it as empty, or the old entry's list would be inherited.
+    # When replacing an entry, the form starts with the old entry's values. So if a list field such
+    # as the tags is empty, the user cleared it. Pass an empty list for that field. If the field
+    # were left out, the new entry would inherit the old entry's list.
     if visit["replaces"]:
         fields = {name: () for name in _TAKEN_OVER if forms.is_list(name)} | fields
     elif fields.get("importance") == DEFAULT_IMPORTANCE:
@@ -265,17 +267,18 @@ def save_edit(visit: Visit) -> Response:
     clashes = [
         Clash(name, file_of(entry), stored[name], typed[name]) for name in mine if name in theirs
     ]
-    # An entry that was promoted to MEMORY.md also has a copy in its daily log. That copy may have a
-    # different text or title. Find which of the two would be overwritten by saving. A change to the
-    # text overwrites the copy's title too.
+    # An entry that was promoted (copied from a daily log to MEMORY.md) is in both files. `logged`
+    # has the log's text and title, where those differ from MEMORY.md's. Find the fields in `logged`
+    # that saving would overwrite. Saving a new text overwrites the log's title too.
     overwritten = [
         name for name in logged if (name in mine or "text" in mine) and logged[name] != typed[name]
     ]
     if overwritten and visit["seen_log"] != _digest(logged):
         log = file_of(replace(entry, path=entry.log_path or ""))
         clashes += [Clash(name, log, logged[name], typed[name]) for name in overwritten]
-        # The form will now show the log's wording. Send its hash along, so that the next submit
-        # does not report the same conflict.
+        # The form is about to show the user the conflicting text or title from the daily log. Put a
+        # hash of those values in the form. The next submit then proves that the user has seen them,
+        # and the same conflict is not reported again.
         visit.values = {**visit.values, "seen_log": _digest(logged)}
     if clashes:
         joined = stored | {name: typed[name] for name in mine}
@@ -301,10 +304,10 @@ def save_edit(visit: Visit) -> Response:
 
 
 def _log_wording(visit: Visit, entry: Entry) -> Typed:
-    """Return the text and title of an entry's copy in the daily log, where they differ.
+    """Return the daily log's text and title for an entry, where they differ from MEMORY.md's.
 
-    An entry has such a copy after it is promoted to MEMORY.md. A value that is empty or the same in
-    both files is left out.
+    An entry is in both files once it has been promoted, that is, copied from a log to MEMORY.md. A
+    value is left out if it is empty in the log, or the same in both files.
     """
     copy = log_copy(visit.corpus, entry)
     if copy is None:

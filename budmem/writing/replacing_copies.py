@@ -50,15 +50,16 @@ class Fate(NamedTuple):
 
 
 def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
-    """Remove, retire or keep each entry that an earlier import copied from a rule file.
+    """Clean up the entries that an earlier import copied from rule files such as CLAUDE.md.
 
-    A copy is removed only if its original rule is still in a rule file that git does not ignore.
-    The original then takes over the copy's guards and cues (tasks that it applies to, such as
-    "adding an endpoint"). If the original may now mean the opposite, the copy is removed only if it
-    has no guards or cues.
+    Each copy is removed, retired or kept. A copy is removed only if its original rule is still in a
+    rule file, and git does not ignore that file. The copy's guards and cues then move to the
+    original rule. (A cue is a task that the rule applies to, such as "adding an endpoint".) But the
+    original may have been reworded so that it seems to mean the opposite. In that case the copy is
+    removed only if it has no guards or cues.
 
-    Return what happened to each copy, and the number of rules that took over cues or guards. The
-    caller must hold the lock.
+    Return what happened to each copy, and the number of rules that gained cues or guards. The
+    caller must hold the store's lock.
     """
     sources = rule_copies.by_source(corpus, rule_copies.imported(corpus))
     fates: list[Fate] = []
@@ -119,11 +120,13 @@ def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _by_containment(tie: Tie, rules: Sequence[Entry]) -> Tie:
-    """Match a copied entry that has no Source field to a rule that starts or ends with its text.
+    """Match an imported copy of a rule to a rule that starts or ends with the copy's text.
 
-    Such a copy may be only part of its rule: a list item without the line that introduces the list,
-    such as "Never do these:", or that line alone. Return `tie` unchanged if it already has its
-    rule, or if no rule matches.
+    `tie` holds the copy and the result of an earlier attempt to match it. This second attempt is
+    for a copy with no Source field, which may hold only part of its rule. For example, the rule
+    "Never do these: push to main" may have been copied as just the list item "push to main", or
+    just the line "Never do these:". Return `tie` unchanged if the earlier attempt found the rule,
+    or if no rule matches.
     """
     if tie.fate == "followed":
         return tie
@@ -138,7 +141,10 @@ def _by_containment(tie: Tie, rules: Sequence[Entry]) -> Tie:
 
 
 def _with_comments(store: Store, copies: Sequence[Entry]) -> set[str]:
-    """Return the ids of the copies in which a person has typed comments or unknown fields."""
+    """Return the ids of the `copies` (imported rules) that a person has added lines to by hand.
+
+    The lines that count are comments, and fields that budmem does not know.
+    """
     documents = [
         parse(store.read(path), path) for path in {copy.log_path or copy.path for copy in copies}
     ]
@@ -178,8 +184,9 @@ def _replaced(
 ) -> Fate:
     """Decide whether an entry that is an unedited copy of a rule is removed, retired or kept.
 
-    A copy that is removed may have fields that the original rule lacks, such as a guard. They are
-    then merged with the rule's own fields, and stored in `gained` for the caller to save.
+    The copy may have fields that the original rule lacks, such as a guard. So that removing the
+    copy does not lose those fields, they are merged with the rule's own. The merged fields are put
+    in `gained`, for the caller to save.
     """
     if tie.fate == "followed" and tie.rule:
         if any(set(getattr(copy, name)) - set(getattr(tie.rule, name)) for name in ADDED_FIELDS):

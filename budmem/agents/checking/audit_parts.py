@@ -72,7 +72,10 @@ def _parts(audit: Audit) -> list[list[str]]:
 
 
 def _items(audit: Audit) -> Iterator[tuple[str, str]]:
-    """Yield (heading, bullet) for each rule of an audit, starting with the raised rules."""
+    """Yield (heading, bullet) for each rule that an audit asks the agent to check a change against.
+
+    The "raised" rules come first. Those are the rules with a guard pattern that matches the change.
+    """
     raised = {rule.guard.id for rule in audit.raised}
     entries = {entry.id: entry for entry in audit.rules}
     for rule in audit.raised:

@@ -213,7 +213,7 @@ def _turn_of(event: Event) -> Facts:
 
 
 def _guarded(roots: Sequence[Path], event: Event) -> "Iterator[GuardedWork]":
-    """Yield a `GuardedWork` for each store in `roots` that has at least one guard in force."""
+    """For each store in `roots` where a guard applies, yield the object that holds its guards."""
     from budmem.agents.checking import guarded_work
 
     for root in roots:

@@ -67,10 +67,11 @@ def _unread_quotes(
 def _unread_turns(
     ledger: Ledger, conversations: Sequence[FoundConversation]
 ) -> Iterator[tuple[FoundConversation, TypedTurn, str, int]]:
-    """Yield the unread turns, newest conversation first, skipping repeats of the same text.
+    """Yield the user's turns that no agent has searched for lessons yet, newest conversation first.
 
-    Each tuple has the conversation, the turn, the hash of its text, and how many parts of the turn
-    were already read in earlier batches.
+    A turn is skipped if one with the same text was already yielded. Each tuple has the
+    conversation, the turn, the hash of its text, and the number of its parts that were already
+    read. A long turn is split into parts, and an agent may have read only the first few.
     """
     starts, bookmarks = ledger.unread_starts(), ledger.bookmarks()
     unread = [each for each in conversations if each.name in starts]
@@ -105,14 +106,16 @@ def _without_forgotten(text: str, forgotten: set[str]) -> str:
 
 
 def agents_notes(store: Store, project: Project) -> list[Candidate]:
-    """Return the notes in an agent's built-in memory for a project, as candidates for the inbox.
+    """Return the notes in an agent's built-in memory for a project, to propose as entries.
 
-    An agent may use the same memory folder for two projects, so a note can be another project's.
+    An agent may use the same memory folder for two projects, so a note can belong to the other
+    project. Each note is therefore only offered for the user's approval, never saved directly.
     """
     found = []
     for folder in clients.memory_folders(project):
         try:
-            # Read notes that git ignores too. They only go to the inbox, which is never committed.
+            # Read notes that git ignores too. That is safe, because they only go to the inbox (the
+            # list of proposed entries), and the inbox is never committed.
             rows = import_sources.read_path(store, folder, include_private=True)
         except BudmemError as error:
             log.warning("%s", error)

@@ -17,9 +17,11 @@ from budmem.store.local import activity_log, sessions
 class Agent:
     """Tracks which entries a hook has already sent to an agent, to avoid sending them again.
 
-    An entry is normally sent once. It may be sent once more for each kind of occasion. For example,
-    "file" means that the agent used a file that the entry applies to, and "failure" that a command
-    failed. `paths` are the files that the agent is working on, relative to the git root.
+    An entry is normally sent once. But a caller may name an `occasion`, and the entry can then be
+    sent once more for that occasion. For example, the occasion "file" means that the agent used a
+    file that the entry applies to. The occasion "failure" means that a command failed.
+
+    `paths` are the files that the agent is working on, relative to the git root.
     """
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
@@ -34,24 +36,28 @@ class Agent:
         return sessions.untold(self.corpus.store, self.event.key, list(keys))
 
     def note(self, *keys: str) -> bool:
-        """Record these keys in the agent's session, and return whether any was not recorded before.
+        """Record these keys in the agent's session, and return whether any of them is new.
 
-        A key names something that the agent was sent, such as an entry, or an event such as
-        "prompted".
+        A key stands for something that has happened in the session. For example, an entry's key
+        records that the entry was sent, and "prompted" records that the agent has had a prompt.
         """
         return bool(sessions.tell(self.corpus.store, self.event.key, keys))
 
     def lacks(self, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
         """Return the entries that the agent was not sent, and has not loaded from a rule file.
 
-        With an `occasion`, such as "file", only an earlier sending for that occasion counts.
+        `occasion` is a reason for sending an entry, such as "file" when the agent uses a file that
+        the entry applies to. If it is given, an entry counts as sent only if it was sent for that
+        reason.
         """
         return self.not_loaded(self.untold(self.not_told_as_rules(entries), occasion))
 
     def untold(self, entries: Collection[Entry], occasion: str = "") -> list[Entry]:
         """Return the entries that have not been sent to the agent in their current wording.
 
-        With an `occasion`, such as "file", only an earlier sending for that occasion counts.
+        `occasion` is a reason for sending an entry, such as "file" when the agent uses a file that
+        the entry applies to. If it is given, an entry counts as sent only if it was sent for that
+        reason.
         """
         new: set[str] = set()
         for store, own in self.by_store(entries).items():
@@ -61,7 +67,10 @@ class Agent:
         return [entry for entry in entries if key_of(entry, occasion) in new]
 
     def not_told_as_rules(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Return the entries, minus those whose text was already sent as a rule of a rule file."""
+        """Return the entries, minus those whose text the agent was already sent as a rule.
+
+        A rule comes from a file such as CLAUDE.md, and can have the same text as an entry.
+        """
         keys = {entry: _words_key("rule", entry) for entry in entries}
         new = self.new_keys(keys.values())
         return [entry for entry, key in keys.items() if key in new]

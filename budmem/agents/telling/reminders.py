@@ -28,8 +28,9 @@ _SAMPLE = 10
 # A search is skipped if the agent already has every entry. In a store with this many entries or
 # more, finding that out would save no time, so the search always runs.
 _MOST_COMPARED = 500
-# At the start of a session, any spare room is filled with log entries that are over a week old.
-# They are recorded as sent under this label, so that a later prompt can still have them sent again.
+# At the start of a session, any spare room in the reply is filled with log entries that are over a
+# week old. The session records those entries under this label, and not as sent. So they can be sent
+# again when a later prompt is about them.
 _FILLER = "filler"
 
 
@@ -90,10 +91,10 @@ def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
             corpus, event.cwd, query, rule_files, agent.lacks, by_meaning=left == "news"
         )
         if choice.given or choice.known:
-            # If the prompt matches an entry that was sent for an earlier prompt, it is a follow-up
-            # on the same subject, and further entries need a higher score to be sent. Rules from
-            # files such as CLAUDE.md are left out of this test, since budmem does not record why it
-            # sent them.
+            # The prompt is a follow-up if it matches an entry that was sent for an earlier prompt.
+            # After a follow-up, new entries need a higher score to be sent. A match with a rule
+            # from a file such as CLAUDE.md does not make a follow-up, because budmem does not
+            # record whether a rule was sent for a prompt.
             known = [pick.hit.entry for pick in choice.known if not pick.hit.entry.is_rule]
             is_follow_up = agent.untold(known, "prompt") != known
             entries = choice.entries_for_follow_up if is_follow_up else choice.entries
@@ -165,10 +166,12 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
     agent, excerpt = Agent(corpus, event, paths), Excerpt()
     shared_files.note_reading(agent)
     found = dict(pair for path in paths for pair in context.for_file(corpus, path))
-    # `nearest_to_file` picks only a few of the less specific entries. Call it before dropping the
-    # entries that were already sent. Otherwise it would pick the next few each time that the agent
-    # used the file. An entry that was sent at the start of the session is sent again here, since
-    # the agent was not told then which files the entry applies to.
+    # Some entries only mention the file's name, or are about its part of the project.
+    # `nearest_to_file` keeps just the first few of those. Call it before `lacks` drops the entries
+    # that were already sent. In the other order, each use of the file would send a few more.
+    #
+    # Passing "file" lets an entry be sent again even if it was sent at the start of the session.
+    # The agent was not told then which files the entry applies to.
     new = agent.lacks(context.nearest_to_file(found), "file")
     new += agent.lacks(entry for entry in found if found[entry] == "package")
 
@@ -218,6 +221,10 @@ def _give(agent: Agent, reasons: Mapping[Entry, str], budget: int, occasion: str
 
 
 def _budget(event: Event, wanted: int, beside: str) -> int:
-    """Return `wanted` tokens, capped so that the notes and `beside` fit the agent's reply limit."""
+    """Return how many tokens the entries in a hook's reply may take, normally `wanted`.
+
+    The agent limits the size of a reply, and `beside` is other text in the same reply. Return less
+    than `wanted` if both would not fit, but never less than `MIN_BUDGET`.
+    """
     room = tokens(" " * event.client.MAX_REPLY_BYTES) - tokens(beside)
     return max(MIN_BUDGET, min(wanted, room))

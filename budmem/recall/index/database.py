@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 # so that existing indexes are rebuilt.
 VERSION = 19
 
-# An SQL condition for entries with a non-empty `repeats` list. A partial index uses the same
-# expression, so queries with it need no table scan.
+# An SQL condition for the entries whose `repeats` list is not empty. That list records each time
+# that a user had to tell an agent what the entry already says. A partial index is defined with this
+# same expression, so a query that uses the condition needs no table scan.
 HAS_REPEATS = """instr(data, '"repeats":["')"""
 
 _SCHEMA = f"""
@@ -156,9 +157,10 @@ def places_in_role(db: sqlite3.Connection, role: Literal["rule", "annotation"]) 
 
 
 def superseded_ids(db: sqlite3.Connection) -> set[str]:
-    """Return the ids in the Supersedes fields of the entries that are not retired.
+    """Return the ids that this store's entries supersede, ignoring entries that are retired.
 
-    The ids may belong to the entries of a store in a parent folder.
+    The ids come from each entry's Supersedes field. An id need not be in this store: in a monorepo,
+    an entry can supersede an entry of the store in a parent folder.
     """
     rows = db.execute("SELECT supersedes FROM entries WHERE supersedes IS NOT NULL AND NOT stale")
     return {entry_id for (ids,) in rows for entry_id in ids.split("\n")}

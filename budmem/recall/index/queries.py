@@ -23,8 +23,9 @@ _OWN = "origin != 'instructions'"
 _RULE = "origin = 'instructions'"
 _IN_FORCE = "NOT superseded AND NOT stale"
 _IN_ORDER = "ORDER BY path, line"
-# An SQL condition for the rules that may be sent to an agent along with a prompt: rules that have
-# cues, and every rule of the files in the parameter, a JSON list of paths.
+# An SQL condition for the rules that may be sent to an agent along with a prompt. A rule qualifies
+# if it has cues: tasks that it applies to, such as "adding an endpoint". It also qualifies if its
+# file is listed in the one SQL parameter, which is a JSON list of paths.
 RULES_FOR_PROMPTS = """(
     entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
         entries.annotated AND entries.cues IS NOT NULL
@@ -109,8 +110,9 @@ def for_prompts(index: Index, rule_files: Sequence[str], limit: int) -> list[Ent
     cue is a task that the rule applies to, such as "adding an endpoint". The most recently indexed
     come first.
     """
-    # Every store in a repository indexes the same rule files. To avoid duplicates, take rules only
-    # from the store that the user opened, whose `seen_from` is None.
+    # A repository can have several stores, and each of them indexes the same rule files. To avoid
+    # duplicates, take rules only from the store that the user works in. Only that store has
+    # `seen_from` set to None.
     rules = f"{RULES_FOR_PROMPTS} AND {index.store.seen_from is None}"
     clause = f"{index.current} OR {rules} ORDER BY row DESC LIMIT ?"
     return index.select(clause, json.dumps(rule_files), limit)
@@ -136,9 +138,13 @@ def rules(index: Index) -> list[Entry]:
 
 
 def bare_rules(index: Index) -> list[Entry]:
-    """Return the rules of rule files that have neither cues nor guards, without duplicates."""
-    # `annotated` means that budmem stores extra fields for the rule. Such a rule can still lack
-    # cues and guards: the fields may only record the days on which a user had to restate it.
+    """Return the rules of files such as AGENTS.md that have no cues or guards, without duplicates.
+
+    A cue is a task that the rule applies to, such as "adding an endpoint".
+    """
+    # `annotated` means that budmem stores extra fields for the rule. That does not prove that the
+    # rule has cues or guards. The only extra field may be the list of days on which a user had to
+    # repeat the rule to an agent.
     is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"
     return index.select(f"{_RULE} AND {is_bare} AND NOT superseded AND {ONCE} {_IN_ORDER}")
 
@@ -164,7 +170,10 @@ def promoted(index: Index) -> list[Entry]:
 
 
 def repeated(index: Index) -> list[Entry]:
-    """Return the entries and rules that a user is recorded as having had to repeat to an agent."""
+    """Return the entries and rules that have a Repeated field.
+
+    That field lists each time that a user had to tell an agent what the entry already says.
+    """
     return index.select(f"{HAS_REPEATS} {_IN_ORDER}")
 
 
@@ -256,14 +265,19 @@ def _count_current(index: Index, condition: str, parameters: Sequence[str]) -> i
 
 
 def worthiest(index: Index, limit: int, *, without: Literal["cues", "links"]) -> list[Entry]:
-    """Return the `limit` most valuable current entries whose field `without` is empty."""
+    """Return the top `limit` current entries that have no cues, or no links, as `without` says.
+
+    A cue is a task that an entry applies to, such as "adding an endpoint". `_best` ranks the
+    entries.
+    """
     return _best(index, limit, f"{without} IS NULL", ())
 
 
 def _best(index: Index, limit: int, condition: str, parameters: Sequence[str]) -> list[Entry]:
     """Return the top `limit` current entries that meet an SQL condition.
 
-    Promoted entries rank first. Ties go by importance, then by times recalled, then newest first.
+    Promoted entries (those copied to MEMORY.md) rank first. Ties go to the more important entry,
+    then to the entry that was recalled more often, then to the newer entry.
     """
     times = {entry_id: use.times for entry_id, use in recall_counts.read(index.store).items()}
     listed = index.db.execute(

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 _CANDIDATES = 50
 _RRF_K = 60
 
-# A hit's `evidence` score says whether it is relevant to the query at all. If no hit reaches this
-# threshold, the hits are marked as weak. The four values are for stores of 1, 30, 150 and 1,000
-# entries. From 150 entries up, nine in ten off-topic queries miss the threshold. So do some queries
-# that paraphrase an entry loosely.
+# Each hit has an `evidence` score, which measures whether the hit is relevant to the query at all.
+# If no hit reaches this threshold, all the hits are marked as weak. The threshold depends on the
+# store's size: the four values are for 1, 30, 150 and 1,000 entries. In a store of 150 entries or
+# more, nine in ten off-topic queries fall below it. The cost is that some relevant queries fall
+# below it too, if their words are far from the entry's.
 _CONVINCING = (0.67, 0.83, 1.015, 1.015)
 # A query returns no hits at all if its best relevance score (`evidence`) is below both this value
 # and the `_CONVINCING` threshold. Such a query is taken to be off-topic.
@@ -60,8 +61,8 @@ def search(
     meaning.catch_up()
     scored = hybrid.score(meaning, selection, asked, limit)
     needed = for_size(_CONVINCING, size)
-    # If an entry contains every term of the query, the query is on-topic whatever its evidence
-    # score.
+    # `evidence` measures how relevant the best hit is, and decides below whether the query is
+    # off-topic. An entry that contains every term of the query always counts as relevant enough.
     evidence = max(
         (needed if each.coverage > 0.999 else each.evidence for each in scored), default=0
     )
@@ -86,8 +87,9 @@ def _by_keywords(selection: Selection, query: Query, wanted: int) -> dict[int, H
         on_those_days = selection.on_days(lambda day: period.closeness(day) == 1)
         rows = {*on_those_days.rows(limit=wanted), *rows & found.phrase_holders}
     return {
-        # Keyword scores span twice the range of the embedding model's scores. Double the bonus for
-        # an exact match, so that it weighs as much here as in a search with the model.
+        # Scores in this keyword search span twice the range that they do in a search with the
+        # embedding model. So double the bonus for an exact match, to give it the same weight in
+        # both kinds of search.
         row: hit(
             entry,
             keywords=found.strength(row),

@@ -20,8 +20,9 @@ _UNCOMMITTED = ""  # used in place of a commit id for changes that are not commi
 _SAMPLED_FILES = 50
 
 
-# If a partial clone lacks more blobs than this, reading its history fails with an error. Otherwise
-# an identifier could be reported as deleted when it is only in a file that is missing.
+# A partial clone may lack some files' contents (blobs). If more than this many are missing, reading
+# the history raises an error. Carrying on could report an identifier as deleted from the code, when
+# it is really in one of the missing files.
 _MOST_MISSING = 100
 
 
