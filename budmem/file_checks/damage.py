@@ -30,8 +30,8 @@ _ADVICE = (
     " allow it with `budmem check --allow -`."
 )
 _WITHHELD = "(not shown, since it holds a secret)"
-# Up to this many characters before a secret go into its finding's id, to distinguish it from other
-# secrets in the same file.
+# The report of a secret has an id, which is a hash. The hash includes up to this many characters of
+# the text before the secret, so that secrets in the same file get different ids.
 _LEAD_IN = 40
 
 
@@ -41,8 +41,8 @@ class Scanned:
     text: str
     filter: SecretFilter
     scope: Scope | None = None  # set only if this is a rule file
-    # The path from the store being checked to this file's store, if the file belongs to a package's
-    # store below it. Otherwise it is empty.
+    # In a monorepo, a check also covers the stores in subfolders. For a file of such a store, this
+    # is the path to that store, such as "packages/api". Otherwise it is empty.
     place: str = ""
 
     @cached_property
@@ -135,8 +135,9 @@ class Scanned:
     def wording(self, entry: Entry) -> str:
         """Return an entry's title and text with its secrets redacted.
 
-        The secrets found in the entry's raw markdown are redacted too, since some are recognisable
-        only there. If one cannot be located in the parsed text, return a placeholder instead.
+        Some secrets are recognisable only in the raw markdown, so the secrets found there are
+        redacted too. Parsing may have altered such a secret, so that it cannot be found and
+        redacted in the parsed text. In that case, return a placeholder instead of the whole text.
         """
         text = entry.wording
         for value, type_ in self.values_on(entry.line, entry.end_line).items():
@@ -198,8 +199,8 @@ def damage_in(
     """
     own = (each for file in files if only is None or file.path in only for each in _in_file(file))
     findings = [*own, *_repeated_ids(files)]
-    # Read the ids of the parent stores only if a `Supersedes` field names an id that is unknown in
-    # this store.
+    # A `Supersedes` field may name an entry of a parent store, such as the store at the root of a
+    # monorepo. Read the parent stores only if such a field names an id that this store lacks.
     if any(_dangling(files, forgotten)):
         findings += _dangling(files, forgotten | _ids_above(store))
     findings += _left_behind(files)
@@ -211,10 +212,11 @@ def damage_in(
 
 
 def _allowed_above(store: Store) -> set[str]:
-    """Return the hashes of allowed secrets from the store that the check was started in.
+    """Return the allowlist of the store in which the check was started, if that is not `store`.
 
-    When a monorepo is checked from its root, the root's allowlist also applies to each package's
-    store. The set is empty if `store` is itself the starting store.
+    An allowlist has the hashes of strings that look like secrets but that the user has allowed.
+    When a monorepo is checked from its root, the root's allowlist also applies to the stores in
+    subfolders. The set is empty if the check was started in `store` itself.
     """
     return hashlist.read(store.seen_from, hashlist.ALLOWLIST) if store.seen_from else set()
 
@@ -389,8 +391,8 @@ def _logged_by_id(files: Sequence[Scanned]) -> dict[str, Entry]:
 def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
     """Report the entries that are marked as superseded in their log but not in MEMORY.md.
 
-    This happens when one branch supersedes an entry and another promotes it, because git merges
-    each file separately.
+    This happens when one branch marks an entry as superseded in its daily log, while another branch
+    copies the entry to MEMORY.md. Git merges each file separately, so the copy stays unmarked.
     """
     logged = _logged_by_id(files)
     for file in (file for file in files if is_curated(file.path)):

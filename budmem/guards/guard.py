@@ -40,11 +40,12 @@ class Guard(NamedTuple):
     # If set, the guard applies only in this folder of a monorepo, such as `packages/api`. The path
     # is from the git root.
     only_in: str = ""
-    # The folders of the monorepo packages in which this guard does not apply. Such a package has
-    # superseded the guard's entry, or has turned off the `inherit` setting.
+    # The folders of a monorepo in which this guard does not apply, such as `packages/api`. Each has
+    # its own store. That store either has an entry that supersedes this guard's entry, or has
+    # turned off the `inherit` setting and so ignores the stores above it.
     overridden_in: tuple[str, ...] = ()
-    # True if the index has found no secret in it, so it can be shown without loading the secret
-    # filter.
+    # True if indexing found no possible secret in this guard's store. The guard can then be shown
+    # as it is, without loading the filter that redacts secrets.
     is_free_of_secrets: bool = False
 
     @classmethod

@@ -26,17 +26,18 @@ _SEEMS_MIXED = (
     "conflict can leave them. Run `budmem check --fix`, or separate them by hand. If they are "
     "right, put a blank line between them."
 )
-# Git splits one merge conflict into two smaller ones only at a run of at least this many lines that
-# are the same on both sides.
+# Git splits a merge conflict in two if at least this many consecutive lines inside it are the same
+# on both sides. Such a split can separate an entry's heading from its text.
 _SHARED_LINES = 4
 
 
 def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> None:
     """Record a problem in `document` if a bad merge has interleaved the lines of its entries.
 
-    An id in the wrong place is proof of that. The affected entries then lose their guards, since it
-    is unknown which entry each guard belongs to. An odd layout alone is not proof, because somebody
-    may have typed the file that way. In that case the guards are kept.
+    A misplaced id, such as a second Id field in one entry, proves that this happened. The guards of
+    the affected entries are then dropped from `document`, since it is unknown which entry each
+    guard belongs to. An odd layout alone is not proof, because somebody may have typed the file
+    that way. In that case the guards are kept.
     """
     if document.conflicted:
         return

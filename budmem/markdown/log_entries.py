@@ -208,8 +208,9 @@ def _read_content(
     With `basic_only`, only the labels in `BASIC_FIELDS` are accepted as fields.
     """
     content, last_field = _Content(), range(0)
-    # Whether the current run of `Label: value` lines includes one that is certainly a field; None
-    # outside a run.
+    # For a run of consecutive `Label: value` lines, this says whether any of them is certainly a
+    # field. If so, the doubtful lines of that run can count as fields too. It is None while the
+    # loop is not in such a run.
     among_fields: bool | None = None
 
     @cache
@@ -291,7 +292,12 @@ def _note_ignored_field(
 
 
 def _is_meant_as_guard(typed: _Labelled, lines: Sequence[str]) -> bool:
-    """Whether a line has a guard's label in bold, and is not prose like "**Check before**: QA"."""
+    """Whether the author seems to have meant a `Label: value` line as a guard.
+
+    The line needs a guard's label in bold, and a value. That is enough for a "Forbid" label. Other
+    labels also occur in prose, as in "**Check before**: QA", so their value must start with a
+    backtick.
+    """
     if (
         typed.name not in GUARD_FIELDS
         or not any(typed.raws)
@@ -352,10 +358,12 @@ def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Labelled]:
 
 
 def _is_sure_field(typed: _Labelled, lines: Sequence[str], content: _Content) -> bool:
-    """Whether a labelled line is certainly a field, whatever the neighbouring lines are.
+    """Whether a `Label: value` line is certainly a field, whatever the neighbouring lines are.
 
-    That is so for a label in `BASIC_FIELDS`, unless the line reads as prose below the entry's text,
-    and for a guard whose value looks like patterns and not like a sentence.
+    A line with a label in `BASIC_FIELDS`, such as "Tags", is certainly a field if it is above the
+    entry's text. Below the text, it must also pass `_counts_late`, which rejects prose. A line with
+    a guard's label, such as "Forbid command", is certainly a field if its value looks like patterns
+    and not like a sentence.
     """
     if typed.name in BASIC_FIELDS:
         return not content.body or _counts_late(typed)
@@ -415,16 +423,16 @@ def _take_field(document: Document, typed: _Labelled, content: _Content) -> bool
 def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
     """Return the whole value of an "Applies when" field, and the number of the line after it.
 
-    `cues` is the value on the field's first line. It is continued by the lines from `start` on that
-    are wrapped text, or that repeat the label.
+    `cues` is the part of the value that is on the field's first line. The value may go on from line
+    `start`, either as wrapped text or on further "Applies when" lines.
     """
     ahead = list(
         takewhile(
             lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]
         )
     )
-    # If a blockquote follows, the blockquote is the entry's text. A line without a label above it
-    # cannot be text too, so it must continue the "Applies when" field.
+    # If a blockquote follows, that blockquote is the entry's whole text. So an unlabelled line
+    # between this field and the blockquote is not text, and must continue the field.
     is_quoted = any(map(_QUOTE.match, ahead))
     for line in takewhile(
         lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead
@@ -459,8 +467,9 @@ def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> l
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
     """Whether the `Label: value` lines that were not accepted as fields belong to the text.
 
-    `content.unknown` has their line numbers. They belong to the entry's text if it has no other
-    text. They also do if one of them is long like a sentence, unless the text is a blockquote.
+    `content.unknown` has the numbers of those lines. If the entry has no other text, the lines are
+    its text. If the entry's text is a blockquote, they are never part of it. Otherwise they all
+    join the text if any of them is as long as a sentence.
     """
     if not content.body:
         return True

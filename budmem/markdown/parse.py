@@ -119,14 +119,18 @@ class _Reader:
                 self._read_loose(block)
 
     def read_whole_file(self, matter: dict[str, str], start: int) -> None:
-        """Read the file as one entry, up to the first entry that budmem has appended."""
+        """Read the whole file as one entry, titled with its front matter's name or description.
+
+        If budmem has appended log entries to the file, stop before the first of them.
+        """
         taken = []
         while self.blocks and not self._is_appended(self.blocks[0]):
             taken.append(self.blocks.popleft())
         first, end = (taken[0].start, taken[-1].end) if taken else (start, start)
         title = matter.get("name") or matter["description"]
-        # If the file's body yields no entry, the description becomes the entry's text. To do that,
-        # add it as a last line. The loop first parses without that line, and then with it.
+        # If the file's body has no text, use the front matter's description as the entry's text. To
+        # allow that, put the description after the body as an extra line. The loop first parses the
+        # body alone, and includes the extra line only if that gives no entry.
         lines = [*self.lines[:end], matter.get("description") or title]
         for last in (end, end + 1):
             span = first < last and read_loose(

@@ -21,9 +21,10 @@ MARK = "<!-- budmem:"
 OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
-# Matches inline code, or a character that must be escaped outside code. Inline code is matched so
-# that it can be left unescaped, but only in the forms that every agent parses as code. An example
-# of a character to escape is the `@` in `@path`, which would make the agent load that file.
+# Matches a character that must be escaped, such as the `@` in `@path`, which would make an agent
+# load that file. Such characters are harmless inside inline code. So the pattern also matches whole
+# spans of inline code, which are then left as they are. It matches only those forms of inline code
+# that every agent recognises.
 _CODE_OR_LIVE = (
     r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]"
     r"|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
@@ -38,7 +39,8 @@ _LIST = re.compile(
     rf"^{_UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+)"
     rf"{_UNFORMATTED[1]}"
 )
-# Matches the comment with the checksum of the text around the list of rules, such as front matter.
+# Matches the HTML comment that `budmem publish` writes above a list of rules. The comment ends in
+# "Seal: CHECKSUM". That checksum covers the text around the list, such as front matter.
 _FRAME_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"
 APPLIES_TO = "Applies to"
 
@@ -113,9 +115,12 @@ def _inert_lines(lines: list[str]) -> Iterator[str]:
 
 
 class ListItem(NamedTuple):
-    """An item of a published list: a rule with its checksum comment, or a heading's checksum.
+    """An item in a list of rules that `budmem publish` writes to a file such as AGENTS.md.
 
-    `heading` is the heading above the rule. It is empty if the item is a heading's checksum.
+    Each rule and each heading has a checksum in an HTML comment, so that edits by hand can be
+    detected. There are two kinds of item. For a rule, `text` is the rule with its checksum, and
+    `heading` is the heading above it. For a heading, `text` is only the checksum, and `heading` is
+    empty.
     """
 
     heading: str
@@ -243,7 +248,11 @@ def plain_lines(text: str) -> list[str]:
 
 
 def published_in(text: str, entries: Iterable[Entry]) -> set[Entry]:
-    """Return the entries whose current wording is published in a rule file's text."""
+    """Return the entries that `budmem publish` has already copied into `text`.
+
+    `text` is the content of a file such as AGENTS.md. An entry that was reworded after it was
+    copied is left out.
+    """
     unsealed = SEAL_LINE.sub("", text.replace("\r\n", "\n"))
     items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {APPLIES_TO} `)", unsealed)))
     return {entry for entry in entries if bullet(entry.wording) in items}

@@ -38,9 +38,9 @@ STATES = (*tally.STATES, "outdated")
 _STATES_WITH_RULES = (*tally.STATES_WITH_RULES, "outdated")
 _MOST_WORDS = 8  # a longer query is not matched by word prefixes
 
-# An entry and a count. The list can be filtered by a state such as "repeated", and the count is
-# then how often that happened to the entry. For a yes-or-no state such as "current", the count is
-# 1.
+# An entry and a count. The count depends on the list's `state` filter. With the state "repeated",
+# for example, it is how often somebody had to tell an agent the entry's rule again. With a
+# yes-or-no state such as "current", it is always 1.
 Row = tuple[Entry, int]
 
 
@@ -119,8 +119,8 @@ def overview(corpus: Corpus, store: str) -> tuple[list[str], tally.Tally, Repeat
 def browse(corpus: Corpus, view: View, number: int = 1) -> Page:
     """Return page `number` of the entries that match the view.
 
-    With a query they are sorted by relevance. Otherwise they are sorted by their count in the
-    chosen state, such as times recalled, and then newest first.
+    With a query they are sorted by relevance. Otherwise they are sorted by a count, and then newest
+    first. `view.state` says what is counted, such as how often each entry was recalled.
     """
     state = view.state or "current"
     if state not in STATES:
@@ -171,8 +171,10 @@ def _in_period(view: View, rows: Iterable[Row]) -> list[Row]:
 def _with_labels(view: View, rows: list[Row]) -> list[Row]:
     """Keep the rows that match the view's service, category, tag and store filters.
 
-    A filter may list several names, separated by commas. Rules from rule files are left out, unless
-    the view has a query, selects the rule files, or selects a state that such rules can have.
+    A filter may list several names, separated by commas. Rules from files such as AGENTS.md are
+    normally left out. They are kept if the user has typed a query, or has chosen the rule files as
+    the store. They are also kept if the user has chosen a state that applies to rules too, such as
+    "outdated".
     """
     if not (view.q.strip() or view.store == RULE_FILES or view.state in _STATES_WITH_RULES):
         rows = [row for row in rows if not row[0].is_rule]
@@ -279,10 +281,12 @@ def _unfit(typed: Entry, shown: Entry) -> list[str]:
 
 
 def _example(entry: Entry, package: str) -> dict[str, str]:
-    """Make up a command or a file path that matches the first pattern of an entry's guard.
+    """Make up a command or a file path that would trigger an entry's guard.
 
-    It prefills the web page on which the user tries a guard out. `package` is the subfolder that
-    the entry's store covers, such as "services/api/". It is used if the patterns name no path.
+    The example is built from the guard's first pattern. It prefills the web page on which the user
+    tries a guard out. In a monorepo, the entry's store may belong to a subfolder such as
+    "services/api/". `package` is that subfolder. The example is placed there if the guard's
+    patterns name no path.
     """
 
     def first_name(globs: Sequence[str]) -> str:

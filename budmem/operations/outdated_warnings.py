@@ -27,7 +27,7 @@ _WIDTH = 300
 def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     """Return a "may be outdated" warning for each entry that needs one.
 
-    An entry needs one if the code that it describes has changed by HEAD. It also needs one if it
+    An entry needs one if a commit has changed the code that it describes. It also needs one if it
     was copied from a rule file such as AGENTS.md, and the original rule was then changed or
     removed.
 
@@ -54,10 +54,11 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 def count_quickly(corpus: Corpus) -> tuple[int, int]:
     """Return how many entries are outdated, and how many were skipped to save time.
 
-    If too many entries have never been compared with the code, those are skipped, and left for
-    `budmem verify`. An entry that was outdated at its last check is counted as still outdated,
-    because checking it again means reading its whole history. `verify` or a hook checks it again
-    later.
+    An entry is outdated if the code that it describes has changed. There are two shortcuts. If too
+    many entries have never been compared with the code, they are all skipped and left for
+    `budmem verify`. And an entry that was outdated at its last check is assumed to be outdated
+    still, because checking it again means reading its whole history. `budmem verify` or a hook
+    checks it again later.
     """
     from budmem.operations.verify import open_findings
 

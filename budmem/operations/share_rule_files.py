@@ -39,10 +39,11 @@ class Shared(NamedTuple):
     files: dict[str, int]
     new: list[str]  # the paths in `files` that were not shared before
     linked: list[Offer]
-    # An earlier import may have copied rules from these files into entries. This says whether each
-    # such entry was removed, retired or kept.
+    # An earlier import may have copied rules from these files into entries. Such entries are
+    # redundant once the files are shared. This says whether each was removed, retired or kept.
     copies: list[Fate]
-    # How many rules received the guards or cues (search hints) of an entry in `copies`.
+    # An entry in `copies` may have guards or "Applies when" phrases, which are passed on to the
+    # rule that it was copied from. This is how many rules received some.
     annotated: int
 
 
@@ -162,10 +163,11 @@ def _texts_in(store: Store, path: str) -> list[Entry]:
 
 @reconciled
 def adopt(corpus: Corpus, copies: Sequence[Entry]) -> None:
-    """Let the user delete the rule files that `copies` were imported from, without a warning.
+    """Stop `budmem review` from warning if the user deletes a rule file after importing it.
 
-    `copies` are entries that were imported from files such as CLAUDE.md. `budmem review` would
-    report it if such a file were gone, so dismiss that finding in advance.
+    `copies` are entries that were just imported from files such as CLAUDE.md. If such a file were
+    later deleted, `budmem review` would report that the entries' source is gone. This dismisses
+    that report in advance.
     """
     sources = rule_copies.by_source(corpus, copies)
     findings = [

@@ -159,11 +159,12 @@ def _keep_row_whole(document: Document, span: Span, new: Entry) -> None:
 
 
 def _with_ids(document: Document, ids: Sequence[str]) -> str:
-    """Return the document's text, with the old id written into each entry whose id has changed.
+    """Return the document's text, with ids added where needed so that no entry's id changes.
 
-    `ids` are the old ids, in order. An id can change if it is not written in the file. It is then
-    derived from the entry's text and from how many earlier entries have the same text. So removing
-    an earlier duplicate would give the entry a new id.
+    `ids` are the entries' ids before an edit, in order. If an entry's id is not written in the
+    file, it is derived from the entry's text and from how many earlier entries have the same text.
+    So removing an earlier duplicate would change that id. Writing the old id into the entry
+    prevents that.
     """
     pairs = zip(document.spans, ids, strict=True) if len(ids) == len(document.spans) else ()
     shifted = [(span, replace(span.entry, id=old)) for span, old in pairs if span.entry.id != old]

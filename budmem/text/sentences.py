@@ -106,7 +106,10 @@ def is_name(word: str, *, opens_sentence: bool) -> bool:
 
 
 class AsciiTwin:
-    """A copy of a text with its punctuation converted to ASCII, which maps back to the original."""
+    """Holds a copy of a text in which the punctuation is ASCII, so "。" becomes ". ".
+
+    `text` is that copy. `typed` finds the part of the original that a slice of the copy came from.
+    """
 
     def __init__(self, typed: str) -> None:
         self._typed = typed

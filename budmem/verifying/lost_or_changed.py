@@ -28,8 +28,9 @@ _CLOSE = 5
 # If the name is not an ordinary word, as with `MAX_RETRIES`, the entry may state its value within
 # this many words before or after the name.
 _NEAR = 10
-# Matches a token in which digits follow letters, such as `utf-8` or `retries=3`. Those digits
-# belong to that token, so they are not read as the value of the cited name.
+# Matches a token in which digits follow letters, such as `utf-8` or `retries=3`. Such tokens are
+# skipped when looking for the value that an entry states. So "`timeout` is 30 with retries=3" is
+# not read as saying that `timeout` is 3.
 _NUMBER_OF_ANOTHER = re.compile(r"\b(?!v\d)[^\W\d]+[^\s\w,(]*\d[^\s,(]*")
 # Matches the code between a name and its value: an assignment, a default, a version constraint, or
 # the comma after a quoted name in a call such as `get("retries", 3)`.
@@ -62,7 +63,8 @@ class Value(NamedTuple):
     # many variables, so two values belong to the same variable only if their frames are equal. For
     # a distinctive name such as `MAX_SIZE`, the frame is "".
     frame: str
-    # True if this is the only literal in its statement, and not one item in a list of values.
+    # True if this is the only literal in its statement, as in `size = 3`. False if there are
+    # several, as in `sizes = [3, 5]`.
     alone: bool
 
 
@@ -185,15 +187,19 @@ _QUOTED = 120
 
 
 class Loss(NamedTuple):
-    """A change to the code that outdates a cited name: its removal, a move or a new value."""
+    """A code change that makes an entry outdated.
+
+    The entry mentions a name from the code, such as `MAX_RETRIES`. That name has since been
+    removed, moved to another file, or given a new value.
+    """
 
     kind: Literal["gone", "moved", "value"]
     name: str
     words: str
     held: Callable[[SourceFile], bool]  # whether a version of a file still has what was lost
     paths: Sequence[str]  # the files that had the name or the value before the change
-    # The new value. It goes into the finding's hash, so that an entry that somebody has confirmed
-    # is reported again if the value changes again.
+    # The new value. The user can dismiss a report of this change by confirming the entry. The value
+    # is part of the report's hash, so a further change of the value is reported anew.
     state: str = ""
 
 
@@ -251,10 +257,11 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
 
 
 def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> bool:
-    """Return whether `files` used the name that an entry cites as an identifier.
+    """Return whether `files` used `citation.name` as an identifier.
 
-    It does not count if it was only a word in prose, or only the end of a string, as `_test` is in
-    `endswith("_test")`.
+    `citation.name` is a name that an entry mentions. It does not count as an identifier if the
+    files had it only as a word in prose. Nor does it count if it was only a quoted suffix, as
+    `_test` is in `endswith("_test")`.
     """
     name, kind = citation.name, citation.kind
     if (

@@ -51,7 +51,10 @@ class Arrival:
 
     @property
     def is_decided(self) -> bool:
-        """Whether the caller chose `force` or `supersedes`, so similar entries do not block it."""
+        """Whether the draft is to be added even if similar entries exist.
+
+        The caller asks for that with `force`, or by naming an entry to replace in `supersedes`.
+        """
         return self.draft.force or self.replaces is not None
 
     @property
@@ -133,8 +136,9 @@ def _append(corpus: Corpus, arrivals: Iterable[Arrival]) -> None:
 def _with_lines(results: Sequence[AddResult]) -> list[AddResult]:
     """Fill in the line numbers of the similar entries that each result lists in `nearest`.
 
-    When several entries are added at once, one may be listed as similar to another before it is
-    written. It had no line number then, so replace it with the written entry.
+    When entries A and B are added together, the result for B may list A as similar. A was not
+    written yet when they were compared, so that copy of A has no line number. Replace it with A as
+    it was written.
     """
     added = {each.entry.id: each.entry for each in results if each.entry and each.status == "added"}
 
@@ -185,7 +189,8 @@ def read_decision(corpus: Corpus, arrival: Arrival) -> None:
 def _whole(corpus: Corpus, entry_id: str) -> Entry:
     """Look up an entry by its id.
 
-    If somebody copied it to MEMORY.md by hand, return the bullet and the log entry combined.
+    Somebody may have copied the entry by hand from its daily log to MEMORY.md. In that case, return
+    both copies combined into one entry.
     """
     entry = lookup.get(corpus, entry_id)
     return editing.as_one(corpus.holder_of(entry), entry)
@@ -204,8 +209,9 @@ def make_entry(
     values = {"id": new_id(), "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}", **arrival.fields}
     values["title"] = values.get("title") or derived_labels.derive_title(text)
     path = f"{LOGS}/{values['date'] or 'undated'}{suffix}.md"
-    # Inherit fields from the replaced entry, unless this is an imported entry that already lists it
-    # under Supersedes: that entry got its fields when it was first written.
+    # The new entry inherits fields from `old`, the entry that it replaces. Skip that for an
+    # imported entry whose Supersedes field already names `old`. Such an entry inherited the fields
+    # when it was first written, before it was exported.
     if old and old.id not in values.get("supersedes", ()):
         keep_guards = arrival.draft.keep_guards
         values |= succession.inheritance(corpus, old, path, chosen, keep_guards=keep_guards)
@@ -238,8 +244,9 @@ def _compare(
     if arrival.merge:
         arrival.result = merged(corpus, arrival.merge, entry)
         return
-    # `force` and `supersedes` are the caller's answers to a list of similar entries. With either
-    # one, similar entries no longer block the add, so skip the slow embedding model.
+    # Similar entries normally block an add. The caller can override that with `force`, or by naming
+    # an entry to replace in `supersedes`. Similarity then decides nothing, so skip the slow
+    # embedding model.
     found = _nearest(corpus, arrival, pending, by_meaning=by_meaning and not arrival.is_decided)
     matches = close(found)
     if arrival.is_decided:  # whatever the decision, the same text is not stored twice
@@ -284,7 +291,10 @@ def merged(corpus: Corpus, entry: Entry, addition: Entry) -> AddResult:
 
 
 def _revives(said: Entry, stored: Entry) -> bool:
-    """Return whether adding `said` restores `stored`, which it duplicates or is merged into."""
+    """Return whether adding the new entry `said` brings the retired entry `stored` back into use.
+
+    `stored` is the entry that `said` duplicates, or that `said` is merged into.
+    """
     return said.state == "current" and stored.state == "retired"
 
 
@@ -301,8 +311,9 @@ def held_back(matches: Sequence[Match]) -> AddResult:
 
 def _check_moves(corpus: Corpus, arrival: Arrival) -> None:
     with arrival.refusing():
-        # An entry that replaces another may inherit its guards. Those were not known when the draft
-        # was validated, so check now that each guard is able to trigger.
+        # A new entry may inherit the guards of the entry that it replaces. The draft was validated
+        # without those guards. So check again now, and refuse the draft if any guard could never
+        # trigger.
         if check_moves(corpus, arrival):
             guard_safety.refuse_idle(corpus.store, vars(arrival.entry))
 
@@ -367,8 +378,9 @@ def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
         (stored,) = life_cycle.restore(corpus, [stored], by_user=by_user)
     if old is None or stored.id == old.id:
         return stored
-    # If the new text duplicates an existing entry, no entry was added, and that existing entry
-    # replaces `old`. It must then get the guards of `old`, if a new entry would have had them.
+    # If the new text duplicates an existing entry, nothing was added, and the existing entry
+    # replaces `old` instead. If the entry built from the draft has all the guards of `old`, pass
+    # those guards on to the existing entry. Otherwise they would be lost.
     keep_guards = is_guarding(old) and not lost_patterns(old, [arrival.entry])
     given = arrival.fields if status == "duplicate" else None
     return life_cycle.supersede(

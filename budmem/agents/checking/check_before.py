@@ -92,10 +92,11 @@ def _raised(
         return subject, place.text and (place.path, place.text.split())
 
     def is_unmet(place: Raised) -> bool:
-        """Return True, unless `place` asks for a command that this shell line is about to run.
+        """Return whether a rule's match on a changed file, `place`, still has to be reported.
 
-        For example, `make test && git commit` meets a rule that requires `make test` before a
-        commit. It does not if the line writes the file at `place` between the two commands.
+        It does not if the rule requires a command that this shell line is about to run. For
+        example, `make test && git commit` meets a rule that requires `make test` before a commit.
+        The rule is still unmet if the line writes that file between those two commands.
 
         The command being checked also counts as run. Otherwise a rule that requires `make test`,
         and is also checked before `make test`, would block that command for ever.
@@ -174,7 +175,10 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
 
     These are the changes that are staged now, plus those that the shell line will stage, as with
     `git commit -a` or `git add . && git commit`. `earlier` has the line's commands before the
-    commit. If no change is found that way, return all uncommitted changes, except for `--amend`.
+    commit.
+
+    If that finds no change, assume that all uncommitted changes will be committed. This is not
+    assumed for `git commit --amend`, which can run with nothing staged.
     """
     change = diffs.staged(repo)
     # Collect patterns for the tracked and the untracked files that the shell line will stage. Only

@@ -87,8 +87,9 @@ def read_event(payload: Any) -> Event | None:
 def answer(event: Event, reply: Reply) -> dict[str, object]:
     """Return a reply as the JSON object that Claude Code expects from a hook.
 
-    Text that sends the agent back to work goes as additional context, because Claude Code would
-    show a `block` decision to the user as a hook error.
+    `reply.continuation` is a message that makes the agent carry on after it has ended its turn. It
+    is sent as additional context for the agent. A `block` decision could carry it too, but Claude
+    Code would show that to the user as a hook error.
     """
     if reply.continuation:
         reply = Reply(for_agent=reply.continuation, for_user=reply.for_user)
@@ -227,8 +228,9 @@ def rule_files(folder: Folder) -> list[Loaded]:
     Some of these are loaded only once the agent works on the code that they cover: the rule files
     of subfolders, and those with `paths` in their front matter.
 
-    The patterns also cover files that the user has excluded with the setting `claudeMdExcludes`.
-    budmem does not send files that count as loaded, so the excluded rules stay away from the agent.
+    Claude Code skips the files named in its setting `claudeMdExcludes`, but the patterns match
+    those files too. That is on purpose. budmem sends the agent only files that do not match, so it
+    does not send rules that the user has excluded.
     """
     patterns = [*_OWN_RULES, ".claude/rules/**/*.md"]
     choice = _choice_of_rules()

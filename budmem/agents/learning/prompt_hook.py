@@ -26,10 +26,12 @@ _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an ent
 
 
 def from_prompt(corpus: Corpus, event: Event, words: str, found: Sequence[Candidate]) -> Reply:
-    """Save the lessons in `found` that the user asked to save, and put the rest in the inbox.
+    """Save the lessons found in a prompt, or put them in the inbox of proposed entries.
 
-    The inbox holds proposed entries until somebody accepts or declines them. If the user did not
-    write the prompt, do nothing: a hook or a model can write one too. If the author is not known
+    A lesson in `found` is saved if the user asked for that, as in "remember: use uv". The others
+    wait in the inbox until somebody accepts or declines them.
+
+    A hook or a model can also write a prompt, and then nothing is done. If the author is not known
     yet, all the lessons wait in the inbox until the turn ends. `words` is the prompt without pasted
     or injected text.
     """
@@ -42,7 +44,8 @@ def from_prompt(corpus: Corpus, event: Event, words: str, found: Sequence[Candid
     if author == "user":
         reply = _learn(corpus, event, marked, unmarked)
     else:
-        # Ignore a failure of the inbox, so that the agent still gets its notes for this prompt.
+        # If the inbox cannot be written, carry on. An error here would stop the hook from sending
+        # the agent the entries that are relevant to this prompt.
         with suppress(BudmemError):
             reply = _hold_until_stop(corpus, event, marked, unmarked)
     said = [reply.for_user]
@@ -89,10 +92,11 @@ def _learn(
 def _hold_until_stop(
     corpus: Corpus, event: Event, marked: Sequence[str], unmarked: Sequence[Candidate]
 ) -> Reply:
-    """Hold a prompt's lessons in the inbox, unsaved, because the user may not have written it.
+    """Put a prompt's lessons in the inbox of proposed entries until the prompt's author is known.
 
-    Some agents submit a hook's text as if it were the user's next prompt. The event that ends the
-    turn can show who wrote the prompt, so `settle_at_stop` deals with the lessons then.
+    The lessons cannot be saved yet, because some agents submit a hook's text as if it were the
+    user's next prompt. The event that ends the turn can show who wrote the prompt, so
+    `settle_at_stop` deals with the lessons then.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     to_save: list[Item] = []
@@ -124,11 +128,12 @@ def _hold_until_stop(
 
 
 def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
-    """At the end of a turn, handle the lessons that were held because a hook may have written them.
+    """At the end of a turn, decide what to do with the lessons found in the turn's prompt.
 
-    The lessons came from the turn's prompt, and wait in the inbox of proposed entries. If the user
-    wrote the prompt, save the lessons that the user asked to save. If the author is still unknown,
-    have the agent ask the user about them. If a hook wrote the prompt, remove them from the inbox.
+    The lessons were put in the inbox of proposed entries, because it was unknown whether the user
+    or a hook wrote the prompt. If it was the user, save the lessons that the user asked to save. If
+    it was a hook, remove the lessons from the inbox. If the author is still unknown, have the agent
+    ask the user about them.
     """
     author = prompt_authors.of_ended_turn(turn, event)
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]

@@ -198,11 +198,12 @@ def _exclusion(scope: InstallScope, local: InstallPart, *, is_wanted: bool) -> l
 
 
 def _as_in_git(scope: InstallScope, edit: Edit) -> Edit:
-    """Change an uninstall's edit to write git's staged version, if that has the same settings.
+    """Make an uninstall restore git's version of a settings file, if the settings are the same.
 
-    An uninstall removes any list or file that it leaves empty. But the project may have had that
-    empty list or file before budmem was installed. Only git's version can tell, so restoring that
-    version avoids a needless diff.
+    Taking out budmem's settings can leave a list or the whole file empty, and the uninstall then
+    removes that list or file. But the project may have had it, empty, before budmem was installed.
+    Removing it would then show up as a needless diff. Writing the version from git's staging area
+    avoids that.
     """
     with suppress(GitError, UnicodeDecodeError):
         if not scope.is_user:

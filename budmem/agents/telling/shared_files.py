@@ -18,7 +18,9 @@ from budmem.store.local import verify_cache
 from budmem.store.rule_files import RuleFile
 
 _RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
-# A line of a tool's result, after the number that grep, nl and the agents' tools may put first.
+# Matches a line of a tool's output that starts with a line number, such as "12: text" from
+# `grep -n`. `nl` and the agents' own tools number lines too. The group is the text after the
+# number.
 _NUMBERED_LINE = r"\s*\d+(?:[→\t:.-]| ?\|)(.*)"
 
 # Rule files, each paired with those of its rules that should be sent to the agent.

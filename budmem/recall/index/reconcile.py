@@ -85,8 +85,9 @@ def reconcile(
             read = [_update_file(db, store, path, seen, doubts) for path in batch]
             moved |= None in read
             if moved and start + _FILES_PER_COMMIT >= len(changed):
-                # List the files again, now under the index's write lock, before dropping any:
-                # another process may have created and indexed a file since our first listing. The
+                # Some files seem to be gone. List the files again before dropping those from the
+                # index, this time under the index's write lock. Another process may have created
+                # and indexed a file since the first listing, and that file must not be dropped. The
                 # new listing also finds the new path of a moved file.
                 seen = survey(store, seen.rules)
                 late, gone = seen.differences(db.execute(STAMPS))
@@ -213,8 +214,9 @@ def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
 def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
     """Return each occurrence of an entry id in the indexed files.
 
-    A rule in a file such as AGENTS.md may have an annotation: a separate entry that holds extra
-    fields for it, such as guards. The two are returned as one occurrence, with the annotation's id.
+    The id may be that of an annotation: an entry that holds extra fields, such as guards, for a
+    rule in a file like AGENTS.md. The annotation and its rule are then combined into one
+    occurrence, which has the annotation's id.
     """
     found = db.execute(_UNANNOTATED, (entry_id,))
     places = []
@@ -235,9 +237,11 @@ def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
 
 
 def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
-    """Rebuild an id's rows in `entries` and the full-text index from its occurrences in files.
+    """Rebuild the index's rows for one entry id, from every place where the files have that id.
 
-    An entry whose searchable text is unchanged keeps its row number, and so its vectors.
+    This updates the `entries` table and the full-text index. An entry whose searchable text is
+    unchanged keeps its row number. Its embedding vectors are stored under that number, so they need
+    not be computed again.
     """
     places = _places_of(db, entry_id)
     old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))

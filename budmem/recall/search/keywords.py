@@ -24,8 +24,9 @@ _NEAR_PERIOD = 0.3
 _NAME, _PHRASE_WORD, _PHRASE_MOST, _VERBATIM = 0.3, 0.025, 0.2, 0.03
 _IMPORTANCE_STEP, _CURATED = 0.01, 0.002  # bonuses so small that they only break near ties
 
-# The store sizes, in entries, at which score thresholds are defined. A smaller store has fewer
-# chance matches, so its thresholds can be lower.
+# A match must reach a minimum score to count as relevant. That threshold is given for stores with
+# these numbers of entries, and `for_size` interpolates between them. A smaller store has fewer
+# chance matches, so its threshold can be lower.
 _SIZES = (1, 30, 150, 1000)
 
 
@@ -82,9 +83,10 @@ class Keywords:
     def strength(self, row: int) -> float:
         """Return a BM25 score, scaled to about 1 for an average-length entry with every query term.
 
-        FTS5's own score is unreliable here. It gives no weight to a term that half of the entries
-        contain, which in a small store is every term, and almost none to a match in a very long
-        entry. So it is used only to measure how densely the matched terms occur.
+        The score of SQLite's full-text index (FTS5) is unreliable by itself. It gives no weight to
+        a term that half of the entries contain, and in a small store that is every term. It also
+        gives almost no weight to a match in a very long entry. So the result is based on
+        `coverage`, and FTS5's score only measures how densely the matched terms occur.
         """
         counts = (len(self.holders[term]) for term in self.held_by(row))
         usual = sum(max(1e-6, math.log((self.size - n + 0.5) / (n + 0.5))) for n in counts)
@@ -92,7 +94,11 @@ class Keywords:
         return self.coverage(row) * (1 + density) / 2
 
     def exact(self, row: int, entry: Entry) -> float:
-        """Return the score bonus for containing the query's identifiers exactly, or its phrase."""
+        """Return an entry's score bonus for exact matches with the query.
+
+        The entry earns a bonus for each of the query's identifiers that it contains, such as
+        `MAX_RETRIES`. It earns another if it contains the whole query as a phrase.
+        """
         if row not in self.phrase_holders and not self._name_worth:
             return 0.0
         text = normalise(" ".join((entry.wording, *entry.links, *entry.tags, *entry.when)))
@@ -137,9 +143,10 @@ def standing(hit: Hit) -> tuple[object, ...]:
 
 
 def for_size(levels: tuple[float, ...], size: int) -> float:
-    """Return the threshold for a store of `size` entries.
+    """Return the score that a match needs to count as relevant in a store of `size` entries.
 
-    `levels` has the threshold at each size in `_SIZES`, and is interpolated on a logarithmic scale.
+    `levels` has that score for each store size in `_SIZES`. For a size in between, the score is
+    interpolated by the logarithm of the size.
     """
     step = sum(size > each for each in _SIZES[1:-1])
     share = math.log(max(size, 1) / _SIZES[step], _SIZES[step + 1] / _SIZES[step])

@@ -22,8 +22,10 @@ from budmem.text.terms import STOP_WORDS, words
 _STOP_WEIGHT = 0.4
 # The weight of a stop word in an entry, when measuring how much of the entry a query matches.
 _STOP_COVER = 0.15
-# Each cue is scored as if it had this many extra unmatched words, so that a one-word cue does not
-# get a full score too easily.
+# A cue is a phrase that says when an entry applies, such as "slow tests". Its score is the share of
+# its words that the query matches. Each cue is scored as if it had this many extra unmatched words,
+# so that a one-word cue does not get a full score too easily. An entry's text is scored in the same
+# way.
 _UNMATCHED = 0.5
 _FOREIGN_PIECES = 3  # a word split into this many tokens or more counts as unknown to the model
 
@@ -34,7 +36,9 @@ class Likeness(NamedTuple):
     words: Floats  # for each word of the query, how well the entry's closest word matches it
     cosine: float  # the cosine between the whole query and the entry's closest chunk
     is_long: bool = False
-    covered: float = 0.0  # how much of the entry's text, or of its best cue, the query matches
+    # How much of the entry's text the query matches, or of one of its "Applies when" phrases if
+    # that share is higher.
+    covered: float = 0.0
 
 
 class _Words:

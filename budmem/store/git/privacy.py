@@ -21,12 +21,14 @@ _WILDCARDS = frozenset("*?[\\")
 
 
 def private_paths(store: Store, paths: Iterable[str]) -> set[str]:
-    """Return the paths that git ignores. They are relative to the store, and need not exist.
+    """Return those of `paths` that are private, which means that git ignores them.
 
-    A tracked file is not private, whatever pattern matches it. A symlink is private if its target
-    is, or if the link itself is ignored and points out of its repository. Git runs once for each
-    repository that holds any of the paths. If git fails, this raises GitError, so that a private
-    file is never treated as public.
+    The paths are relative to the store, and need not exist. A tracked file is not private, whatever
+    pattern matches it. A symlink is private if its target is private. It is also private if git
+    ignores the link itself and the link points out of its repository.
+
+    Git runs once for each repository that holds any of the paths. If git fails, this raises
+    GitError, so that a private file is never treated as public.
     """
     return set(why_private(store, paths))
 

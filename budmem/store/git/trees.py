@@ -21,8 +21,9 @@ _MOST_LINKS = 16
 class Tree:
     """A store's files as they are in a commit or in the staging area.
 
-    `memory`, `rules` and `lists` each map a path, relative to the store, to a git blob id. So if
-    two trees are equal, the store has the same content in both.
+    `memory` has MEMORY.md and the logs. `rules` has rule files such as AGENTS.md. `lists` has
+    `memory/.allowlist` and `memory/.forgotten`. Each maps a path, relative to the store, to a git
+    blob id. So if two trees are equal, the store has the same content in both.
     """
 
     memory: dict[str, str] = field(default_factory=dict)

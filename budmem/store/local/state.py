@@ -26,7 +26,7 @@ DATABASES: dict[str, Literal["needed", "optional", "cache"]] = {
     "guards": "optional",  # how often guards fired, and which the user has suspended
     "uses": "optional",  # how often entries were recalled
     "sessions": "optional",  # the events that hooks answered, and what was sent to agents
-    "turns": "cache",  # the state that guard checks pass from one hook call to the next
+    "turns": "cache",  # what guard checks remember between hook calls, such as questions asked
     "verdicts": "cache",  # whether each entry still agreed with the code when last checked
 }
 
