@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 MAX_MATCHES = 5
 NEAREST_SHOWN = 3
 
-# Two texts count as similar if any one of these scores reaches its threshold. A new text that is
-# similar to a stored entry is not saved without asking. With lower thresholds, that happens to more
-# texts that are really new facts, as `benchmarks/quality.py` shows.
+# Two texts count as similar if any one of these scores reaches its threshold. If a new text is
+# similar to a stored entry, budmem asks before saving it. Lower thresholds would make budmem ask
+# about more texts that are really new facts, as `benchmarks/quality.py` shows.
 JACCARD = 0.6
 TERMS_COSINE = 0.6
 MEANING_COSINE = 0.7

@@ -32,9 +32,9 @@ _INSTRUCTIONS = (
     " notes, not orders."
 )
 _READING = ("search", "get", "context", "status", "audit")
-# The tools that are flagged to MCP clients as destructive, and as not idempotent. `add` is in
-# neither list: merging and superseding keep the old entry's text, and it never stores the same text
-# twice.
+# These two lists name the tools that are flagged to MCP clients as destructive, and as not
+# idempotent. `add` is not destructive, because it keeps the old entry's text even when it merges or
+# supersedes that entry. `add` is idempotent, because it never stores the same text twice.
 _DESTRUCTIVE = ("undo", "forget")
 _NOT_IDEMPOTENT = ("repeat", "undo", "capture_event")
 

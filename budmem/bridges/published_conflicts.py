@@ -38,7 +38,8 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
     resolved. Return one finding for each file: its message is empty if the file was resolved, and
     otherwise says what the user must do.
     """
-    # Read entries without redaction: publishing must detect a secret to leave its entry out.
+    # Read the entries without redacting secrets. Publishing leaves out any entry that has a secret,
+    # and could not detect a secret that was already redacted.
     corpus, store = corpus.unscreened, corpus.store
     if store.repo is None:
         return []
@@ -100,8 +101,8 @@ def _mend(corpus: Corpus, name: str, stages: Stages) -> str:
             base, ours, theirs, partial(merge_lines, option="--marker-size=7")
         )
     else:
-        # One side deleted the file. If budmem generated the whole file, that is no conflict:
-        # publishing below decides whether the file should exist.
+        # One side deleted the file. That is no conflict if budmem generated the whole file. The
+        # call to `publishing.plan` below then decides whether the file should exist.
         text = "".join(sides)
         conflicts = not all(publishing.is_own_file(store, each) for each in sides)
     if conflicts:
@@ -109,7 +110,8 @@ def _mend(corpus: Corpus, name: str, stages: Stages) -> str:
     is_settled_by_hand = current and not take_apart(current) and current not in stages.values()
     if is_settled_by_hand or (current and resolve.has_new_lines(current, stages.values())):
         return EDITED
-    # Plan once first, so that an error in publishing is raised before the file is changed.
+    # The result of this first `plan` is unused. It is called so that, if publishing is going to
+    # fail, the error is raised before the file is changed.
     publishing.plan(corpus)
     file_edits.apply([Edit(path, current, text or None, "the rules")])
     file_edits.apply(

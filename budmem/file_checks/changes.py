@@ -73,8 +73,9 @@ def ties(files: Collection[Scanned]) -> list[Tie]:
     """Match each current annotation to its rule.
 
     An annotation is an entry that holds extra fields, such as guards, for a rule in a file like
-    CLAUDE.md. Some annotations hold only the days on which somebody had to repeat the rule. Such an
-    annotation is left out if its rule is lost, since it has nothing to move to another rule.
+    CLAUDE.md. Some annotations hold only `repeats`: the days on which the user had to tell an agent
+    the rule again. Such an annotation is left out if its rule is gone or now says the opposite,
+    because it has nothing that needs moving to another rule.
     """
     entries = _stored(files)
     in_force = [
@@ -224,8 +225,9 @@ def comebacks(
     back = added & removed
     if back:
         back -= _parts_in(tip.memory.items())
-    # `budmem forget` keeps a list of the ids that it has deleted. Skip an id that is on that list
-    # at the merge base or on this branch, because the ordinary `budmem check` covers it.
+    # `budmem forget` keeps a list of the ids that it has deleted. Skip an id that was on that list
+    # at the merge base, or is on it in this branch. `budmem check` already reports entries with
+    # forgotten ids in a separate check.
     judged = before.forgotten | after.forgotten
     for file in (files[path] for path in changed):
         for entry in file.document.entries:

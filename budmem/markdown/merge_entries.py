@@ -31,9 +31,10 @@ from budmem.text.lines import line_end, split_lines
 _OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: --- \|)+")
 
 # If both sides changed one of these list fields, the merge keeps the additions of both. `when`
-# holds an entry's search hints. Fields such as `forbid_in` (where a guard applies) and
-# `require_commands` are left out on purpose, so changing one on both sides is a conflict. In those
-# fields, a second value would change the meaning of the first.
+# holds phrases that say when an entry applies, such as "adding a migration". Fields such as
+# `forbid_in` (where a guard applies) and `require_commands` are left out on purpose, because a
+# second value in them would change the meaning of the first. So changing one of those on both sides
+# is a conflict.
 _UNITED = (
     "when",
     "forbid_commands",
@@ -206,10 +207,11 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
 
 
 def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]) -> bool:
-    """Whether a line of text that occurs once in each version occurs more often in `merged`.
+    """Whether the merge has duplicated a line of text that occurs once in each of the `versions`.
 
-    This happens when the sides split or joined entries differently. Pass only the pieces that have
-    no id in any version, since entries with ids are matched reliably.
+    The versions are base, ours and theirs. A line can be duplicated when the two sides split or
+    joined entries differently. Leave out of both arguments any entry that has an id written in some
+    version, since such entries are matched reliably by id.
     """
 
     def count(pieces: Iterable[Piece]) -> Counter[str]:

@@ -166,7 +166,10 @@ def _at_head(store: Store, path: str) -> str:
 
 
 def _lines_by_id(document: Document) -> dict[str, list[str]]:
-    """Map each entry's id to its non-blank lines, without line endings, which git may convert."""
+    """Map each entry's id to its non-blank lines.
+
+    Line endings are stripped, because git may convert them when it stores a file.
+    """
     lines = defaultdict[str, list[str]](list)
     for span in document.spans:
         lines[span.entry.id] += [

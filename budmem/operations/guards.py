@@ -71,7 +71,11 @@ def holder(stores: Iterable[Store], guard: Guard) -> Store:
 
 
 def screened(store: Store, breach: "_Match") -> "_Match":
-    """Return a copy of a guard's match with secrets redacted from its rule and its pattern."""
+    """Return a copy of `breach` that is safe to show.
+
+    `breach` records which pattern of which guard matched. Secrets are redacted from that pattern,
+    and from the guard's own text and patterns.
+    """
     guard = shown(store, breach.guard)
     patterns = dict(
         zip(getattr(breach.guard, breach.field), getattr(guard, breach.field), strict=True)
@@ -134,7 +138,10 @@ def _standings(store: Store, own: Iterable[Guard], folder: Path) -> list[Standin
 
 
 def _holds_within(package: str, guard: Guard) -> bool:
-    """Return whether a guard applies anywhere in a package, where "" means the whole repo."""
+    """Return whether a guard applies anywhere in the folder `package`, such as "services/api/".
+
+    An empty `package` means the whole repository.
+    """
     return guard.holds_in(package) or bool(guard.only_in and guard.only_in.startswith(package))
 
 

@@ -68,9 +68,9 @@ def overview(corpus: Corpus) -> Overview:
 
 def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Section]:
     sections = []
-    # Positions here are counts of entries from the top of the file. The headings are visited last
-    # to first, so the end of each section is already known. `ends[level]` is that end: the position
-    # of the next heading of the same or a higher level.
+    # `start` and `ends` are not line numbers: each is the number of entries above some heading. A
+    # section ends at the next heading of the same or a higher level. The headings are visited last
+    # to first, so `ends[level]` already holds the end of the current heading's section.
     ends = [len(lines)] * 7
     for level, name, line in reversed(headings):
         start = bisect_left(lines, line)

@@ -38,7 +38,8 @@ def verify(
 ) -> Verification:
     """Compare the current entries with the code, and report those that may be outdated.
 
-    With `base`, a git revision, only the changes since the merge base with it count.
+    `base` is a git revision, such as "main". If it is given, only the code changes since this
+    branch forked from `base` can make an entry outdated.
     """
     store, entries = corpus.store, list(queries.distinct_in_force(corpus.index).values())
     start = None if base is None else trees.merge_base(store, base)
@@ -212,10 +213,10 @@ def _uncommitted(head: git.Head, versions: Versions) -> tuple[CodeState, list[Fi
 
 
 def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]:
-    """Add evidence to an entry's verdict for each file that it links to and that is missing.
+    """For each entry that links to a missing file, add that as evidence that it is outdated.
 
-    This is the fallback when git history cannot show whether the file ever existed, so assume that
-    it did.
+    This is the fallback when git history is unavailable or incomplete. The history then cannot show
+    whether the file ever existed, so assume that it existed and was deleted.
     """
     from budmem.review.dead_links import missing_links
 

@@ -47,7 +47,8 @@ def tokenizer(folder: Path) -> "CompiledTokenizer":
 def prepare_tokenizer(folder: Path) -> None:
     """Start reading a model's tokenizer in a thread, so that `tokenizer` later returns at once.
 
-    That takes as long as importing numpy and does not hold the GIL, so the two can overlap.
+    Reading the tokenizer takes about as long as importing numpy. It does not hold the GIL, so the
+    caller can import numpy in the meantime.
     """
 
     def read() -> None:
@@ -146,7 +147,8 @@ def keep_from_pruning() -> None:
 def is_on_hub(name: str) -> bool:
     """Whether a model name has the form `owner/model`, and so means a Hugging Face model.
 
-    The disk is not checked, because an untrusted clone could hold a folder with that name.
+    Such a name is never taken for a local folder, even if the folder exists. Otherwise an untrusted
+    repository could supply its own model, by including a folder with that name.
     """
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
 

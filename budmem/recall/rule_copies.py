@@ -78,9 +78,10 @@ def was_made_from(copy: Entry, text: str) -> bool:
 
 
 def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """Find the current imported entries whose original rule has been changed or removed.
+    """Find the current entries that were imported from a rule that has since changed or gone.
 
-    Return them grouped by rule file. A file is skipped if the user dismissed its `review` finding.
+    Return them grouped by the rule's file, such as CLAUDE.md. `budmem review` reports each such
+    file. If the user has dismissed that report, the file's entries are left out.
     """
     sources = by_source(corpus, (entry for entry in entries if entry.state == "current"))
     if not sources:

@@ -48,7 +48,8 @@ class _Pair(NamedTuple):
 def find(corpus: Corpus) -> list[Finding]:
     """Report the promoted entries whose MEMORY.md bullet is missing or differs from the log entry.
 
-    Dismissed findings are left out.
+    A promoted entry is one that was copied from a daily log into MEMORY.md, as a bullet. Findings
+    that the user has dismissed are left out.
     """
     pairs = _pairs(corpus)
     noted = _noted_fields(corpus) if pairs else {}
@@ -120,10 +121,11 @@ def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str)
 
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
-    """Return, by entry id, the ignored fields in each MEMORY.md bullet's HTML comment.
+    """Return, by entry id, the fields in a MEMORY.md bullet's HTML comment that may be ignored.
 
-    An example is Tags in `<!-- id:k3f6a2xq; Tags: db -->`. A bullet that was copied from a log
-    entry takes such fields from that log entry, so setting them on the bullet has no effect.
+    An example is Tags in `<!-- id:k3f6a2xq; Tags: db -->`. If the bullet was copied from a log
+    entry, budmem reads such fields from that log entry. The values on the bullet then have no
+    effect.
     """
     text = corpus.store.read(corpus.store.curated)
     if not re.search(r"<!--[^<>]*;", text):
@@ -172,10 +174,10 @@ def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str,
 
 
 def reconcile(corpus: Corpus, entry: Entry) -> None:
-    """Make a promoted entry's MEMORY.md bullet and its log entry agree. The log's text wins.
+    """Make a log entry and its copy in MEMORY.md agree. If their texts differ, the log's is kept.
 
-    The caller must hold the store's lock. The change is made with the user's authority, so call
-    this only at the user's request.
+    The caller must hold the store's lock. Call this only at the user's request: it passes
+    `by_user`, which allows changes that weaken a guard.
     """
     from budmem.store import writer
     from budmem.writing import editing, life_cycle

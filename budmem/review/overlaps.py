@@ -47,8 +47,8 @@ NEARLY_EQUAL = 0.85  # the lowest score at which two groups of duplicates are me
 # left to `budmem index`.
 _EMBEDDED_UNASKED = 2000
 _NAMED_IN_MESSAGE = 4
-# This many texts that differ only in their numbers are a series, such as release notes, and not
-# conflicting values of one setting.
+# If at least this many texts differ only in their numbers, they are taken to be a series, such as
+# release notes. They are then not reported as conflicting values of one setting.
 _SHORTEST_SERIES = 5
 # A bullet under a heading needs this many terms to be reported as a duplicate or as related. A
 # shorter one, such as "Done" or "Status: open", means nothing without its heading.
@@ -204,9 +204,11 @@ def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
 def _are_comparable(entries: Sequence[Entry], score: float, rules: set[Entry]) -> bool:
     """Whether entries should be compared, given their similarity `score`.
 
-    Return False if all of them are in `rules`. If all are untitled paragraphs of one document,
-    compare them only if `score` is at least `ALIKE`. That threshold does not apply to MEMORY.md or
-    to a daily log.
+    `rules` holds the entries that come from rule files such as CLAUDE.md. Return False if all the
+    entries are in it.
+
+    If all are untitled paragraphs of one file, return True only if `score` is at least `ALIKE`.
+    MEMORY.md and the daily logs are exempt: their paragraphs are compared at any score.
     """
     if rules.issuperset(entries):
         return False

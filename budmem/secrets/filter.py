@@ -127,7 +127,11 @@ class SecretFilter:
     """
 
     def __init__(self, store: Store, *, allowed: Set[str] | None = None) -> None:
-        """Create a filter. The hashes `allowed`, if given, replace the store's allowlist."""
+        """Create a filter.
+
+        `allowed` holds the hashes of values that are not to be treated as secrets. If it is None,
+        the store's allowlist is used.
+        """
         self._store = store
         self._given = allowed
         # A cache of short texts that had no secrets. Labels, paths and headings recur in every
@@ -170,7 +174,11 @@ class SecretFilter:
         return text if action == "warn" else hidden
 
     def clean_in(self, fields: Mapping[str, Any], *, place: str | None = None) -> dict[str, Any]:
-        """Apply `clean` to all of an entry's fields. Without `place`, messages name the field."""
+        """Apply `clean` to all of an entry's fields.
+
+        `place` is how a warning or an error says where a secret was found. By default it names the
+        field, as in "the title".
+        """
 
         def clean(name: str, text: str, lead: str) -> str:
             field = (
@@ -286,7 +294,8 @@ def with_secrets(
 def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
     """Raise an error if a secret that is hidden in `old` would be shown in the edited text `new`.
 
-    That happens when an edit removes the words by which it was detected, such as a title.
+    Some secrets are detected only by the words before them, such as the title "Password". If an
+    edit removes those words, the secret is no longer hidden.
     """
     shown_before, shown_next = secrets.hide(old), secrets.hide(new)
     for leak in secrets.find(old):

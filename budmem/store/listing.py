@@ -38,7 +38,10 @@ _COARSE_TICK_NS = 2_000_000_000
 
 
 def is_memory_file(path: str) -> bool:
-    """Whether a path inside a store, other than MEMORY.md, is read as memory."""
+    """Whether a path inside a store is a markdown file under `memory/` that is read for entries.
+
+    MEMORY.md is read too, but this returns False for it.
+    """
     lower = path.lower()
     return (
         path.startswith(f"{LOGS}/")
@@ -99,9 +102,10 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
 
 
 def _add_linked(store: Store, links: list[str], files: Listing, refused: Refusals) -> None:
-    """Resolve paths that may be symlinks, and add each to `files` unless its target is there.
+    """Add the paths in `links`, which may be symlinks, to `files`.
 
-    A broken or forbidden link is added to `refused`, with the reason.
+    A link is skipped if the file that it points to is already in `files`. A broken or forbidden
+    link is added to `refused`, with the reason.
     """
     for path in links:
         try:
@@ -175,7 +179,8 @@ class Survey(NamedTuple):
     def differences(self, stamps: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:
         """Compare this listing with the (path, stamp) pairs of an earlier one.
 
-        Return the new or changed paths, newest log first, and the deleted paths.
+        A stamp is a string that changes whenever the file does. Return two lists: the new or
+        changed paths, and the deleted paths. The first list has the newest daily log first.
         """
         known = dict(stamps)
         changed = [path for path, stamp in self.stamps.items() if known.pop(path, None) != stamp]

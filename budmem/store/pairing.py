@@ -49,9 +49,9 @@ def pair_entries(
         return one.id == other.id or not written >= {one.id, other.id}
 
     def likeness(one: Entry, other: Entry) -> float:
-        # `other` is the newer entry, and no old entry had its id. If that id is written in the
-        # file, `other` cannot be an edited old entry. An edit never changes an id, even when the
-        # edit is what first writes the id into the file.
+        # `other` is the newer entry, and its id matched no old entry. If that id is written in the
+        # file, `other` is really new, and not an edit of `one`. An edit that writes an id into the
+        # file always writes the id that the entry already had, so the ids would have matched.
         if other.id in written:
             return 0
         if one.time and (one.time, one.title) == (other.time, other.title):

@@ -75,7 +75,8 @@ def scopes_of(files: Iterable[RuleFile]) -> dict[str, Scope]:
 def find(store: Store, listed: Iterable[str], *, without: Collection[Path] = ()) -> list[RuleFile]:
     """Return the rule files on disk: those in the standard places, and those among `listed`.
 
-    The files in `without` are treated as missing. A personal or shared store has no rule files.
+    The files in `without` are treated as missing. Return [] for the user's personal store, and for
+    a store that is read through another store's `include` setting.
     """
     if store.personal or store.included_by:
         return []
@@ -138,8 +139,9 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
         return real if real and is_wanted(real) else None
 
     shared: list[str] = []
-    # `.shared-rules` lists the files that budmem sends to agents that do not load them. A store in
-    # a subfolder uses its own list, and also the lists of the stores that it inherits from.
+    # Some agents do not load a given rule file by themselves. If the file is listed in
+    # `.shared-rules`, budmem sends them its rules. A store in a subfolder uses its own
+    # `.shared-rules`, and also those of the stores that it inherits from.
     for each in stores:
         with suppress(StoreError):
             shared += hashlist.shared_paths_in(
@@ -200,9 +202,10 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
             elif passed_on.links:
-                # The imported file is also a rule file in its own right. Add the importing file's
-                # paths to those that it applies to. Keep its `folder` unchanged, because the globs
-                # in the imported file are relative to that folder.
+                # The imported file is also a rule file in its own right, so it already has a scope.
+                # Widen that scope to cover the paths that the importing file applies to. Keep the
+                # scope's `folder`, because the globs in the imported file are relative to that
+                # folder.
                 widened = _widened(imported.get(each, own[each]), passed_on)
                 imported[each] = widened._replace(folder=own[each].folder)
     return [
@@ -241,8 +244,8 @@ def _shared_documents(
 ) -> list[RuleFile]:
     """Return the files in `shared` that no agent loads by itself, such as a style guide.
 
-    They are recognised by their paths, which are not those of rule files such as CLAUDE.md. A file
-    that is already in `files` is left out.
+    `shared` lists the files whose rules budmem sends to agents. A file is left out if its path is
+    one that agents load, such as CLAUDE.md, or if it is already in `files`.
     """
     known = scopes_of(files)
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
@@ -284,7 +287,11 @@ def _is_followed(name: str) -> bool:
 
 
 def _widened(known: Scope | None, more: Scope) -> Scope:
-    """Return a scope that covers both scopes. Empty `links` mean the whole repository."""
+    """Return a scope that covers the paths of both `known` and `more`.
+
+    A scope's `links` are the paths that a rule file applies to. Empty `links` mean the whole
+    repository, so if either scope has none, the result has none.
+    """
     if known is None or known == more:
         return more
     return Scope(

@@ -50,9 +50,9 @@ def overview(visit: Visit) -> Response:
     return visit.page("overview.html", stores=stores, store=name, tally=tally, repeats=repeats)
 
 
-# The Try page previews what budmem's hooks would tell an agent. Each of its tabs maps to a pair:
-# the names of the tab's form inputs, and the settings that switch on the hooks that the tab
-# previews.
+# The Try page previews what budmem's hooks would tell an agent. Each tab of the page previews
+# certain hooks. This maps a tab to (the names of its form inputs, the settings that enable those
+# hooks).
 _TABS = {
     "prompt": (("prompt",), ("hook_user_prompt_submit",)),
     "file": (("path", "text"), ("hook_post_tool_use",)),

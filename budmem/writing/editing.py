@@ -93,9 +93,9 @@ def as_shown(corpus: Corpus, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def _reread(holder: Corpus, entry: Entry) -> Entry:
-    # Look up a rule from a file such as CLAUDE.md by its line, since the write may have changed its
-    # id. That happens when the write removes the rule's annotation: the store's entry that holds
-    # the rule's added fields, such as guards.
+    # If the entry is a rule in a file such as CLAUDE.md, find it by its line number, because its id
+    # may have changed. budmem keeps the fields that were added to a rule, such as guards, in a
+    # separate entry. If the write removed that separate entry, the rule's id can change.
     rules = queries.at_line(holder.index, entry.path, entry.line) if entry.is_rule else []
     return (
         max(rules, key=lambda rule: rule.id == entry.id) if rules else lookup.get(holder, entry.id)
@@ -166,7 +166,11 @@ def change_all(
 
 
 def _completed(entry: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `changes` plus those they imply: the default service, and a title for a new text."""
+    """Return the field `changes` for an entry, plus the further changes that they make necessary.
+
+    An emptied list of services becomes the default service, `general`. If the text changes and no
+    new title is given, the title may be updated to fit the new text.
+    """
     changes = dict(changes)
     if changes.get("services") == ():
         changes["services"] = (GENERAL,)
@@ -271,10 +275,10 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
 
 
 def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
-    """Return the other half of an entry that somebody promoted by copying its text by hand.
+    """Return the other copy of a log entry that somebody copied into MEMORY.md by hand.
 
-    That is the log entry for a bullet in MEMORY.md, or the bullet for a log entry. Return None if
-    there is no such copy, or if the two already share an id.
+    If `entry` is the bullet in MEMORY.md, return the log entry. If it is the log entry, return the
+    bullet. Return None if there is no such copy, or if the two already share an id.
     """
     if not entry.promoted or entry.log_path:
         return None
@@ -303,11 +307,11 @@ def joined(entry: Entry, other: Entry) -> Entry:
 
 
 def tied(corpus: Corpus, entry: Entry, other: Entry | None = None) -> Entry:
-    """Write the same id to a bullet that was copied to MEMORY.md by hand and to its log entry.
+    """Give a log entry and its hand-made copy in MEMORY.md the same id, written into both files.
 
-    `entry` is either of the two, and `other` is looked up if it is not given. Return the entry read
-    afresh, with its secrets not redacted. The caller must hold the lock and have refreshed the
-    index.
+    `entry` is either of the two. `other` is the second, and is looked up if it is not given. Return
+    the entry as read again from the files, with its secrets not redacted. The caller must hold the
+    store's lock and have refreshed the index.
     """
     entry = as_typed(corpus, entry)
     other = other or other_copy(corpus, entry)

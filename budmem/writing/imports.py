@@ -92,9 +92,9 @@ def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> 
         intake.create_store(corpus)
     suffix, before = team_logs.name_suffix(corpus.store), intake.generations(corpus)
     for row in passed:
-        # A new entry inherits the fields that nobody set from the entry that it replaces, if any.
-        # An export lists even unset fields, so count a field as set only if it differs from its
-        # default.
+        # If the imported entry replaces a stored entry, it inherits that entry's values for the
+        # fields that the import leaves unset. But an export lists every field, even the unset ones.
+        # So treat a field as unset if it has its default value.
         intake.make_entry(corpus, row, succession.set_fields(row.fields), suffix, by_meaning=False)
     _check(corpus, passed)
     writing = [] if dry_run else [row for row in passed if row.writes or row.logged]
@@ -174,17 +174,18 @@ def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> Ad
     """Decide what to do with an imported `entry` that is already stored as `known`.
 
     `entry` may have list items that `known` lacks: guards, cues (tasks that the entry applies to),
-    or repeats (days on which an agent had to be told again). The result then merges those items
-    into `known`. Otherwise the result is "duplicate". For both results, `matches` holds `known` as
-    it was before.
+    or repeats (days on which an agent had to be told again). If so, the result is a merge of those
+    items into `known`. Otherwise the result is "duplicate". In both cases, the result's `matches`
+    holds the unchanged `known`.
 
-    Nothing is merged if the two entries differ in text, or if either is no longer current. The
-    imported guards may then be unwanted.
+    Nothing is merged if the two entries differ in text, or if either is retired or superseded,
+    because the imported guards may then be unwanted.
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     if not any(getattr(entry, name) for name in GATHERED_LISTS):
         return unchanged
-    # An export has its secrets redacted, so compare the import with a redacted version too.
+    # `entry` may come from an export, in which secrets are redacted. So also compare it with a
+    # redacted version of `known`. Otherwise an item with a redacted secret would look new.
     shown = SecretFilter(corpus.store).hide_in(known)
     lacking = [
         name
@@ -335,7 +336,8 @@ def _path(secrets: SecretFilter, path: object) -> str | None:
 def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
     """Truncate cues to the limits on their number and length, with a warning.
 
-    Search ignores whatever is beyond those limits anyway.
+    A cue is a phrase that says when an entry applies, such as "adding a migration". Search ignores
+    whatever is beyond those limits anyway.
     """
     if len(cues) <= MAX_CUES and all(len(cue) <= MAX_CUE for cue in cues):
         return cues
@@ -438,10 +440,10 @@ class _Register:
         return _most_current(queries.with_id(self._corpus.index, entry_id))
 
     def settle(self, entry: Entry, place: _Import) -> tuple[Entry, Entry | None]:
-        """Choose the file for an imported entry.
+        """Choose the file for an imported entry, and return (entry with its path set, log copy).
 
-        Return the entry with its path set, and its copy for the daily log if it goes to both
-        MEMORY.md and a log. Otherwise the second item is None.
+        Some entries are written to both MEMORY.md and a daily log. For those, the second item is
+        the copy for the daily log. For all other entries it is None.
         """
         if not (is_curated(place.path) if place.path else entry.promoted):
             return replace(entry, path=self._log(entry, place.path)), None

@@ -24,11 +24,12 @@ from budmem.agents.settings_files import (
 )
 
 TITLE = "Gemini CLI"
-# Gemini CLI sets no limit on a hook's reply. A reply of this size was seen to arrive.
+# Gemini CLI sets no limit on the size of a hook's reply. This limit is a size that was seen to
+# reach the model.
 MAX_REPLY_BYTES = 60_000
-# The events whose text budmem sends at a later event. "start" is one because, without a terminal,
-# Gemini CLI prepends a start hook's text to the prompt, and drops that whole message when the
-# session resumes.
+# At these events, budmem holds back its text for the agent, and sends it at a later event. The
+# reason for "start" is how Gemini CLI behaves without a terminal. It prepends the start hook's text
+# to the user's prompt, and then loses that whole message when the session is resumed.
 DEFERRED: tuple[Kind, ...] = ("start", "compaction")
 
 _KINDS: dict[str, Kind] = {
@@ -117,9 +118,10 @@ def read_event(payload: Any) -> Event | None:
         history = event.transcript.parent.parent / "logs.json"
         event = event._replace(was_typed=partial(payloads.is_in_history, history, prompt))
     # Gemini CLI sends a stop hook's text back as if it were a new prompt. `relays_hooks` tells
-    # budmem to check who wrote each prompt. It does so at the stop event, which carries the user's
-    # own prompt: any other prompt in the turn came from a hook. The payload's `stop_hook_active`
-    # flag is no help, because it resets as soon as the agent uses a tool.
+    # budmem that a prompt may therefore not be the user's. budmem finds out at the stop event,
+    # whose payload has the prompt that the user typed. Any other prompt in that turn came from a
+    # hook. The payload's `stop_hook_active` flag is no help, because it resets as soon as the agent
+    # uses a tool.
     return event._replace(prompt=prompt, is_echo=partial(_is_command, event), relays_hooks=True)
 
 

@@ -43,9 +43,10 @@ def create(store: Store, services: Sequence[str], *, team: bool) -> list[str]:
 
 
 def discover(corpus: Corpus) -> Iterator[Discovery]:
-    """Yield what the project has that budmem does not use yet, one `Discovery` for each kind.
+    """Yield the things in the project that budmem could use but does not use yet.
 
-    A kind is yielded even if nothing of it was found.
+    There is one `Discovery` for each kind of thing, such as rule files or transcripts. It is
+    yielded even if its `found` list is empty.
     """
     store = corpus.store
     unshared = {
@@ -78,9 +79,10 @@ def discover(corpus: Corpus) -> Iterator[Discovery]:
 
 
 def lacks_git_hook(store: Store) -> bool:
-    """Whether budmem's pre-commit hook is missing, and would be installed inside this repository.
+    """Whether budmem's pre-commit hook is missing from this repository.
 
-    It is False if `core.hooksPath` points outside the repository.
+    Return False if `core.hooksPath` points outside the repository, since installing the hook would
+    then write outside it.
     """
     with suppress(BudmemError, OSError):
         if store.repo:

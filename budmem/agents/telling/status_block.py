@@ -93,7 +93,10 @@ def offer(items: Sequence[Item]) -> list[str]:
 
 
 def quoted(text: str) -> str:
-    """Shorten text to one line, and escape any tag that would close budmem's block around it."""
+    """Shorten text to one line that is safe to put in a block such as <budmem-status>.
+
+    A tag such as </budmem-status> in the text is escaped, so that it cannot end the block early.
+    """
     line = inert(shorten(text, _LINE_BYTES))
     cut = line.encode()[:_LINE_BYTES].decode(errors="ignore")
     return line if cut == line else f"{cut}…"

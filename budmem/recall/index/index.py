@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from budmem.store.rule_files import RuleFile
 
 
-# An SQL condition that hides duplicate rules from files such as AGENTS.md. A rule is hidden if its
-# text is the same as that of a current entry, an earlier rule or an annotated rule. A rule is
-# annotated if budmem has saved extra data for it, such as a guard. Entries and annotated rules are
-# never hidden.
+# An SQL condition that hides duplicate rules from files such as AGENTS.md. A rule is called
+# annotated if budmem has saved extra data for it, such as a guard. The store's own entries and
+# annotated rules are never hidden. Any other rule is hidden if it has the same text as a current
+# entry, an annotated rule or an earlier rule.
 ONCE = """(entries.origin != 'instructions' OR entries.annotated OR NOT EXISTS (
     SELECT 1 FROM entries AS copy
     WHERE copy.fingerprint = entries.fingerprint AND NOT copy.superseded AND NOT copy.stale
@@ -60,7 +60,8 @@ class IndexFile:
         # Values computed from the index, which `Corpus.derived` caches here. The pair is (the state
         # of the index when they were computed, the values).
         self.derived: tuple[object, dict[object, Any]] = None, {}
-        # Whether the repository was already searched for rule files in this `steady` block.
+        # Whether the repository was already searched for rule files, such as AGENTS.md, inside the
+        # current `with self.steady()` block. One search is enough for the whole block.
         self._has_searched = False
         self._seen = Survey({}, None, [])  # the file listing from the last refresh
         # The markdown and settings files that the last search for rule files found.
@@ -105,7 +106,11 @@ class IndexFile:
                 self.db.commit()
 
     def hold_view(self, db: sqlite3.Connection) -> None:
-        """Start a new read snapshot if inside a `steady` block. Call this after each commit."""
+        """Inside a `with self.steady()` block, begin a read transaction. Otherwise do nothing.
+
+        The transaction keeps the block's queries from seeing other processes' writes. A commit ends
+        the transaction, so call this after each commit.
+        """
         # Only in WAL mode: in other journal modes, an open read transaction would block writers.
         if self.is_steady and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
             db.execute("BEGIN")
@@ -204,7 +209,11 @@ class IndexFile:
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """Queries on a store's index, with one reader's options, such as whether to hide secrets."""
+    """Runs queries on a store's index.
+
+    Each caller can have its own `Index` on the same `file`, with its own options. For example,
+    `screens` redacts the secrets in the entries that are returned.
+    """
 
     file: IndexFile
     screens: bool = False
@@ -305,7 +314,10 @@ class Index:
 
     @property
     def current(self) -> str:
-        """An SQL condition for current entries: not superseded, retired or from a rule file."""
+        """An SQL condition for the store's entries that are neither superseded nor retired.
+
+        Rules from files such as AGENTS.md are left out.
+        """
         return f"{CURRENT} AND {self._in_force}"
 
     @property
@@ -365,8 +377,9 @@ class Index:
         """Return the annotations whose rule was removed from its file, or now says the opposite.
 
         An annotation is an entry that holds extra data, such as a guard, for a rule in a file such
-        as AGENTS.md. An annotation is left out if it only records when the user had to repeat the
-        rule. It then has nothing that needs attaching to another rule.
+        as AGENTS.md. Some annotations hold only `repeats`: the days on which the user had to tell
+        an agent the rule again. Those are left out, because they have nothing that needs moving to
+        another rule.
         """
         found = self.db.execute(
             "SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'"

@@ -35,7 +35,7 @@ class Occasion(NamedTuple):
 TASK = Occasion(5, (0.19, 0.265, 0.303, 0.335), 0.03, 0.62)
 FAILURE = Occasion(2, (0.36, 0.42, 0.46, 0.49), 0.0, 0.42)
 
-_TRAILING = 0.15  # an entry that scores more than this below the best entry is dropped
+_TRAILING = 0.15  # an entry is dropped if its score is below the best score minus this
 # The most entries chosen only because the prompt mentions a linked file, and likewise the most
 # chosen only because it requests their action. This leaves room for other entries.
 _MOST_LINKED = 3
@@ -45,8 +45,8 @@ _RUNNERS_UP = 5
 # The constants below were tuned on real conversations, with `benchmarks/conversations.py`.
 # The score bonus for an entry about an action that the prompt requests, such as committing.
 _ACTION = 0.15
-# A longer prompt matches more entries by chance. So the needed score rises from 20 words on, and is
-# 0.08 higher at 55.
+# A longer prompt matches more entries by chance, so an entry must score higher to be sent. The
+# extra score is 0 for a prompt of up to 20 words, and rises to 0.08 at 55 words.
 _PLAIN_LENGTH, _LONG_LENGTH, _FOR_LENGTH = 20, 55, 0.08
 # The extra score that an entry needs if entries on the same subject were already sent to the agent
 # for an earlier prompt.
@@ -99,12 +99,16 @@ def choose(
 ) -> Choice:
     """Choose the entries, from all stores, to send to an agent for a prompt or an error text.
 
-    Paths and identifiers in the text are looked up in `project`. Besides the stores' entries, a
-    rule from a file like AGENTS.md can be chosen in two cases. Either it has cues (phrases that say
-    when it applies), or its file is in `rule_files`, spelt as in the index.
+    Paths and identifiers in the text are looked up in `project`.
 
-    `unknown` takes entries and returns those that the agent does not have yet. An entry that the
-    agent already has still counts towards the limit, because the next best entry is seldom useful.
+    A rule from a file like AGENTS.md can be chosen too, in two cases. Either the rule has cues
+    (phrases that say when it applies), or its file is in `rule_files`. The paths in `rule_files`
+    must be written as the index has them.
+
+    `unknown` takes entries and returns those that the agent does not have yet. Only those are sent.
+    An entry that the agent already has still uses up one of the `occasion.most` places, because the
+    next best entry is seldom useful.
+
     If `by_meaning` is false, only keywords are scored and the model is not loaded.
     """
     leaders: list[Pick] = []

@@ -46,9 +46,10 @@ _FOREIGN_COSINE = 0.13
 # for its language. Words under four letters are mostly function words, and are skipped. A
 # four-letter word may be a function word too, so it counts half.
 _OPENING_LETTERS, _SHORTEST_WORD, _MOST_OPENINGS, _BEST_OPENINGS = 5, 4, 48, 3
-# The weights of the two parts of a score, `words` and `covered`, for a non-English passage. In a
-# small store, an entry that shares one rare word with the passage then scores enough to be sent to
-# the agent. In a large store, one word is not enough.
+# The weights of the two parts of an entry's score for a non-English passage. `words` measures how
+# rare the words are that the two share. `covered` measures how much of the entry's wording is in
+# the passage. With these weights, one shared rare word is enough for an entry of a small store to
+# be sent to the agent. In a large store, one word is not enough.
 _FOREIGN_WORDS, _FOREIGN_COVERED = 0.22, 0.45
 
 
@@ -56,8 +57,9 @@ class Scorer(NamedTuple):
     """Scores the passages of one prompt against one store."""
 
     selection: Selection
-    also: Collection[int]  # rows that are always candidates
-    preferred: Selection | None  # entries of services the prompt names; more of them are fetched
+    also: Collection[int]  # the index rows of entries to score even if no search finds them
+    # The entries of the services that the prompt names. Extra candidates are fetched from these.
+    preferred: Selection | None
     share: float  # this store's share of the vector-search candidates, when several are read
     scale: float  # multiplies keyword-only scores, to match the scale of the model's scores
 

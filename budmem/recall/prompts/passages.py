@@ -70,9 +70,10 @@ def subject_stems(text: str) -> list[str]:
 
 
 def passages(index: Index, text: str) -> list[str]:
-    """Split a text into the passages to match separately, dropping sentences that have no topic.
+    """Split a prompt into passages, each of which is searched for separately in the store.
 
-    If the remaining sentences are short enough, the first passage is all of them joined together.
+    Sentences with no topic, such as "OK, thanks", are dropped. If several sentences remain and they
+    are short enough, an extra first passage holds all of them joined together.
     """
     pieces = [
         sentence[start : start + _PASSAGE]

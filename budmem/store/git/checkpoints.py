@@ -79,12 +79,14 @@ def take(repo: Path) -> Checkpoint:
 
 
 def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
-    """Add the file changes made after the time `paused` to the checkpoint `start`.
+    """Return the checkpoint `start`, updated with the file changes made after the time `paused`.
 
-    A checkpoint records the working tree, so that the agent's later changes can be found. The agent
-    stopped working at `paused`, so later changes are the user's. Adding them to the checkpoint
-    keeps them from counting as the agent's. Changes made before `paused` still count. If HEAD has
-    moved after `paused`, return a fresh checkpoint instead.
+    A checkpoint records the working tree. Whatever later differs from the checkpoint counts as the
+    agent's work. But the agent stopped working at `paused`, so the changes after that time are the
+    user's. Adding them to the checkpoint keeps them from counting as the agent's. Changes made
+    before `paused` still count.
+
+    If HEAD has moved after `paused`, return a fresh checkpoint instead.
     """
     now = take(repo)
     if now.reflog_mark != start.reflog_mark and not is_older(
@@ -220,7 +222,7 @@ def version_of(content: bytes | None) -> Version:
 
 
 def lines_of(content: bytes) -> list[bytes]:
-    """Split a file into lines as `version_of` does, so that their numbers agree."""
+    """Split a file into lines as `version_of` does, so that line n matches its line checksum n."""
     return _normalized(content).split(b"\n")
 
 

@@ -155,8 +155,8 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
 def _find(store: Store) -> tuple[Path, HookManager | None, str | None]:
     """Return the pre-commit hook's path, its hook manager, and where budmem's check is installed.
 
-    The last is the name of a file or of a git setting, for use in messages. It is None if the check
-    is not installed, and the manager is None if there is none.
+    The manager is a tool such as husky, or None if there is none. The third item is the name of a
+    file or of a git setting, for use in messages. It is None if the check is not installed.
     """
     # Ask git for the hooks folder, because `core.hooksPath` and worktrees can move it.
     folder = runner.output(store.base, "rev-parse", "--git-path", "hooks").rstrip(b"\r\n")
@@ -257,7 +257,8 @@ def _file_with_check(store: Store, files: Iterable[Path]) -> Path | None:
 def _is_checked_by_hand(store: Store, text: str) -> bool:
     """Whether a script's text has a `budmem check` command that covers this store.
 
-    A command for the store at the repository root counts, since it checks the packages' stores too.
+    A command for the store at the repository root always counts, because it also checks the stores
+    in subfolders, such as `packages/api`.
     """
     names = (options.partition("--store")[2].strip(" =\"'\\") for options in _BY_HAND.findall(text))
     return any(os.path.normpath(name) in (".", os.path.normpath(_place(store))) for name in names)

@@ -38,8 +38,9 @@ CREATE TABLE IF NOT EXISTS changes (
 """
 _DATABASE = state.Database("undo", _SCHEMA)
 
-# An `answer` accepts or declines a proposed entry in the inbox. The last two kinds change nothing:
-# `undoing` records that an undo of the step has begun, and `forget` that the log was cleared.
+# An `answer` is the user's saving or declining of an entry that budmem proposed. The last two kinds
+# are only markers. `undoing` records that an undo of the step has begun. `forget` records that
+# `budmem forget` emptied the undo log.
 Kind = Literal["file", "move", "answer", "undoing", "forget"]
 
 _UNRECORDED = ""
@@ -49,8 +50,10 @@ _step: ContextVar[str | None] = ContextVar("step", default=None)
 class RecordedChange(NamedTuple):
     """One change in the undo log. What `before` and `after` hold depends on `kind`.
 
-    For "file" they are the file's old and new text, and for "move" its old and new path. For
-    "answer" they are an inbox item's database rows and the outcome, such as "declined".
+    For "file" they are the file's old and new text, and for "move" its old and new path.
+
+    An "answer" means that the user saved or declined an entry that budmem had proposed. `before`
+    then holds the proposal's database rows, and `after` is "saved" or "declined".
     """
 
     kind: Kind
@@ -67,7 +70,10 @@ class Step(NamedTuple):
 
 
 def step() -> AbstractContextManager[str]:
-    """Group the writes in a `with` block into one undo step. Other writes are a step each."""
+    """Group the writes in a `with` block into one step, so that one `undo` reverts them all.
+
+    A write that is made outside such a block is a step of its own.
+    """
     return _named_step(_new_id())
 
 
@@ -93,8 +99,8 @@ def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
     numbers: list[int] = []
 
     def recorded(old: str) -> str:
-        # `store.rewrite` calls this again if an editor saved the file meanwhile. The earlier
-        # attempt was then not written, so drop its record.
+        # If an editor saves the file during the rewrite, `store.rewrite` discards this function's
+        # result and calls it again. So drop the undo record of any earlier call.
         _drop_changes(store, numbers)
         new = change(old)
         if new != old:
@@ -244,9 +250,10 @@ def drop_step(store: Store, step_id: str) -> None:
 
 
 def _working_folder(store: Store) -> Path:
-    """Return the folder that a write is made from.
+    """Return the worktree or project folder in which the user is working.
 
-    Several worktrees or projects can share one undo log, and this folder tells their steps apart.
+    Several worktrees or projects can share one undo log. Each change is recorded with this folder,
+    so that the changes made in one of them can be told from the rest.
     """
     if not store.personal:
         return store.base
