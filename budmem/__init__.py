@@ -25,7 +25,10 @@ _HOMES = {"Memory": "memory", "find_learnings": "learning.learnings", "BudmemErr
 
 
 def __getattr__(name: str) -> object:
-    """Load an export on first use, since every hook and command imports this package."""
+    """Import a public name, such as `Memory`, only when it is first used.
+
+    Every hook and command imports this package, so importing all the names here would slow them.
+    """
     if name not in __all__:
         raise AttributeError(f"module 'budmem' has no attribute {name!r}")
     return getattr(import_module(f"budmem.{_HOMES.get(name, 'entry')}"), name)

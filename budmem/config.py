@@ -129,11 +129,12 @@ def load(root: Path) -> Config:
 
 
 def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dict[str, Any]:
-    """Return the `committed` settings of budmem.toml, without those that it may not set.
+    """Return the settings from a repository's budmem.toml, without those that it may not set.
 
-    A cloned repository is untrusted. It may tighten the secret filter and switch hooks off, but may
-    not weaken the filter, switch on a hook that the user's own settings (`users`) switch off, or
-    set a user-only key.
+    `committed` holds the repository's settings, and `users` holds the user's own. A cloned
+    repository is untrusted. It may tighten the secret filter, and it may switch hooks off. It may
+    not weaken the filter, or switch on a hook that the user has switched off. Nor may it set a key
+    in `_USER_ONLY`, such as `model`.
     """
     kept = {}
     for key, value in committed.items():

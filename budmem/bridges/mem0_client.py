@@ -65,8 +65,8 @@ class Receipt(NamedTuple):
         rows = (
             [row for row in results if isinstance(row, dict)] if isinstance(results, list) else []
         )
-        # Look for the status in the results as well as at the top level, since earlier versions of
-        # hosted Mem0 put the status of a queued add there.
+        # The status is normally at the top level of the reply. But for a queued add, earlier
+        # versions of hosted Mem0 put it inside `results`, so look in both places.
         head = next((each for each in (whole, *rows) if each.get("status")), {})
         added = {
             str(row["id"]) for row in rows if row.get("id") and row.get("event", "ADD") == "ADD"

@@ -37,8 +37,9 @@ _CHAINS = ("list", "pipeline")
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _WITHOUT_COMMAND = ("test_command", "variable_assignment", "variable_assignments")
 _MAY_NOT_RUN = ("do_group", "case_item")
-# Matches what follows `<<` in `cat <<EOF; next`. The groups are the delimiter with the rest of its
-# command, the bare delimiter, what follows the `;`, and the here-document.
+# Matches what follows `<<` in `cat <<EOF > file; next`. Group 1 is the rest of that command
+# (`EOF > file`), and group 2 is the delimiter (`EOF`). Group 3 is the rest of the line after the
+# `;`. Group 4 is the here-document's lines, including the closing delimiter.
 _AFTER_HERE_DOCUMENT = re.compile(
     rb"""(['"\\]?(\w+)['"]?[^\n;'"]*);([^\n]*)(\n(?:.*?\n)??\t*\2)$""", re.DOTALL | re.MULTILINE
 )

@@ -68,8 +68,8 @@ class Reading:
         self.words = tuple(words)
         self.dialect: Dialect = dialect
         self.program = program_options.program(words[0], dialect) if words else ""
-        # A command may start with `NAME=value` words, and the first other word is the program. The
-        # arguments of `env` have the same form, so start in the state that is used after `env`.
+        # Begin as if the word `env` had just been read. Like the arguments of `env`, a command is
+        # any number of `NAME=value` words followed by a program.
         self._name, self._syntax = "", Syntax(hands_over=True)
         self._has_operand, self._options_ended = False, True
         for position, word in enumerate(words):
@@ -112,8 +112,9 @@ class Reading:
         return None
 
     def _is_value(self, word: str, before: Option) -> bool:
-        # A quoted word is taken for the option's value, unless the option is quoted too: some
-        # scripts quote every word, and then quotes say nothing.
+        # A quoted word after an option is that option's value, as in `-m "fix"`. This does not hold
+        # if the option is quoted too, as in `"-m" "fix"`. Some scripts quote every word, so their
+        # quotes do not mark a value.
         is_set_apart = isinstance(word, Quoted) and not isinstance(before.word, Quoted)
         return before.mark in ("=", "/") or is_set_apart
 
@@ -284,8 +285,8 @@ class _Match:
         A `*`, or a word that may be an option's value, can match in several ways. So the set of all
         possible positions is tracked, which avoids backtracking.
         """
-        # `starts` holds the indexes of the command's operands at which the rest of the pattern may
-        # start to match.
+        # `starts` holds every position that the match so far may have reached. Each is an index
+        # into the command's operands, where the pattern's next operand will be tried.
         starts, after_star = {0}, False
         for wanted in self.wanted.operands:
             if wanted.word == "*":
@@ -303,17 +304,18 @@ class _Match:
         return True
 
     def _ends(self, wanted: Operand, starts: set[int], after_star: bool) -> set[int]:
-        """Find the command's operands that match `wanted`, and return the index after each.
+        """Match `wanted`, one operand of the pattern, and return the index after each match.
 
-        A match must begin at one of the indexes in `starts`. It may also come later, if every word
-        skipped could be an option's value. For example, `x` is skipped to reach `push` in
-        `git -C x push`.
+        The indexes are into the command's operands. `wanted` is tried at each index in `starts`. If
+        the word there could be an option's value, the next operand is tried too, and so on. For
+        example, in `git -C x push` this passes over `x` to reach `push`.
         """
         ends, is_in_reach = set(), False
         for number, operand in enumerate(self.given.operands):
             is_in_reach = is_in_reach or number in starts
-            # A quoted word after an option is that option's value, so do not match it as an
-            # operand: `--body "*plan*"` in a pattern must not match `--title "The plan"`.
+            # The pattern `--body "*plan*"` must not match the command `--title "The plan"`. In
+            # both, the role of the quoted word is "unsure": it may be an operand or an option's
+            # value. Take the command's quoted word for a value, and do not match it here.
             both_unsure = wanted.role == operand.role == "unsure"
             is_quoted_value = both_unsure and isinstance(operand.word, Quoted)
             if is_in_reach and (operand.role != "value" or after_star) and not is_quoted_value:
@@ -368,10 +370,11 @@ def lifts_guards(words: Sequence[str]) -> bool:
 def named_in(rule: str) -> set[tuple[str, ...]]:
     """Return the words of each command that a rule's text names in backticks.
 
-    For "Regenerate it with `uv export > FILE`" that is ("uv", "export"). These commands may write
-    the files that the rule's `Forbid edit` field protects. Only the first paragraph counts, because
-    an agent can append paragraphs to a rule. It could otherwise exempt any command by naming it
-    there.
+    For "Regenerate it with `uv export > FILE`" the words are ("uv", "export"). Such a command is
+    allowed to write the files that the rule forbids the agent to edit.
+
+    Only the rule's first paragraph is read. An agent can append paragraphs to a rule, and must not
+    be able to permit a command by naming it in one.
     """
     spans = rule.partition("\n\n")[0].split("`")[1::2]
     return {tuple(span.partition(">")[0].split()) for span in spans} - {()}

@@ -20,9 +20,9 @@ _MOST_SECONDS = 20.0
 _LINES_A_SECOND = 5000
 _MOST_NAMED = 5
 
-# The ways in which a change can raise a rule, ordered from a certain violation ("forbidden") to a
-# mere reminder ("watched-file"). "hidden-status" means that a required command ran, but a pipe or a
-# later command hid its exit status.
+# The ways in which a change can match a rule's guard. They are ordered from a certain violation
+# ("forbidden") to a mere reminder ("watched-file"). "hidden-status" means that a required command
+# ran, but its exit status is unknown, as in `make test | tail` or `make test; ls`.
 Kind = Literal[
     "forbidden",
     "missing-change",
@@ -83,13 +83,14 @@ def judge(
     branch: Callable[[], str] = str,
     seconds: float = SECONDS,
 ) -> Judgement:
-    """Find each place at which the change raises a rule.
+    """Match guards against a change to files, and return each place where a guard matches.
 
-    This function cannot know which commands have run, so it reports a rule's required command as
-    "missing-command" in every case. The caller must drop the reports for commands that did run.
+    A guard may require a command, such as `make test`, after certain changes. This function cannot
+    know which commands have run, so it always reports such a command as "missing-command". The
+    caller must drop the reports for commands that did run.
 
-    `branch` returns the name of the change's git branch, by default "" for no branch. It is called
-    only if a guard is limited to some branches.
+    `branch` is a function that returns the change's git branch. The default returns "", for no
+    branch. It is called only if a guard is limited to some branches.
     """
     judged = _JudgedChange(change, cache(branch))
     trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
@@ -228,7 +229,7 @@ class _JudgedChange:
                 if spans_lines
                 else new_text.on_single_lines(pattern, clock)
             )
-        except InvalidInputError:  # the pattern does not compile, which `check` reports
+        except InvalidInputError:  # the regex is invalid; `budmem check` tells the user that
             return []
         return found if found and not pattern_limits.fault(field, pattern, clock) else []
 

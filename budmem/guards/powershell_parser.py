@@ -78,8 +78,8 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _REDIRECTION = re.compile(r"([\d*]?)(>>?)(.*)", re.DOTALL)
 _TESTS_SUCCESS = re.compile(r"\$\?|\$lastexitcode\s+-eq\s+0", re.IGNORECASE)
 _TESTS_FAILURE = re.compile(r"(?:!|-not)\s*\$\?|\$lastexitcode(?:\s+-ne\s+0)?", re.IGNORECASE)
-# A longer script with parse errors is treated as unreadable, since a tree with errors is flat and
-# slow to walk.
+# A script that has parse errors and exceeds this size is treated as unreadable. Errors make the
+# syntax tree flat, with many children under one node, and such a tree is slow to walk.
 _MOST_BYTES_WITH_ERRORS = 32 * 1024
 _RUN_LATER = ("function_statement", "script_block_expression", "class_statement", "trap_statement")
 _TRY_CLAUSES = ("try_statement", "finally_clause")
@@ -162,8 +162,9 @@ class _Outline:
     def _on_failure(self, node: Node) -> Items:
         """Convert an `if` that tests whether the last command failed into `[operator, step]`.
 
-        Windows PowerShell has no `||`, so scripts write `if (!$?) { exit 1 }` instead. That is
-        converted to `|| exit 1`. Any other such `if` stays a conditional, after the operator ";".
+        Windows PowerShell has no `||`, so scripts write `if (!$?) { exit 1 }` instead. If the block
+        ends in `exit` and there is no `else`, return "||" and the `exit` command. Otherwise return
+        ";" and the `if` as an ordinary `Conditional`.
         """
         conditional = self._conditional(node, [])
         match conditional:

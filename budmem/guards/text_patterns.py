@@ -77,8 +77,9 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 def versions(write: Write) -> tuple[str, str]:
     """Return a file's text before and after a write.
 
-    An edit replaces an old text with a new text. If the old text is not in the file, it is appended
-    to `before`, and the new text is appended to `after`. Guards can then still check the edit.
+    An edit replaces an old text with a new text, but the old text may not be found in the file. In
+    that case, pretend that the file ends with the old text, and that the edit replaces it there.
+    Guards can then still check the edit.
     """
     known = disk.read_code(write.file)
     before = after = known or ""
@@ -275,11 +276,11 @@ def _without_old(found: list[_LineMatch], old: Iterator[_LineMatch]) -> list[Spo
 
 @cache
 def needed(pattern: str) -> Choices:
-    """Return lower-case substrings such that every line that matches `pattern` has at least one.
+    """Return substrings for a fast prefilter: a line can match `pattern` only if it has one.
 
-    For "TODO|FIXME" they are "todo" and "fixme". Callers look for them in lower-cased lines as a
-    fast prefilter. Usually no line has one, and then the pattern need not be compiled. Compiling
-    the patterns of 200 guards would take longer than the rest of a hook.
+    They are in lower case, and callers look for them in lower-cased lines. For "TODO|FIXME" they
+    are "todo" and "fixme". Usually no line has one, and then the pattern need not be compiled. That
+    matters because compiling the patterns of 200 guards would take longer than the rest of a hook.
 
     For regex syntax that is not understood here, return `("",)`, which lets every line through.
     """

@@ -33,8 +33,9 @@ _PLACEHOLDER = lazy_regex(
     r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)"
     r"|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
 )
-# Matches the HTML comments in other tools' templates that only say what a section is for, and may
-# be replaced by its first entry. Any other comment is assumed to be a person's, and is kept.
+# Matches the text of a placeholder comment from another tool's template, such as
+# `<!-- Coding standards -->`. It only says what a section is for, so the section's first entry may
+# replace it. Any other HTML comment is assumed to be written by a person, and is kept.
 _SECTION_LABEL = (
     r"(?i)(?!.*\b(?:todo|fixme|keep|not|ask|see)\b)(?:[\w/&-]+ ){0,5}(?:learnings|preferences"
     r"|practices|standards|conventions|decisions|choices|patterns|to avoid|go(?:es)? here"
@@ -101,8 +102,9 @@ def read_lead(line: str, form: Form) -> Lead:
     words, stamp = _strip_stamp(words.removesuffix(closing))
     notes = _split_notes(note[2]) if note else ()
     words += closing
-    # `~~` around the text marks the entry as superseded. If `added` were appended after the closing
-    # `~~`, the entry would no longer count as struck through. So replace the `~~` with a flag.
+    # Text that is struck through, as in `~~text~~`, marks the entry as superseded. `added` is text
+    # that somebody typed after the id comment. Appending it after the closing `~~` would make the
+    # entry count as current again. So remove the `~~`, and set the "superseded" flag instead.
     if added and (plain := _without_strike(words)):
         words, late = plain, late | {"superseded"}
     words = _extended(words, added)
@@ -277,11 +279,12 @@ def _unstrike(text: str) -> tuple[str, bool]:
 
 
 def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
-    """Return the entry fields that its first line sets, by name.
+    """Return the fields that an entry's first line sets, as a map from name to value.
 
-    They come from the `<!-- id:... -->` comment and from a `[PROMOTED]` or `[RETIRED]` flag.
-    `dated` is the entry's date stamp, or its text if it has no stamp. If `dated` starts with a
-    date, that is the entry's date, unless the comment gives another.
+    The fields come from the `<!-- id:... -->` comment, and from a `[PROMOTED]` or `[RETIRED]` flag.
+
+    If the comment gives no date, the date is read from the start of `dated`, if it has one. The
+    caller passes the entry's date stamp, such as `_(2026-03-04)_`, or else the entry's text.
     """
     found = _DATED.match(dated) or _OPENS_WITH_DATE.match(dated)
     notes = [f"Date:{found[1]}", *lead.notes] if found else list(lead.notes)

@@ -61,13 +61,19 @@ def linked_files(text: str) -> list[str]:
 
 
 def prose_of(text: str) -> str:
-    """Mask code and HTML comments with one backtick per line, so that line numbers are kept."""
+    """Replace each piece of code and each HTML comment with a backtick, leaving only the prose.
+
+    A piece that spans several lines gets one backtick per line, so line numbers do not change.
+    """
     plain = "\n".join(map(tidy, split_lines(without_bom(text))))
     return re.sub(_CODE_OR_COMMENT, lambda found: "`" + "\n`" * found[0].count("\n"), plain)
 
 
 def has_scope(text: str) -> bool:
-    """Whether the front matter says which paths the file applies to, as only rule files do."""
+    """Whether the front matter has a key such as `globs` that says where the file applies.
+
+    Only rule files have such keys, so this tells a rule file from other markdown.
+    """
     return bool(_matter(text).keys() & {"paths", "globs", "applyto", "alwaysapply"})
 
 
@@ -107,8 +113,8 @@ def is_on_request(text: str) -> bool:
 def exceptions(text: str) -> list[str]:
     """Return the negated globs (`!path`) in the front matter.
 
-    The other globs become the links of the file's rules, but a link cannot exclude a path. So the
-    caller can only warn that these exclusions are lost.
+    budmem turns the ordinary globs into links, which list the paths that a rule applies to. A link
+    cannot exclude a path, so the negated globs have no effect. The caller warns about that.
     """
     return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
 
@@ -287,7 +293,10 @@ def _as_one(spans: Sequence[Span]) -> Span:
 
 
 def _are_together(first: Span, second: Span) -> bool:
-    """Whether two rules are close together in one section, and neither has an id or own heading."""
+    """Whether two rules are in the same section, with only a few lines between them.
+
+    Return False if either rule has an explicit id, or a heading of its own.
+    """
     most_lines_between = 4 if second.form == "row" else 2
     return (
         first.entry.section == second.entry.section
@@ -298,11 +307,13 @@ def _are_together(first: Span, second: Span) -> bool:
 
 
 def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span]:
-    """Prefix each list item with the line that introduces its list, such as "Never do these:".
+    """Prefix each list item with the sentence that introduces its list, such as "Never do these:".
 
-    The introducing line is then not yielded as a separate rule, unless its paragraph says more than
-    the prefix does. If no line introduces the list, a forbidding heading such as "Avoid" is used as
-    the prefix.
+    The introducing paragraph is then dropped, since the items repeat it. It stays a separate rule
+    only if it has more text than fits in the prefix, such as an earlier sentence.
+
+    A list may have no introduction, but be under a heading that forbids something, such as "Avoid".
+    That heading is then the prefix.
     """
     lead, last = "", None
     for span in spans:

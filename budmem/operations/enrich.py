@@ -23,8 +23,9 @@ from budmem.text.terms import STOP_WORDS
 from budmem.writing import editing, guard_safety, life_cycle, lookup
 from budmem.writing.drafts import accepted
 
-# How many entries to list by default. An agent then writes cues for each: tasks that the entry
-# applies to, such as "adding an endpoint". A person will review the cues of about this many.
+# The default number of entries to give an agent to write cues for. A cue names a task that an entry
+# applies to, such as "adding an endpoint". The number is small because a person has to review the
+# cues afterwards.
 BATCH = 20
 MAX_BATCH = 200
 
@@ -65,9 +66,12 @@ _ENGLISH_SHARE = 0.05
 
 @reconciled
 def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
-    """Return up to `limit` entries and rules that have no cues yet, and how many there are in all.
+    """Return up to `limit` entries and rules that have no cues yet, and the total number of them.
 
-    The most important entries come first, then the rules of rule files that would gain most.
+    A cue names a task that an entry applies to, such as "adding an endpoint".
+
+    The store's own entries come first, the most important at the top. Then come the rules from
+    files such as CLAUDE.md, starting with those that would benefit most from cues and guards.
     """
     if not 1 <= limit <= MAX_BATCH:
         raise InvalidInputError(f"The limit must be from 1 to {MAX_BATCH}.")
@@ -170,9 +174,10 @@ def _force(rule: Entry) -> int:
     Return 3 for an absolute ("never", "must"), 2 for advice ("should", "prefer"), 1 for a plain
     imperative, and 0 for a description.
     """
-    # A list item's text includes the line that introduces the list, as in "Always use these: `make
-    # test` - runs the tests". Score only the part after the dash. The "Always" would otherwise make
-    # every such item look like a strong rule.
+    # A list item is stored with its list's introduction as a prefix. So an item that only describes
+    # a command may read "Always use these: `make test` - runs the tests". For an item of that form,
+    # score only the part after the dash. Otherwise the "Always" would make it look like a strong
+    # rule.
     prose = _CODE_SPAN.sub("code", _DEFINED_NAME.split(_prose(rule), maxsplit=1)[-1])
     if _ABSOLUTE.search(prose):
         return 3

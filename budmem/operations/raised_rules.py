@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
     @property
     def reasons(self) -> list[str]:
-        """A line for each match that says where it is and why it triggered the rule."""
+        """One message per match, saying where the match is and why it triggered the rule."""
         lines = [
             f"{explanations.where(each)}: {explanations.raised(each._replace(path=''))}"
             for each in self.places
@@ -71,10 +71,11 @@ def of(store: Store, raised: Sequence[Raised]) -> Rule:
 
 
 def without_secrets(raised: Raised, secrets: SecretFilter) -> Raised:
-    """Return a guard's match with secrets redacted, and its line and matched text shortened.
+    """Return a guard's match with secrets redacted, and with its texts shortened.
 
-    The matched text may be a fragment of a secret, which the filter would not recognise alone. So
-    it is kept only if it still occurs in the redacted line, and is otherwise replaced by that line.
+    `raised.found` is the text that matched, and `raised.text` is the whole line. The matched text
+    may be only a fragment of a secret, which the filter would not recognise. So the whole line is
+    redacted first. If that removes the matched text, the redacted line is used in its place.
     """
     line = secrets.hide(raised.text[:_FILTERED])
     first, *others = raised.found.strip().split("\n")

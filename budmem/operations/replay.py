@@ -139,9 +139,10 @@ def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None
 
 
 def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
-    """Try on recent commits the guards of entries that were just saved, or shown in a dry run.
+    """Run the guards of `entries` on recent commits, to show how often they would have fired.
 
-    Return an empty list if no guard applies to file changes, or if there is no history to read.
+    The entries have just been saved, or would have been if this were not a dry run. Return an empty
+    list if none of their guards checks file changes, or if there is no git history to read.
     """
     entries = [entry for entry in entries if judges_changes(Guard.of(vars(entry)))]
     repo = _repo(store, Path.cwd())

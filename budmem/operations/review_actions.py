@@ -111,9 +111,10 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
 
 
 def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding]) -> list[Finding]:
-    """Return the findings to apply `answer` to, given a finding's or entry's id or id prefix.
+    """Return the review findings that `answer`, such as "merge", should be applied to.
 
-    Raise InvalidInputError if the answer does not suit the finding.
+    `given` is the id of a finding or of an entry, or a prefix of such an id. Raise
+    InvalidInputError if the finding does not accept this answer.
     """
     by_id = {finding.id: finding for finding in findings}
     ids = [*by_id, *(entry.id for entry in lookup.with_prefix(corpus, given))]
@@ -140,8 +141,9 @@ def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding
 def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings on `entry` that accept `answer`. Raise an error if there are none.
 
-    For "merge" and "supersede", the entry to keep is put first in each finding. "merge" keeps
-    `entry`, and "supersede" keeps the other entry. The flags of `budmem add` work the same way.
+    For the answers "merge" and "supersede", each finding is reordered so that the entry to keep
+    comes first. "merge" keeps `entry`, while "supersede" replaces `entry` with the other entry.
+    This agrees with `budmem add`, where `--merge ID` keeps ID and `--supersedes ID` replaces it.
     """
     found = [
         finding
@@ -209,11 +211,13 @@ def apply(
 ) -> str:
     """Apply one answer to a review finding, and return a sentence that describes the result.
 
-    `to` goes with the answer "fix". For a dead link, it is the new path. For saved guards or search
-    hints that have lost their rule, it is the id of the rule to move them to.
+    `to` is for the answer "fix". If the finding is a dead link, `to` is the new path. The finding
+    may instead be about guards or search hints that were saved for a rule in a file such as
+    CLAUDE.md, when that rule can no longer be found. Then `to` is the id of the rule to move them
+    to.
 
-    `wording` goes with "merge", and is the text of the merged entry. By default the entries' texts
-    are combined.
+    `wording` is for the answer "merge", and is the text of the merged entry. By default the
+    entries' texts are combined.
     """
     if answer in _IN_ONE_WRITE:
         return _apply_to_all(corpus, answer, [finding])[0]
@@ -295,9 +299,10 @@ def _merge(corpus: Corpus, finding: Finding, wording: str | None) -> str:
 
 @reconciled
 def merged_entry(corpus: Corpus, finding: Finding) -> Entry | None:
-    """Return the entry that merging this finding kept, or None if it no longer exists.
+    """Return the entry into which this finding's entries were merged.
 
-    An answer to an earlier finding may have removed it.
+    Return None if that entry no longer exists. The answer to an earlier finding may have removed
+    it.
     """
     return next(iter(queries.with_id(corpus.index, _writable(finding.entries)[0].id)), None)
 
@@ -318,11 +323,13 @@ def _supersede(corpus: Corpus, finding: Finding) -> str:
 
 
 def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
-    """Move an annotation whose rule was deleted or changed to another rule. Return a message.
+    """Attach an orphaned annotation to another rule, and return a message that says so.
 
-    An annotation is an entry that holds the guards and cues (search hints) for a rule in a file
-    such as CLAUDE.md. The new rule is the one with the id `to`, or else the one that the finding
-    suggests. If the new rule already has an annotation, the two annotations are merged.
+    An annotation is an entry that holds the guards and search hints for a rule in a file such as
+    CLAUDE.md. It is orphaned if that rule was deleted or changed.
+
+    `to` is the id of the new rule, and defaults to the rule that the finding suggests. If the new
+    rule already has an annotation, the two annotations are merged.
     """
     wanted = (to or finding.target or "").strip().lower()
     if not wanted:
@@ -330,16 +337,18 @@ def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
             "No rule resembles it. Name one by its id, which `budmem search` shows."
         )
     annotation = editing.as_typed(corpus, finding.entry)
-    # The id may match both a rule and an annotation (saved guards and search hints) that has lost
-    # its rule. We want the rule, which `with_id` lists last.
+    # A rule's guards and search hints are saved in a separate entry, called an annotation. An
+    # annotation whose rule is gone may have the same id as the rule that we want. So take the last
+    # result, since `with_id` lists rules last.
     rule = (queries.with_id(corpus.index, wanted) or [lookup.get(corpus, wanted)])[-1]
     if not rule.is_rule:
         raise InvalidInputError(
             f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids."
         )
     fields = annotating.united(rule, annotation)
-    # An empty `log_path` means that the rule has no annotation (saved guards and search hints) yet.
-    # The rule then takes this annotation's id, since people may already refer to that id.
+    # `log_path` is the file of the rule's annotation, the entry that holds its guards and search
+    # hints. If the rule has no annotation yet, it adopts this one. It takes over the annotation's
+    # id as well, since people may already refer to that id.
     if not rule.log_path:
         rule = replace(rule, id=annotation.id, log_path=annotation.path)
     rule = editing.change(corpus, rule, fields)

@@ -30,7 +30,7 @@ from budmem.text.terms import stems
 if TYPE_CHECKING:
     from budmem.recall.prompts.choice import Pick
 
-# the default base is the first of these that exists
+# By default, a branch is compared with the first of these refs that exists.
 _MAIN_BRANCHES = ("main", "master", "origin/HEAD", "HEAD")
 # The two lines that open a file in the output of `diff -u`, with the file's old and new name.
 _PLAIN_HEADER = r"(?m)^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+).*$"
@@ -60,9 +60,9 @@ class TriedCall(NamedTuple):
 
 @reconciled
 def try_start(corpus: Corpus) -> Notes:
-    """Return the notes that an agent would be sent at the start of a conversation.
+    """Return the entries that budmem would send to an agent at the start of a conversation.
 
-    The agent is assumed to load the shared rule files by itself.
+    This assumes that the agent loads the project's rule files, such as AGENTS.md, by itself.
     """
     return context.for_start(corpus, corpus.store.config.context_budget)
 

@@ -28,8 +28,8 @@ class _Shared:
     def __init__(self) -> None:
         self.files: dict[tuple[Path, str], IndexFile] = {}
         self.meanings: dict[IndexFile, Meaning | None] = {}
-        # A cache keyed by `Corpus.paths`. Each value is the stores to read, and messages on why any
-        # other store was left out.
+        # Caches which stores to read for the files being worked on (`Corpus.paths`). Each value is
+        # a pair: the stores, and a message for each store that had to be left out.
         self.related: dict[tuple[str, ...], tuple[list[Store], list[str]]] = {}
 
     def file_of(self, store: Store) -> IndexFile:
@@ -42,8 +42,9 @@ class _Shared:
 class Corpus:
     """A store together with immutable options for reading it.
 
-    `dataclasses.replace` makes a copy with other options. A copy is cheap, and shares the open
-    indexes and their snapshots, so only the original needs closing.
+    To change an option, make a copy with `dataclasses.replace`. A copy is cheap, because it shares
+    the original's open search indexes and reads the same snapshot of each. Only the original needs
+    closing.
     """
 
     store: Store
@@ -113,9 +114,10 @@ class Corpus:
     def stores(self) -> "list[Corpus]":
         """A corpus for each store to read, in order. Each has its own index.
 
-        First come the stores of the monorepo packages that contain `paths`. Then come this store,
-        the stores in parent folders, and the user's personal store. Each store is followed by those
-        that its `include` setting names.
+        In a monorepo, a subfolder such as `packages/web` may have its own store. Such a store comes
+        first if one of `self.paths` is in its folder. Then come this store, the stores in parent
+        folders, and the user's personal store. A store can name further stores in its `include`
+        setting, and those come right after it.
         """
         return [self.open(store) for store in self._related()[0]]
 
@@ -141,7 +143,8 @@ class Corpus:
     def touched(self) -> "list[Corpus]":
         """This corpus, followed by a corpus for each other store whose index has been opened.
 
-        An index also counts if a copy of this corpus opened it.
+        Copies of a corpus share their open indexes. So a store is listed even if only a copy, such
+        as `self.unscreened`, has opened its index.
         """
         if self._opener:
             return [self]
@@ -168,8 +171,9 @@ class Corpus:
     def own(self, entries: Iterable[Entry]) -> list[Entry]:
         """Return those of `entries` that belong to this store.
 
-        Callers use this to keep records, such as usage counts, in each entry's own store, so that
-        the id of a personal entry is never written into a repository.
+        Callers use this to save each entry's records, such as its usage count, in the store that
+        the entry came from. Otherwise the id of an entry in the user's personal store could be
+        written into a repository.
         """
         name = self.store.label, self.store.place
         return [entry for entry in entries if (entry.origin, entry.store) == name]
@@ -192,10 +196,10 @@ class Corpus:
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Update each store's index from its files, then read from a fixed snapshot of it.
+        """Update each store's index from its files, and freeze the view of it for a `with` block.
 
-        Reads inside the `with` block do not see other processes' changes until the next refresh or
-        write.
+        Reads inside the block do not see changes that other processes make meanwhile. Those changes
+        appear only once this process refreshes the index or writes to it.
         """
         if not self.index.file.is_steady:
             self.store.reload_config()

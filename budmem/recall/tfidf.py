@@ -17,9 +17,10 @@ from budmem.recall.index.filters import Filters
 from budmem.recall.index.word_index import Selection, phrase
 from budmem.text import terms
 
-# Limits that keep the search for similar entries equally fast in a store of any size. It uses only
-# a text's `_MAX_TERMS` rarest terms. A single shared term is enough for a match only among the very
-# rarest, which together occur in at most `_MOST_HOLDERS` entries.
+# Two limits that keep the search for similar entries equally fast in a store of any size. The
+# search uses only the `_MAX_TERMS` rarest terms of a text. An entry that shares just one term with
+# the text is a candidate only if that term is very rare. Terms count as very rare, starting from
+# the rarest, until together they occur in more than `_MOST_HOLDERS` entries.
 _MAX_TERMS, _MOST_HOLDERS = 16, 200
 
 
@@ -58,9 +59,10 @@ class Counts:
         self.pending_by_fingerprint: dict[str, Entry] = {}
 
     def expect(self, pending: Sequence[Entry]) -> None:
-        """Include in the counts the entries that are about to be written.
+        """Count the `pending` entries, which are about to be saved, in the document frequencies.
 
-        If `pending` extends the list from the last call, only the added entries are processed.
+        If `pending` is the previous call's list with more entries appended, only the new entries
+        are processed.
         """
         if list(pending[: len(self._pending)]) != self._pending:
             for each in (self._pending, self._pending_rows, self.pending_by_fingerprint):

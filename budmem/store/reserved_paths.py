@@ -9,13 +9,17 @@ from budmem.errors import StoreError
 from budmem.store import location, other_stores
 from budmem.store.store import WORK_DIR, Store
 
-# No output may be written to a file with one of these names, in any folder. Overwriting .gitignore
-# would also make private files public.
+# A command such as `budmem export` may not write its output to a file with one of these names, in
+# any folder. Overwriting .gitignore would not only lose settings, but also let git commit private
+# files.
 _CONTROL_FILES = (config.FILE_NAME, ".gitignore", ".gitattributes", ".gitmodules")
 
 
 def refuse_if_reserved(store: Store, output: Path) -> None:
-    """Raise if a path, or the target of its link, belongs to a store or to git."""
+    """Raise if writing to `output` could damage the files of a memory store or of git.
+
+    If `output` is a symbolic link, its target is checked too.
+    """
     named = Path(os.path.realpath(output.parent), output.name)
     for path in dict.fromkeys((Path(os.path.normpath(named)), Path(os.path.realpath(named)))):
         if reason := _why_reserved(store, path):
@@ -35,8 +39,8 @@ def _why_reserved(store: Store, path: Path) -> str | None:
     for each in _stores_near(store, path):
         for name in each.config.include:
             shared = location.included_root(each.root, name)
-            # A store that is read through the `include` setting is normally read-only. But a user
-            # who opens that store directly, with --store, may write to it.
+            # `shared` is another store, which `each` reads through its `include` setting. Writing
+            # there is refused, unless the user has opened that store itself, as with --store.
             is_own = store.root.is_relative_to(shared) or each.root.is_relative_to(shared)
             if _is_within(path, shared) and not is_own:
                 return "is in a shared store"

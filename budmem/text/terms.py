@@ -99,8 +99,9 @@ def _with_parts(name: re.Match[str]) -> str:
 
 
 def _in_pairs(run: re.Match[str]) -> str:
-    # Emit overlapping pairs and then the last character by itself, so that every character is the
-    # start of some indexed term.
+    # Split text that has no spaces, such as Chinese, into overlapping pairs: ABC gives AB, BC and
+    # C. The last C is added so that every character starts a term. A search for one character can
+    # then find it as a prefix.
     return " " + " ".join(run[0][start : start + 2] for start in range(len(run[0]))) + " "
 
 

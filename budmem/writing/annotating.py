@@ -43,7 +43,10 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
 
 
 def united(rule: Entry, other: Entry) -> dict[str, Any]:
-    """Return a rule's extra fields, such as its guards, each merged with that field of `other`."""
+    """Merge the lists that budmem adds to a rule, such as its guard patterns, with `other`'s.
+
+    Return a map from each field's name to the items of both entries, without duplicates.
+    """
     guard_safety.refuse_to_unite(rule, other)
     return {
         name: tuple(dict.fromkeys(getattr(rule, name) + getattr(other, name)))

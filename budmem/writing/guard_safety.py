@@ -53,7 +53,11 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
 
 
 def _limits_differ(entry: Entry, other: Entry) -> bool:
-    """Return whether merging two entries' `Forbid in` would change where either's guards apply."""
+    """Return whether merging two entries would change where their guards apply.
+
+    An entry's `Forbid in` field limits its guards to certain paths and branches. The merged entry
+    would have only one such field, for the guards of both.
+    """
     paths, branches = path_patterns.split_branches(entry.forbid_in)
     other_paths, other_branches = path_patterns.split_branches(other.forbid_in)
     if _forbids(entry) and (other_branches or _forbids(other)) and {*branches} != {*other_branches}:
@@ -68,10 +72,10 @@ def _limits_differ(entry: Entry, other: Entry) -> bool:
 def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
     """Raise if two entries' Watch and Require fields cannot be merged safely.
 
-    An entry's Watch and Require fields together form one check, such as "if `api/` changes, run
-    `make test`". Merging two checks could pair one's condition with the other's requirement. So the
-    entries may differ in at most one of these fields. Also, the merged check must be at least as
-    strict as each original.
+    Together these fields form one check, such as "if `api/` changes (Watch), run `make test`
+    (Require)". Merging that with "if `docs/` changes, run `make docs`" would mix up which change
+    needs which command. So the entries may differ in at most one of these fields. The merged check
+    must also be at least as strict as each original.
     """
     if not (watches(entry) and watches(other)):
         return
@@ -90,10 +94,10 @@ def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
 
 
 def is_limited(entry: Entry) -> bool:
-    """Return whether an entry has any forbidding pattern that its `Forbid in` field can limit.
+    """Return whether an entry has a pattern that its `Forbid in` field can restrict.
 
-    `Forbid in` lists the paths and branches in which the patterns apply. Forbidden commands and
-    texts can be limited by both. A `Forbid edit` pattern can be limited only by branch.
+    `Forbid in` restricts patterns to certain paths or git branches. A forbidden command or text can
+    be restricted in both ways. A forbidden edit can be restricted only to branches.
     """
     has_branches = bool(path_patterns.split_branches(entry.forbid_in)[1])
     return _is_limited_by_paths(entry) or (has_branches and bool(entry.forbid_edits))
@@ -108,19 +112,23 @@ def _forbids(entry: Entry) -> bool:
 
 
 def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:
-    """List the guard patterns of `old` that are dropped or narrowed if `heirs` replace it.
+    """List the guard patterns that are dropped or narrowed if the entry `old` is replaced.
 
-    The result is one line for a message, with secrets redacted, or "" if nothing is lost.
+    `heirs` are the entries that replace it, and `holder` is its store. The result is one line for a
+    message, with secrets redacted, or "" if nothing is lost.
     """
     named = ", ".join(lost_patterns(old, heirs))
     return shorten(SecretFilter(holder).hide(named), _PATTERNS_WIDTH) if named else ""
 
 
 def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: bool) -> None:
-    """Raise if replacing `old` by `heirs` weakens its guards, unless the user asked for it.
+    """Raise if replacing the entry `old` would weaken its guards without the user's consent.
 
-    `holder` is the store of `old`. If `old` is inherited from a parent store, and the user has
-    suspended its guards with `budmem allow`, that also counts as consent.
+    `heirs` are the entries that replace `old`, and `holder` is its store. `by_user` means that the
+    user asked for the change.
+
+    A subfolder's store, such as `packages/api`, inherits the entries of the stores above it. For
+    such an inherited entry, the user can also consent by suspending its guards with `budmem allow`.
     """
     lost = "" if by_user else loss(holder, old, heirs)
     if lost and not old.is_inherited:

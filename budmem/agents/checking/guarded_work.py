@@ -92,7 +92,8 @@ class GuardedWork:
     def begin_turn(self, folder: Path) -> None:
         """Snapshot the working tree at `folder`, to compare with at the end of the turn.
 
-        Do nothing if no guard is checked then, or if this turn already has a snapshot of that tree.
+        Do nothing if no guard needs an end-of-turn check, or if this turn already has a snapshot of
+        that tree.
         """
         repo = self.work_tree(folder) or self.opened.repo
         if not self.due_at_end or ascii(repo) in self.turn.names("start"):
@@ -113,12 +114,12 @@ class GuardedWork:
     def before_writing(self) -> None:
         """Record where a tool is about to write, for the checks that run later.
 
-        This records the files, and the packages whose guards apply to the call. A package is a
-        subfolder with its own store, such as `packages/api`.
+        Two things are recorded: the files, and the monorepo packages whose guards apply to the
+        call. A package is a subfolder with its own store, such as `packages/api`.
 
-        Also snapshot each file's working tree, if this turn has not done so yet. That snapshot can
-        be missing because the guards of the file's package, worktree or repository were not known
-        when the turn began.
+        Also snapshot each file's git working tree, unless this turn already has a snapshot of it.
+        The snapshot is normally taken when the turn begins. But at that time the hook may not have
+        known about the guards of this file's package, worktree or repository.
         """
         checked_later = self.due_at_end + [guard for guard in self.guards if guard.check_before]
         if packages := {guard.only_in for guard in checked_later if guard.only_in}:
@@ -158,8 +159,9 @@ class GuardedWork:
         runs: dict[Path, dict[str, int]] = {}
         for position, command in enumerate(script.commands):
             repo = self.work_tree(command.folder)
-            # A command inside an `if` or after `||` may not have run at all. Count it only if the
-            # whole line cannot succeed unless this command did.
+            # A command inside an `if` or after `||` may not have run at all (`is_optional`). Count
+            # such a command only if the success of the whole line would prove that the command ran
+            # and succeeded (`is_vouched_for`).
             if repo and (command.is_vouched_for or not command.is_optional):
                 for patterns in fields:
                     if is_among(patterns, command):
@@ -214,17 +216,20 @@ class GuardedWork:
         return {
             path
             for write in script.writes
-            # Ignore `tee`: `make test | tee test.log` only saves the command's output.
+            # Ignore files that `tee` writes. In `make test | tee test.log`, the log only holds the
+            # output of the tests, so it is not a change that the tests have missed.
             if after < write.position < before and write.by[:1] != ("tee",)
             for path in path_patterns.names_of(self.store, repo, write.file)
         }
 
 
 def in_store(root: Path, event: Event, turn: Facts) -> GuardedWork | None:
-    """Return the `GuardedWork` for the store at `root` and the stores that apply with it.
+    """Return a `GuardedWork` with the guards of the store at `root` and of its related stores.
 
-    If the store cannot be read, log that, and fall back to the store in a parent folder, or else to
-    the personal store. Return None if there is none to fall back to.
+    An example of a related store is the user's personal store.
+
+    If the store at `root` cannot be read, log the error and try a store in a parent folder instead,
+    or else the personal store. Return None if no store is left to try.
     """
     # `budmem allow` suspends a guard in one project only, so find which project this is. The
     # personal store belongs to no project, so for that store use the project that the agent is
@@ -250,7 +255,9 @@ def _loggable(reason: str | Exception) -> str:
 
 
 def _stores_for(store: Store, event: Event, turn: Facts) -> list[Store]:
-    if event.is_too_large:  # the call's paths are unknown, so include every package's store
+    # An oversized event arrives without its tool call, so the paths are unknown. Include the store
+    # of every subfolder that has one, such as `packages/api`.
+    if event.is_too_large:
         return other_stores.read_with_packages(store)
     paths = paths_of(store, event.call) if store.repo else []
     # A subfolder such as `packages/api` can have its own store and guards. A command such as

@@ -29,7 +29,8 @@ from budmem.agents.settings_files import (
 from budmem.errors import InvalidInputError
 
 TITLE = "OpenCode"
-# OpenCode sets no limit on the size of a hook's reply. A reply of this size was seen to arrive.
+# OpenCode sets no limit on the size of a hook's reply, so this limit is budmem's own. A reply of
+# this size is known to reach the agent.
 MAX_REPLY_BYTES = 60_000
 
 _SESSIONS = """SELECT id, directory,
@@ -80,12 +81,13 @@ def read_event(payload: Any) -> Event | None:
         kind=_IN_SUBAGENT.get(event.kind, event.kind) if is_subagent else event.kind,
         conversation=conversation,
         is_subagent=is_subagent,
-        # OpenCode puts the start hook's text in the system prompt, and rebuilds that prompt when a
-        # conversation is resumed. So a resumed conversation no longer has the text.
+        # At the start of a conversation, budmem's hook sends the agent some entries. OpenCode puts
+        # them in the system prompt. It rebuilds that prompt when a conversation is resumed, so
+        # those entries are then lost.
         keeps_start=False,
         delegated=event.delegated or is_subagent or present(payload, "delegated", bool),
-        # A subagent fires its stop event only after its parent has received its report, which is
-        # too late to send it back to work.
+        # A hook cannot send a subagent back to work. By the time the subagent's stop event fires,
+        # the parent agent has already received the subagent's report.
         can_continue=not (is_subagent or present(payload, "exits", bool)),
         is_interrupted=present(payload, "interrupted", bool),
     )
@@ -169,8 +171,8 @@ def rule_files(folder: Folder) -> list[Loaded]:
         names.remove("CLAUDE.md")
     if folder.is_below_start:
         return [Loaded(name) for name in first_present(folder.path, names)]
-    # In the folders from the git root down to where it started, OpenCode loads files of only one
-    # name: the first of `names` that exists in any of those folders.
+    # OpenCode searches the folders from the git root down to the folder where it was started. If
+    # any of them has an AGENTS.md, it loads only files of that name, and ignores CLAUDE.md.
     patterns = [
         name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)
     ][:1]

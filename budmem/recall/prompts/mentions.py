@@ -44,9 +44,11 @@ _SERVICE_FOLDER = re.compile(r"[\w-]+/([\w-]+)/")
 
 
 def linked(index: Index, project: Store, text: str) -> dict[int, str]:
-    """Find the entries that link to a file which `text` mentions, by path or by an identifier.
+    """Find the entries that link to a file mentioned in `text`.
 
-    Return a map from each entry's index row to the path or identifier that was mentioned.
+    `text` can mention a file by its path, or by an identifier that occurs in the file, such as a
+    function's name. Return a map from each entry's row number in the index to that path or
+    identifier.
     """
     rows = defaultdict[str, list[int]](list)
     for link, linking in queries.rows_by_link(index).items():
@@ -72,7 +74,8 @@ def linked(index: Index, project: Store, text: str) -> dict[int, str]:
 def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
     """Return the links in `linked` that match the path `given`.
 
-    The path may start from another root, as in a stack trace, or be only the end of a real path.
+    `given` need not be relative to the git root. It may have extra leading folders, as
+    `/app/src/db.py` in a stack trace does. It may also lack some, as `db.py` does.
     """
     path = PurePosixPath(given.replace("\\", "/").rstrip(".")).as_posix()
     parts = path.split("/")
@@ -130,7 +133,11 @@ class Services:
         return if_named if own & self._named else if_other
 
     def narrowed(self, selection: Selection) -> Selection | None:
-        """Narrow a selection to the services that the prompt names, or return None if none."""
+        """Keep only the selected entries that are about a service that the prompt names.
+
+        A service is a part of the project, such as "billing". Return None if the prompt names no
+        service.
+        """
         if not self._named:
             return None
         condition, names = Filters(services=tuple(self._named)).sql()

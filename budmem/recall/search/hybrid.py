@@ -36,19 +36,21 @@ _CANDIDATES, _PART_CANDIDATES = 50, 15
 # The lowest match score for a query word that the entry actually contains, however low the model
 # rates it.
 _HELD_WORD = 0.7
-# Scores to assume for an entry that has not been embedded yet. They are roughly what the model
-# would give. The first is for a query word that the entry contains, and the second for one that it
-# lacks. The third is the cosine for an entry that contains every query word.
+# Stand-in scores for an entry that has no embedding yet, roughly what the model would give.
+# `_UNSEEN_WORD` is the score for a query word that the entry contains, and `_MISSING_WORD` for a
+# query word that it lacks. `_UNSEEN_COSINE` is the cosine similarity to assume if the entry
+# contains every query word.
 _UNSEEN_WORD, _MISSING_WORD, _UNSEEN_COSINE = 0.85, 0.4, 0.7
 _COSINE, _KEYWORDS = 0.1, 0.02
-# Keyword search gets more weight when the embedding model does not know the query's words. This is
-# the most weight that is added, when the model knows none of them.
+# The keyword score gets extra weight if the embedding model does not know some of the query's
+# words. This is the maximum extra weight, which is reached if the model knows none of them.
 _UNFAMILIAR_KEYWORDS = 0.3
 
-# In a logged dialogue, an answer seldom repeats the words of its question. So when a top hit starts
-# with a speaker ("Ann: "), the list items around it get credit for the query words that it matches,
-# and the next item gets the most. On the LoCoMo benchmark, this raises recall in the top ten from
-# 0.74 to 0.82.
+# Matches a speaker's name, such as "Ann: ", at the start of a line of dialogue. An answer seldom
+# repeats the words of its question, so a search would find only the question. To fix that, the
+# lines near a top hit get partial credit for the query words that the hit matches. The line right
+# after the hit gets the most. On the LoCoMo benchmark, this raises recall in the top ten from 0.74
+# to 0.82.
 _SPEAKER = re.compile(r"[^\W\d][\w .'-]{0,30}: ")
 _TOP_HITS_TO_EXPAND, _NEIGHBOUR_SHARE, _LOSS_PER_LINE = 20, 0.92, 0.03
 _NEIGHBOURS = """
@@ -59,10 +61,10 @@ _NEIGHBOURS = """
     AND a.origin != 'instructions' AND lower(a.path) != 'memory.md'
 """
 
-# The weights of the `evidence` score, which says whether an entry is relevant at all. They were
-# fitted to detect off-topic queries. Even a correct entry matches only part of a long query, so the
-# query could be mistaken for off-topic. To offset that, the score has a bonus that grows with the
-# query's length, up to about one sentence.
+# The weights of the `evidence` score, which measures whether an entry is relevant at all. A query
+# counts as off-topic if the evidence is too low, and the weights were fitted for that test. A long
+# query gets low scores, since even the correct entry matches only part of it. So `evidence`
+# includes a bonus for query length, which stops growing at about one sentence.
 _EVIDENCE_COSINE = 0.5
 _EVIDENCE_TERMS, _MOST_TERMS = 0.1, 10
 _EVIDENCE_WORDS, _MOST_WORDS = 0.05, 12
@@ -76,14 +78,18 @@ _LONG_QUERY = 8  # a query with this many terms or more is also matched sentence
 class Scored(NamedTuple):
     hit: Hit
     evidence: float  # how relevant the entry is at all, for detecting off-topic queries
-    coverage: float  # the share of the query's terms that the entry has, weighted by rarity
+    # The fraction of the query's terms that occur in the entry. Rare terms count for more.
+    coverage: float
 
 
 def score(meaning: Meaning, selection: Selection, query: Query, limit: int | None) -> list[Scored]:
     """Find candidate entries for a query, and score them.
 
-    A long query is also matched sentence by sentence, and each entry keeps its best score. Without
-    a `limit`, every entry that contains all the query's words is a candidate too.
+    A long query is searched both as a whole and one sentence at a time. Each entry keeps its best
+    score from those searches.
+
+    Normally only the top results of keyword search and vector search are candidates. If there is no
+    `limit`, so is every entry that contains all the query's words.
     """
     best: dict[int, Scored] = {}
     for text, probe in probes(meaning, [query.text, *_parts(query)]).items():
@@ -147,9 +153,9 @@ def _compare(
         match = matches.get(row) or Likeness(
             np.where(held, _UNSEEN_WORD, _MISSING_WORD), _UNSEEN_COSINE * found.coverage(row)
         )
-        # The keyword index covers headings and tags, which the model does not see, so raise the
-        # match of each word that the index found. Skip long entries, which contain most words by
-        # chance.
+        # The model does not see an entry's headings and tags, but the keyword index does. So a
+        # query word that the index found in the entry scores at least `_HELD_WORD`. Long entries do
+        # not get this minimum, because they contain most words by chance.
         if not match.is_long:
             match = match._replace(words=np.maximum(match.words, np.where(held, _HELD_WORD, 0)))
         own = hit(

@@ -282,10 +282,11 @@ def missing_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
 
 
 def fetch_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
-    """Fetch those of `blobs` that this clone lacks, and return the ids that it could not ask for.
+    """Download any of `blobs` that this clone lacks, and return the ids that cannot be requested.
 
-    Only a partial clone has a remote to fetch blobs from, and for it the result is empty. Any other
-    clone returns all the missing ids.
+    Only a partial clone can request single blobs from its remote. So a partial clone requests all
+    the missing blobs, and returns an empty set. Any other clone requests nothing, and returns all
+    the missing ids.
 
     The blobs are fetched in one request. Left to itself, git would make a request for each blob,
     with no timeout.
@@ -341,7 +342,8 @@ def new_objects(repo: Path, heads: Iterable[str], known: Iterable[str]) -> dict[
 
 
 def fetch(repo: Path, remote: str, refspec: str) -> None:
-    # An empty refmap keeps a refspec in the user's config from moving other refs as well.
+    # Update only the refs that `refspec` names. Without the empty `--refmap=`, git would also apply
+    # the refspecs in the user's config, which could move other refs.
     asked = (*_FETCH, "--prune", "--refmap=", "--", remote, refspec)
     output(repo, *asked, timeout=NETWORK_SECONDS)
 

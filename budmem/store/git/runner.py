@@ -64,8 +64,9 @@ def output(folder: Path, *arguments: str, **options: Any) -> bytes:
 def answer(folder: Path, *arguments: str, **options: Any) -> str:
     """Return git's stripped output, or "" if the command fails, as for an unknown commit.
 
-    Git uses the same exit status when it refuses the whole repository, as under `safe.directory`.
-    So after a fatal error, check that git works here at all, and raise GitError if it does not.
+    Git may also fail because it refuses the whole repository, as its `safe.directory` check can.
+    The exit status does not tell that case from an ordinary fatal error. So after any fatal error,
+    test whether git works here at all, and raise GitError if it does not.
     """
     done = run(folder, *arguments, **options)
     if done.returncode >= _FATAL:
@@ -91,7 +92,7 @@ def error_of(done: subprocess.CompletedProcess[bytes]) -> str:
 
 
 def _verb_of(arguments: Sequence[str]) -> str:
-    """Return git's subcommand, which may follow options and settings."""
+    """Return the git subcommand in `arguments`, such as "fetch" for `-c name=value fetch`."""
     return next(word for word in arguments if not word.startswith("-") and "=" not in word)
 
 

@@ -34,7 +34,10 @@ def count(store: Store, ids: Collection[str], event: Event = "denials") -> None:
 
 
 def counts(store: Store, event: Event) -> dict[str, int]:
-    """Return how often an event happened to each entry, in the clone that the user works in."""
+    """Return, by entry id, how often `event` has happened in the current git clone.
+
+    For example, "denials" gives the number of tool calls that each entry's guards have blocked.
+    """
     rows = _DATABASE.run(store.state_dir, f"SELECT id, times FROM {event}")
     prefix = _prefix(store)
     return {key.removeprefix(prefix): times for key, times in rows if key.startswith(prefix)}
@@ -58,7 +61,10 @@ def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
 
 
 def lifts(store: Store, clone: Path) -> dict[str, float]:
-    """Return, by entry id, when each current suspension of guards (`budmem allow`) expires."""
+    """Map the id of each entry whose guards are suspended to the time when the suspension ends.
+
+    The user suspends guards with `budmem allow`.
+    """
     query = "SELECT id, until FROM lifts WHERE clone = ? AND until > ?"
     return dict(_DATABASE.run(store.state_dir, query, _key(store, clone), time.time()))
 
