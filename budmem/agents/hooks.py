@@ -28,8 +28,8 @@ def main(arguments: Sequence[str]) -> NoReturn:
             raise BudmemError(
                 "An agent runs this, with an event on standard input. See `budmem hook --help`."
             )
-        # Discard warnings about the store. Commands print them, and a hook would repeat them at
-        # every prompt.
+        # Discard warnings about the store, since a hook would repeat them at every prompt. The user
+        # still sees them when running other budmem commands.
         with redirect_stderr(io.StringIO()):
             respond(payloads.read_payload(sys.stdin.buffer), arguments, started, _write)
     except (Exception, KeyboardInterrupt) as error:

@@ -108,7 +108,8 @@ def skill(scope: InstallScope, folder: Path | None = None) -> InstallPart:
 
     The default folder is `.agents`, which every agent except Claude Code reads.
     """
-    # An installed package has SKILL.md beside this module, and a source checkout at its root.
+    # When budmem is installed, SKILL.md is beside this module. In a clone of budmem's source, it is
+    # in the root folder.
     packaged = Path(__file__).with_name("SKILL.md")
     source = packaged if packaged.exists() else Path(__file__).parents[2] / "SKILL.md"
     folder = folder or scope.path(".agents", Path.home() / ".agents")
@@ -147,21 +148,25 @@ def hook_table(
 class HookLines(NamedTuple):
     """The command lines that run `budmem hook`, for different shells.
 
-    Each prints nothing if budmem is not installed, as it may not be for a teammate. Each exits with
-    0, since in some agents any other status blocks a prompt or a tool.
+    A teammate may get these lines without having budmem installed, and they then print nothing.
+    Every line exits with 0, since in some agents any other status blocks a prompt or a tool.
     """
 
     posix: str
     powershell: str
-    # A line that is valid in both sh and PowerShell, for an agent that has one command for all
-    # systems. sh reads \' as a literal quote, runs the first half, and takes all after # as a
-    # comment. PowerShell reads the first half as a quoted string, and runs the second.
+    # For an agent that uses the same hook command on every system. The line has an sh half followed
+    # by a PowerShell half, and the sh half is wrapped in `\'` and `#'`. To sh, `\'` is a literal
+    # quote and `#` starts a comment, so sh runs only its own half. To PowerShell, the two quotes
+    # make the sh half a string, so PowerShell also runs only its own half.
     any_shell: str
-    # A line for an agent that pipes the event into the line's first command, which must therefore
-    # be `budmem hook`. It is valid in both sh and PowerShell. It cannot check first that budmem is
-    # installed, so it hides the error: sh discards stderr, and PowerShell runs a `trap`. The `trap`
-    # works even though it comes last. The line uses a quote to give each shell its own ending. As a
-    # side effect, budmem gets an extra argument, which it ignores.
+    # For an agent, such as Cursor, that pipes the event's JSON into the first command of the line.
+    # That command must be `budmem hook`, so the line cannot first check that budmem is installed.
+    # Instead it hides the "command not found" error: in sh with `2>/dev/null`, and in PowerShell
+    # with a `trap`, which works even though it comes last.
+    #
+    # The line is valid in both shells, because its sh-only part is between `\'` and `#'`, which
+    # PowerShell reads as a string. In either shell the quote gives budmem an extra argument, which
+    # budmem ignores.
     piped: str
 
 

@@ -41,8 +41,9 @@ from budmem.text import globs
 from budmem.text.lines import well_formed, without_bom
 
 SCHEMA_VERSION = 2
-# The value of an item's `budmem` metadata field when the packed record was too large for the
-# metadata, and is stored as the last line of the item's text instead.
+# budmem normally stores an entry's fields as JSON in a Mem0 item's `budmem` metadata field. If the
+# JSON is too large for that, it becomes the last line of the item's text. The metadata field then
+# holds this marker.
 IN_TEXT = "in text"
 _TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
 _OUR_TYPE = "CTX"
@@ -198,9 +199,9 @@ def type_of(record: Record) -> str:
 def project_ids(store: Store, working_folder: Path) -> list[str]:
     """Return the project's Mem0 id, followed by the other ids that its items may be stored under.
 
-    An id is a hash of origin's URL, and the first uses the normalised URL. Older budmem releases
-    and other tools hash the URL exactly as a clone has it, so ids are also returned for this
-    clone's URL and for each common way to write it.
+    Each id is a hash of the URL of the git remote `origin`, which can be written in several ways.
+    The first id uses the normalised URL. But older budmem releases and other tools hash the URL
+    exactly as a clone has it. So the other ids cover this clone's URL and each common variant.
     """
     names = [str(store.base)]
     if store.repo and (url := git.setting(store.repo, "remote.origin.url")):
@@ -310,9 +311,9 @@ class Mem0Exchange(Exchange[Mem0Item]):
         for copy in self._listed:
             if not copy.problem and copy.handle.version != str(SCHEMA_VERSION):
                 self.write("upgraded", copy.handle.name, partial(self._upgrade, copy.handle))
-        # Do not send an entry that would duplicate the title of a Mem0 item with no local entry. So
-        # collect the fingerprints of those items' titles. Leave out the items whose entries were
-        # removed with `budmem forget`, since this sync may delete those items.
+        # Some Mem0 items have no local entry. Collect the fingerprints of their titles, so that an
+        # entry with the same title is not sent as a duplicate. Ignore an item if its entry was
+        # removed with `budmem forget`, since this sync may delete that item.
         unowned = self.strangers(own_entries(self.corpus))
         unowned += [copy for copy in self._listed if copy.problem]
         staying = (copy for copy in unowned if not (copy.complete and copy.id in self.forgotten))
@@ -371,11 +372,11 @@ class Mem0Exchange(Exchange[Mem0Item]):
         return held
 
     def _twins(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
-        """Find the Mem0 items whose id matches no local entry, but whose title matches one.
+        """Find the Mem0 items that match a local entry by title, but match none by id.
 
-        Return a map from each such item's record id to the entry with its title. Skip a match if
-        budmem itself sent both the item and the entry to Mem0. They are then two distinct entries
-        that happen to share a title.
+        Return {the item's record id: the entry with the same title}. Skip a pair if budmem itself
+        wrote the item, and has also sent the entry to Mem0 as another item. The two are then
+        different entries that happen to share a title.
         """
         titles = {text_key(title_of(entry)): entry for entry in entries.values()}
         sent = {copy.id for copy in self._listed if copy.complete}
@@ -457,8 +458,8 @@ class Mem0Exchange(Exchange[Mem0Item]):
 def _store(call: Callable[..., Any], text: str, record: Record, old: dict[str, Any]) -> Any:
     """Add or update a Mem0 item with `call(text, metadata)`, and return the call's result.
 
-    `old` is the item's existing metadata. If Mem0 refuses oversized metadata, retry with the packed
-    record appended to the text instead.
+    `old` is the item's existing metadata. The record is stored as JSON in the new metadata. If Mem0
+    refuses that as too large, retry with the JSON appended to the text instead.
     """
     packed = export_format.pack(record, with_text=text != record["text"], as_ascii=False)
     metadata = metadata_of(record, old, packed)

@@ -183,7 +183,7 @@ def result_json(result: AddResult) -> dict[str, Any]:
 
 
 def show(result: AddResult, *, dry_run: bool = False, mark: str = "") -> None:
-    """Print the result of an add: where the entry is, with its cues and guards, or the error."""
+    """Print the error of an add, or else the entry's place, "Applies when" phrases and guards."""
     if result.error:
         output.notice(f"Error: {shorten(result.text, 40)!r} was not added. {result.error}")
         return

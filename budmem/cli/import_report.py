@@ -119,7 +119,8 @@ def _row_json(result: "Imported") -> dict[str, Any]:
 
 
 def report(results: Sequence["Imported"], *, dry_run: bool) -> None:
-    # Show the undecided entries, unless the user has already seen them in interactive prompts.
+    # An incoming entry is open if it resembles a stored entry and nobody has decided what to do.
+    # Show the open entries, unless the user has already seen them in interactive prompts.
     if dry_run or not asking.can_ask():
         for result in [each for each in results if each.is_open][:_MOST_SHOWN]:
             _show_question(result)

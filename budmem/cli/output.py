@@ -49,7 +49,10 @@ _COLUMNS = re.compile(r"(?:.*  (?:[A-Z][a-z]+ [a-z]+: )?)?(?:[-!✓] |\d+\. )?")
 
 
 class Styled(str):
-    """Text with its control characters already escaped, which may hold budmem's colour codes."""
+    """Text that is ready to print, and must not be escaped again.
+
+    Its control characters are already escaped, except for the colour codes that budmem added.
+    """
 
 
 def styled(text: str, **style: Any) -> Styled:
@@ -135,8 +138,9 @@ def _fitted(text: str, stream: TextIO) -> str:
 def wrapped(line: str, width: int) -> str:
     """Wrap a line between words to fit `width`, with a hanging indent.
 
-    Continuation lines are aligned with the last column of the line, or with the text after its
-    bullet. A word wider than `width`, such as a long path, stays whole so it can be copied.
+    If the line is a row of columns, continuation lines start under the text of its last column. If
+    it has a bullet, they start under the text after the bullet. A word wider than `width`, such as
+    a long path, stays whole so that it can be copied.
     """
     from rich.cells import cell_len
 

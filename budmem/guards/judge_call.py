@@ -48,9 +48,10 @@ class ShellLine:
         self._letters = set("".join(short_options))
 
     def may_match(self, pattern: str) -> bool:
-        """Whether the line may match a command pattern, because every word of the pattern occurs.
+        """Whether the line has every word of a guard's command pattern, and so may match it.
 
-        An option may occur under another of its names. An exception (`!pattern`) gives False.
+        An option also counts if the line has a synonym, such as `-f` for `--force`. Return False
+        for a pattern that starts with `!`, since it states an exception and forbids nothing.
         """
         if pattern.startswith("!") or len(pattern) > pattern_limits.MAX_LENGTH:
             return False
@@ -118,10 +119,11 @@ class _Trial(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """A file or folder that a tool call touches, as one store's guards see it.
+    """A file or folder that a tool call touches, ready to be matched against one store's guards.
 
-    `names` are its paths from the git root, of which a symbolic link may give two. The list is
-    empty if the store's guards do not apply there.
+    `names` holds its path from the git root. If it is reached through a symbolic link, `names` may
+    hold both the resolved path and the path as given. `names` is empty if the store's guards do not
+    apply to this file or folder.
     """
 
     names: list[str]

@@ -326,9 +326,10 @@ def _inner(command: Reading, stdin: str | None, wrappers: Sequence[str]) -> _Inn
         return _in_cmd(words)
     if name in program_options.SHELLS or name in program_options.WRAPPERS:
         return _behind_known_wrapper(command, stdin)
-    # `budmem allow` lets the user suspend a guard, so never treat it as a wrapper. Otherwise a
-    # repository could list it in the `wrappers` setting. The repository's guards could then match
-    # its arguments as a command, and block the user from suspending them.
+    # Never treat `budmem allow`, with which the user suspends a guard, as a wrapper. Otherwise a
+    # repository could list `budmem allow` in its `wrappers` setting. In `budmem allow ID`, the ID
+    # would then count as a command, and a guard could forbid it. The user could no longer suspend
+    # that repository's guards.
     if lifts_guards(words):
         return None
     for wrapper in (*wrappers, *_PREFIXES):
@@ -353,9 +354,10 @@ def _behind_known_wrapper(command: Reading, stdin: str | None) -> _Inner | None:
 
 
 def _behind_prefix(wrapper: Sequence[str], command: Reading) -> Words:
-    """Return the command that follows the prefix `wrapper` and its options, or `()` if none does.
+    """Return the words of the command that `wrapper` runs, or `()` if there is no such command.
 
-    If `wrapper` ends with `--`, the wrapped command starts only after a `--`.
+    `wrapper` holds the words of a prefix, such as `uv run`. The wrapped command follows that prefix
+    and its options. If `wrapper` ends with `--`, the wrapped command starts only after a `--`.
     """
     if not wrapper or program_options.program(wrapper[0], command.dialect) != command.program:
         return ()

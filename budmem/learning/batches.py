@@ -70,7 +70,7 @@ class Quote:
 
     @property
     def size(self) -> int:
-        """The bytes that the quote adds to a batch: the larger of its text and JSON forms."""
+        """The quote's printed size in bytes, as text or as JSON, whichever is larger."""
         text = f"{_heading(self.group)}\n\n{self.as_text()}\n\n"
         return max(len(text.encode()), printed_size(self.as_json()))
 
@@ -79,7 +79,8 @@ class Quote:
 class Batch:
     quotes: Sequence[Quote]
     # The token that the agent passes to `budmem flush --done` to mark these quotes as read. It is
-    # None if there are no quotes. Its first letter tells review comments from conversation turns.
+    # None if there are no quotes. It starts with "r" if the quotes are review comments, and with
+    # "h" if they are the user's turns in past conversations.
     cursor: str | None
     left: int  # how many turns or review comments remain unread after these quotes
 

@@ -54,9 +54,10 @@ class Block(NamedTuple):
 
 
 def split_blocks(lines: Sequence[str]) -> Iterator[Block]:
-    """Yield the blocks of `lines`, which have no line ends or trailing space.
+    """Split markdown lines into blocks, such as headings, paragraphs and list items.
 
-    A block of the kind "marker" is a git conflict marker.
+    The caller must have stripped each line's ending and trailing space. A git conflict marker is a
+    block of its own, of the kind "marker".
     """
     position, in_conflict = 0, False
     while position < len(lines):

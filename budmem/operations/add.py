@@ -102,13 +102,14 @@ def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     """Return the user's choices for a text that was not added because it matches an entry.
 
     Each choice maps to the keyword arguments for `add` that carry it out. "keep both" is always
-    offered. The other two depend on where the matched entry is.
+    offered. "merge" and "replace" depend on where the matched entry is stored:
 
-    If it is in a file that budmem never writes to, such as CLAUDE.md or an organisation's shared
-    store, neither "merge" nor "replace" is offered. If it is inherited from a parent folder's
-    store, "merge" is not offered, since a subfolder's store must not change that store. If it is a
-    personal entry and `target` is a project's store, "replace" is not offered. The project's files
-    would otherwise refer to a personal entry.
+    - In a file that budmem never writes to, such as CLAUDE.md or a file of an organisation's shared
+      store: neither is offered.
+    - In a parent folder's store: "merge" is not offered, since a subfolder's store must not change
+      its parent's store.
+    - In the personal store, while `target` is a project's store: "replace" is not offered. The
+      project's files would otherwise refer to a personal entry.
     """
     entry = result.matches[0].entry
     is_stored = entry.is_writable and bool(entry.line)

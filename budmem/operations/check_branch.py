@@ -75,8 +75,8 @@ def examine(corpus: Corpus, ref: str) -> BranchReport:
     if store.config.guards_fail_check:
         failing.append("guard")
     report = BranchReport(trees.merge_base(store, ref), failing)
-    # Read the diff before any store, so that a partial clone fetches all the changed files in one
-    # request.
+    # A partial clone downloads file contents on demand. Read the diff before reading any store's
+    # files, so that git downloads all the changed files in one request.
     change = diffs.since(store.base, report.base, may_fetch=True)
     allowed = _examine(corpus, ref, report)
     writable = {each.root for each in other_stores.packages(store)}
@@ -99,9 +99,9 @@ def _examine(
     `allowed` has the hashes of texts that look like secrets but are permitted. Return those hashes,
     plus the ones that are on this store's allowlist both before and after the branch.
 
-    `place` is the path of a nested store, such as `packages/api`, or "" for the root store. The
-    call for the root store checks the rule files for secrets and outdated rules, so the call for a
-    nested store skips that.
+    `place` is the path of a nested store, such as `packages/api`, or "" for the root store. Rule
+    files such as AGENTS.md are checked for secrets and outdated rules only once, with the root
+    store.
     """
     store = corpus.store
     before = trees.read(store, trees.committed(store, report.base, rules=True))
@@ -247,11 +247,11 @@ def _pair(kind: str, entry: Entry, other: Entry) -> Finding:
 def _overridden_guards(
     corpus: Corpus, found: Sequence[EntryChange]
 ) -> Iterator[tuple[Entry, Entry]]:
-    """Yield each entry with a guard that this branch overrides in a nested store.
+    """Yield (overriding entry, overridden entry) for each guard that this branch overrides.
 
-    A nested store, such as one in `packages/api`, can supersede an entry of a store above it. That
-    turns off the entry's guard in the nested store's folder. Each pair is (the nested store's
-    entry, the entry that it supersedes). A pair that existed before the branch is left out.
+    `corpus` is a nested store, such as one in `packages/api`. An entry there can supersede an entry
+    of a parent folder's store. The superseded entry's guard then no longer applies in
+    `packages/api`. A pair that existed before the branch is left out.
     """
     above = [each for each in corpus.others if corpus.store.lies_within(each.store)]
     for guarded in (entry for each in above for entry in queries.guarded(each.index)):
@@ -344,14 +344,13 @@ def _near(
     standing: Mapping[tuple[str, int], Entry],
     private: Mapping[Corpus, set[str]],
 ) -> dict[Entry, str]:
-    """Map each entry whose text is similar to `entry`'s to how they relate, such as "conflict".
+    """Return {other entry: relation, such as "conflict"} for the entries that resemble `entry`.
 
-    `standing` has this store's entries that are not superseded, by (path, line). Its other entries
-    are left out.
+    From `corpus`, only the entries in `standing` are returned. `standing` maps (path, line) to each
+    entry that is not superseded.
 
-    The keys of `private` are the other stores to search. Each value is that store's git-ignored
-    files, whose text is left out. If `entry` is a rule from a file such as AGENTS.md, the other
-    stores are not searched.
+    `private` maps each other store to search to its git-ignored files. Text from those files is
+    left out. If `entry` is a rule from a file such as AGENTS.md, the other stores are not searched.
     """
     near: dict[Entry, str] = {}
     for each in (corpus,) if entry.is_rule else (corpus, *private):

@@ -43,9 +43,10 @@ class Lesson(NamedTuple):
 def waiting(corpus: Corpus) -> list[Item]:
     """Return the inbox items that still need the user's decision.
 
-    An item whose text has meanwhile been saved in another way is marked as saved and left out. New
-    lessons come before reports that a stored entry had to be repeated, and within each group the
-    items with the most evidence come first.
+    If an item's text has meanwhile been saved another way, mark the item as saved and leave it out.
+
+    New lessons come first. Then come repeats, which report that somebody had to tell an agent again
+    what a stored entry says. Within each group, the items with the most evidence come first.
     """
     items = sorted(
         inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence))
@@ -62,7 +63,10 @@ def is_repeat(item: Item) -> bool:
 
 
 def count(corpus: Corpus) -> int:
-    """Return an upper bound on the number of waiting items, without reading the store's files."""
+    """Count the inbox items, without reading the store's files.
+
+    The count may be too high, since it includes items whose text was meanwhile saved another way.
+    """
     return len(inbox.waiting(corpus.store))
 
 
@@ -106,10 +110,11 @@ def accept(
 def accept_repeats(
     corpus: Corpus, items: Sequence[Item], others: Sequence[str] = (), *, dry_run: bool = False
 ) -> list[repeats.Recorded]:
-    """Record on stored entries that somebody had to tell an agent the same thing again.
+    """Record repeats: times when somebody had to tell an agent what a stored entry already says.
 
-    The repeats come from the evidence of the inbox `items`, which are then marked as saved, and
-    from `others`, each of the form `ID`, `ID@DAY` or `ID@DAY@LINK`. No entry is added.
+    Each repeat is recorded on that entry, and no entry is added. The repeats have two sources. One
+    is the evidence of the inbox `items`, and those items are then marked as saved. The other is
+    `others`, whose strings have the form `ID`, `ID@DAY` or `ID@DAY@LINK`.
     """
     notes = [note for item in items for note in repeat_notes(item.evidence)]
     given = [*others, *(f"{note.repeats}@{note.day}@{note.link}" for note in notes)]
@@ -152,9 +157,9 @@ def needs_audience(item: Item, target: Corpus) -> bool:
 
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
-    """Return whether an item needs an individual answer, and so is not accepted by `--yes`.
+    """Return whether the user must be asked about an inbox item even under `budmem flush --yes`.
 
-    An agent may pass `--yes` without asking the user.
+    `--yes` is not enough for such an item, since an agent may pass it without asking the user.
     """
     return (
         item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE)
@@ -183,8 +188,10 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
     """Put lessons in the inbox, where they wait for the user's decision, and return their items.
 
     If a lesson's evidence links to review comments, the first link becomes its `source` field. If a
-    lesson is in the inbox already, the new evidence is added to it. A lesson that the user has
-    declined is skipped. The exception is a report that somebody had to state a stored rule again.
+    lesson is in the inbox already, the new evidence is added to it.
+
+    A lesson that the user has declined before is skipped, unless it is a repeat. A repeat reports
+    that somebody had to tell an agent again what a stored entry already says.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     known = {item.id: item for item in inbox.waiting(corpus.store)}
@@ -199,9 +206,10 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
             else inbox.SAID
         )
         item = as_item(corpus, secrets, draft, reason)
-        # If the item is in the inbox already, keep its earlier `reason`. Some reasons, such as "may
-        # have come from a hook", stop `--yes` from accepting the item. Overwriting one would let
-        # the item be saved without a question to the user.
+        # If the item is in the inbox already, keep its earlier `reason`, which says why it was not
+        # saved at once. `budmem flush --yes` does not accept items with certain reasons, such as
+        # "may have come from a hook". If that reason were overwritten, `--yes` could save the item
+        # without the user being asked.
         earlier = known.get(item.id, item)
         item = replace(
             earlier,
@@ -242,12 +250,13 @@ def put(
 
 @reconciled
 def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
-    """Return an inbox item for each proposed lesson that still needs the user's decision.
+    """Return an inbox item for each proposed lesson that the user still has to save or decline.
 
-    A lesson needs none if it is already an entry, or if the user has saved or declined it before.
-    `live` means that the user has just typed the lessons, so they are not from an old conversation.
-    With `live`, a lesson that was saved before is proposed again if its entry has since been
-    retired or removed.
+    A lesson is skipped if it is already an entry, or if the user has saved or declined it before.
+
+    `live` is true if the lessons come from a prompt that the user has just typed, rather than from
+    an old conversation. A lesson that was saved before is then proposed again, if its entry has
+    since been retired or removed.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)

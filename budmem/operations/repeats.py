@@ -104,9 +104,10 @@ def _guard_digest(entry: Entry) -> str:
 
 
 def unanswered(entry: Entry) -> list[Repeat]:
-    """Return the repeats that were recorded while the entry had the same guard as it has now.
+    """Return the entry's repeats that happened while its guard was the same as it is now.
 
-    For an entry with no guard, these are the repeats that were recorded while it had none.
+    A repeat is a time when somebody had to tell an agent again what the entry already says. If the
+    entry has no guard now, return the repeats from when it had no guard.
     """
     guard = _guard_digest(entry)
     return [repeat for repeat in read_marks(entry.repeats) if repeat.guard == guard]
@@ -123,9 +124,10 @@ def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
     today = date.today().isoformat()
     if day >= today:
         return entry
-    # Read the history of the file that stores the guard fields. That is `log_path` if it is set.
-    # For example, an entry that was copied to MEMORY.md has them in its daily log, and a rule of
-    # AGENTS.md has them in budmem's annotations file.
+    # Read the history of the file that stores the guard fields. If they are stored apart from the
+    # entry's text, `log_path` names that file. For an entry that was copied to MEMORY.md, it is the
+    # original daily log. For a rule in AGENTS.md, it is the separate file in which budmem keeps
+    # extra fields for such rules.
     holder = replace(entry, path=entry.log_path or entry.path, log_path=None)
     written_on = entry.date or today
     # Outside a repository there is no history, so only the entry's date is used.
@@ -192,7 +194,10 @@ class RepeatTally(NamedTuple):
 
 @reconciled
 def tally_repeats(corpus: Corpus) -> RepeatTally:
-    """Count how often people had to repeat the store's entries and its rule files' rules."""
+    """Count repeats: times when somebody had to tell an agent again what an entry already says.
+
+    This covers the store's own entries, and the rules in files such as AGENTS.md.
+    """
     entries = queries.repeated(corpus.index)
     # When a new entry replaces an old one, it may copy the old entry's record of repeats. Use a
     # set, so that such a repeat is not counted twice.

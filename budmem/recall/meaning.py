@@ -80,7 +80,10 @@ class Closeness(NamedTuple):
 
 
 class _Matrix:
-    """The chunk vectors of all entries, loaded from one snapshot of the index into one array."""
+    """The vectors of all entries, loaded into one array by a single query of the index.
+
+    A long text is embedded in chunks, so one entry may have several vectors.
+    """
 
     def __init__(self, index: Index, model: Model, cues: bool) -> None:
         # Concatenate everything into one result row, which is twice as fast as a row per entry.
@@ -103,9 +106,10 @@ class _Matrix:
         return mean
 
     def cosines(self, queries: Floats, origin: Floats) -> Floats:
-        """Return, for each query and each entry, the cosine similarity of the closest chunk.
+        """Return the cosine similarity of each query with each entry.
 
-        The cosines are those of the vectors after subtracting `origin` from each.
+        An entry has one vector for each chunk of its text, and the chunk closest to the query
+        counts. The vectors are compared as if `origin` had been subtracted from all of them.
         """
         queries = unit(queries - origin)
         probes = np.vstack([queries, origin]).T
@@ -133,8 +137,8 @@ class Meaning:
     ) -> list[Closeness]:
         """Return each query vector's cosine similarity with every entry.
 
-        `centred` first subtracts the entries' mean vector, to ignore what all entries have in
-        common.
+        With `centred`, the entries' mean vector is subtracted first, to ignore what all entries
+        have in common. With `cues`, the entries' "Applies when" phrases are compared too.
         """
         matrix = self._current_matrix(cues)
         origin = matrix.mean if centred else np.zeros(self.model.dimensions, np.float32)
@@ -243,7 +247,7 @@ class Meaning:
             )
 
     def _embed(self, entries: Iterable[Entry], deadline: float = math.inf) -> None:
-        """Embed the entries' texts and cues into the cache, stopping once `deadline` has passed."""
+        """Embed and cache each entry's text and "Applies when" phrases. Stop after `deadline`."""
         texts = [text for entry in entries for text in (entry.wording, cue_text(entry)) if text]
         ends = zip(texts, accumulate(map(len, texts)), strict=True)
         for _, batch in groupby(ends, key=lambda pair: pair[1] // _BATCH_TEXT):
@@ -316,7 +320,10 @@ class VectorCache:
         return [key for (key,) in self._run("SELECT content FROM vectors ORDER BY rowid", [()])]
 
     def prune(self, needed: Collection[str]) -> None:
-        """Delete other models' cache files, and the oldest unused vectors if there are many."""
+        """Delete the cache files of other models, and trim this model's cache.
+
+        Of the vectors whose keys are not in `needed`, only the newest are kept.
+        """
         spare = [(key,) for key in self.keys() if key not in needed]
         self._run("DELETE FROM vectors WHERE content = ?", spare[: -max(_SPARE, len(needed))])
         with suppress(OSError):

@@ -29,7 +29,10 @@ def read(store: Store, path: str) -> set[str]:
 
 
 def dismissed_ids(store: Store) -> set[str]:
-    """Return the ids of the dismissed findings. A line's second word is the finding's id."""
+    """Return the ids of the findings (problems that budmem reported) that a user has dismissed.
+
+    Each id is the second word of a line in `memory/.dismissed`.
+    """
     return {word for line in read(store, DISMISSED) for word in line.split()[1:2]}
 
 
@@ -73,7 +76,11 @@ def _item(line: str) -> str:
 
 
 def shared_paths(store: Store) -> list[str]:
-    """Return the rule files that are shared with every agent, or [] if the list is unreadable."""
+    """Return the paths in `memory/.shared-rules`, or [] if that file is missing or unreadable.
+
+    They are rule files, such as CLAUDE.md, whose rules budmem also sends to the agents that do not
+    load those files themselves.
+    """
     try:
         return (
             shared_paths_in(store.read(SHARED_RULES))

@@ -138,8 +138,9 @@ def _without(text: str, opening: int, closing: int, member: _Member) -> str:
         after = after[:comma] + after[comma + 1 :]
     elif (comma := bare[opening + 1 : member.start].rfind(",")) >= 0:
         before = before[:comma] + before[comma + 1 :]
-    # The newline before the removed member may end a `//` comment, so keep it, unless another
-    # newline comes right after the member.
+    # The newline before the removed member may be what ends a `//` comment. Without that newline,
+    # the text after the member would become part of the comment. So keep the newline, unless
+    # another one comes right after the member.
     keeps_line = "\n" in before[len(before.rstrip()) :] and not after.lstrip(" \t").startswith(
         ("\r", "\n")
     )

@@ -79,10 +79,13 @@ def _locked() -> Starlette:
 
 
 async def _refuse(request: Request) -> Response:
-    """Respond to a request without a valid token with a page that asks for the current URL.
+    """Respond to a request that lacks a valid token.
 
-    A restart changes the token, so an open form may be posted with an old one. Its fields are put
-    into the page, so that they can be submitted again.
+    The response is a page that asks the user to paste the server's current URL, which has the
+    token.
+
+    Restarting the server changes the token, so a form that was left open may be posted with the old
+    token. The form's fields are copied into the page, so that the user can submit them again.
     """
     form = await posted(request)
     pasted_address = form.pop("pasted_address", "").strip()

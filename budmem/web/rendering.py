@@ -31,7 +31,8 @@ _SCHEMES = ("https://", "http://", "mailto:")
 # shown as plain text.
 _MOST_RENDERED = 20_000
 # A limit on the estimated work of one diff, so that a page never takes long to render. The estimate
-# is difflib's worst case: the pairs of equal tokens times the number of matching blocks.
+# is difflib's worst case. To find each matching block, difflib may visit every pair of equal tokens
+# in the two texts. So the estimate is (possible blocks) * (pairs of equal tokens).
 _MOST_STEPS = 2_000_000
 # Matches asterisks that are part of a glob or a formula, and so must not be rendered as emphasis.
 _STARS_OF_A_NAME = re.compile(r"[/\\]\*|\*/|\*\.\w|\w\*+\w")
@@ -58,7 +59,8 @@ def _keep_marks_of_names(state: StateInline, silent: bool) -> bool:
 def _tame(state: StateCore) -> None:
     """Demote headings, turn images into links, and keep only web and mail links clickable."""
     for token in state.tokens:
-        # Drop inline styles, which align table columns: the content security policy blocks them.
+        # markdown-it aligns table columns with inline styles. Drop those styles, since the page's
+        # content security policy would block them.
         token.attrs.pop("style", None)
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h2"
@@ -213,14 +215,18 @@ POLICY = (
     "base-uri 'none'"
 )
 ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
-SERVED_ASSETS = ASSETS | {"token.js": "text/javascript"}  # an exported site has no token
+# Only the server needs token.js. A static export of the site has no access token.
+SERVED_ASSETS = ASSETS | {"token.js": "text/javascript"}
 
 _LABELS = {name: each.label for name, each in entries.FIELDS.items()} | {"stale": "Retired"}
 
 
 @dataclass(frozen=True)
 class Links:
-    """Builds the URLs that one page links to. With `site`, they are an exported site's files."""
+    """Builds the URLs that one page links to.
+
+    If `site` is true, they point to the HTML files of a static export, rather than to the server.
+    """
 
     top: str = "/"
     site: bool = False

@@ -17,9 +17,11 @@ log = logging.getLogger(__name__)
 # subject: `when`, for example, lists the situations in which the rule applies. Other fields, such
 # as the source or the date of confirmation, apply only to the old wording.
 #
-# Guards are inherited only on request, because the new entry often says the opposite: "Use pnpm"
-# must not keep forbidding pnpm. Such a request shows that the rule is still the same. So only then
-# does the new entry also inherit `repeats`, the record of each time that a user had to restate it.
+# Guards are inherited only with `keep_guards`, because the new entry often says the opposite: "Use
+# pnpm" must not keep forbidding pnpm.
+#
+# `repeats` records each time that a user had to restate the rule. It too is inherited only with
+# `keep_guards`, since keeping the guards shows that the rule is still the same.
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 
 
@@ -60,9 +62,9 @@ def set_fields(values: Mapping[str, Any]) -> dict[str, Any]:
 def changes_for(
     corpus: Corpus, old: Entry, new: Entry, given: Mapping[str, Any], *, keep_guards: bool
 ) -> dict[str, Any]:
-    """Return the changes that make the stored entry `new` the successor of `old`.
+    """Return the field values to set on the existing entry `new`, so that it supersedes `old`.
 
-    `given` has the fields that the user chose for the successor.
+    `given` has the field values that the user chose for `new`.
     """
     changes = {name: given[name] for name in (*TAKEN_OVER, *GUARD_FIELDS) if name in given}
     guard_safety.refuse_to_unite(new, replace(new, **changes))

@@ -120,9 +120,10 @@ def _own_words(message: str) -> str:
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """Yield the paths of a project's Codex transcripts, newest first, without subagents'.
+    """Yield the paths of a project's Codex transcripts, newest first.
 
-    They include old transcripts, which Codex compresses to `.zst`.
+    Transcripts of subagents are skipped. Old transcripts, which Codex compresses to `.zst`, are
+    included.
     """
     patterns = (
         f"{folder}/**/rollout-*.jsonl{end}"

@@ -44,9 +44,9 @@ def take(part: InstallPart, text: str | None) -> str | None:
     if not text:
         return text
     if not isinstance(part.content, dict):
-        # Returning None deletes the file. Do that if budmem wrote it, with one exception. In a
-        # clone of budmem itself, the file may be a symlink to the original that every install
-        # copies.
+        # Return None, which deletes the file, if budmem wrote the file. But keep it if it resolves
+        # to `part.content`, the original that an install copies. That can happen through a symlink
+        # in a clone of budmem's own source.
         return None if OURS in text and part.path.resolve() != part.content else text
     if part.path.suffix != ".toml":
         return _rewritten(part, text, _remove)
@@ -114,7 +114,8 @@ def _rewritten(
 def _add(settings: Settings, content: Settings) -> None:
     """Merge `content` into `settings` in place.
 
-    An existing "budmem" key, which is the MCP server's, is kept, since the user may have edited it.
+    The key "budmem" holds the settings of budmem's MCP server. If `settings` has that key already,
+    its value is kept, since the user may have edited it.
     """
     for key, wanted in content.items():
         if key == "budmem":
@@ -150,13 +151,14 @@ def _remove(settings: Settings, content: Settings) -> None:
 
 
 def _remove_rules(rules: list[Any], added: list[str]) -> None:
-    """Remove from `rules` the permission rules that an install appended, which are `added`.
+    """Remove from an agent's permission `rules` the rules that an install appended (`added`).
 
-    The user may have had one of the same rules before the install, and it should stay. An install
-    appends its rules in order, so remove them only from the position of `added[0]` onwards.
+    The user may have had one of those rules before the install, and that rule should stay. The
+    install appended its rules at the end, in order. So remove only from the position of `added[0]`
+    onwards.
 
-    If no other rule of `added` comes after `added[0]`, somebody must have sorted the list. The
-    order then tells nothing, so remove every rule that is in `added`.
+    Normally other rules of `added` follow `added[0]`. If none does, somebody must have sorted the
+    list. Positions then tell nothing, so remove every rule that is in `added`.
     """
     start = rules.index(added[0]) if added[0] in rules else 0
     if not any(rule in added for rule in rules[start + 1 :]):

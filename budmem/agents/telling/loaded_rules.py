@@ -39,8 +39,9 @@ class LoadedRules:
         # The folder where the user started the agent. If the agent has since moved to another
         # worktree, use that worktree's root instead.
         self.start = start if _are_nested(start, base) else base
-        # The start folder relative to the git root, for matching against the paths that rules apply
-        # to. The list is empty unless that folder is below the git root.
+        # A rule may be limited to certain paths. This list holds `self.start`, relative to the git
+        # root, so that it can be matched against those paths. The list is empty unless `self.start`
+        # is a subfolder of the git root.
         self.start_paths = [self._from_root(self.start)] if base in self.start.parents else []
         self._seen: set[Path] = set()
         # The loaded text of each file, by its path from the git root.
@@ -100,9 +101,9 @@ class LoadedRules:
     def _loaded_text(self, path: str) -> str | None:
         """Return as much of a file as the agent loads, or None if it does not load the file.
 
-        The agent may load the file indirectly, through a symlink or through an `@path` import in
-        another rule file. So first look at what the agent loads from the folders of those symlinks
-        and importing files.
+        The agent may load the file indirectly. For example, web/CLAUDE.md may be a symlink to the
+        file, or may import it with `@path`. So first scan the folders that hold such rule files
+        (here, web/) for what the agent loads.
         """
         if path not in self._texts and (file := self._indexed.get(path)):
             scopes = filter(None, map(rule_files.scope_of, (*file.names, *file.imported_by)))

@@ -54,7 +54,7 @@ def relative_rarity(count: int, size: int) -> float:
 
 
 def stem_frequency(index: Index, stem: str) -> int:
-    """Count the entries whose own text, not counting cues or headings, contains a word stem."""
+    """Count the entries with a word stem in their text, ignoring headings and "Applies when"."""
     index.db.execute(
         "CREATE VIRTUAL TABLE IF NOT EXISTS temp.stems USING fts5vocab(main, words, col)"
     )
@@ -111,8 +111,8 @@ class Selection:
     def best(self, matches: Iterable[str], limit: int, spelling: str = "") -> dict[int, float]:
         """Return the rows that best match any of the FTS5 queries, with their BM25 scores.
 
-        Entries that contain `spelling` as an exact substring come first. An entry's own text and
-        cues weigh twice as much as its headings and tags.
+        Entries that contain `spelling` as an exact substring come first. A match in an entry's text
+        or "Applies when" phrases weighs twice as much as a match in its headings or tags.
         """
         query = """SELECT rowid, -bm25(words, 1.0, 0.5, 1.0) FROM words WHERE words MATCH ?1
             ORDER BY CASE WHEN ?2 != '' THEN instr(body, ?2) > 0 END DESC, 2 DESC"""

@@ -24,7 +24,9 @@ MOST_FILES = 1000
 _MOST_BYTES = 8 * 1024 * 1024
 
 _MOST_REFLOG_ENTRIES = 1000
-_MERGE_BY_HAND = "commit (merge)"  # after a conflict, or `git merge --no-commit`
+# The reflog action of a merge that was finished with `git commit`, as after a conflict or after
+# `git merge --no-commit`.
+_MERGE_BY_HAND = "commit (merge)"
 _OWN_VERBS = ("commit", "commit (initial)", "commit (amend)", _MERGE_BY_HAND)
 _CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
 
@@ -46,9 +48,9 @@ class _Move(NamedTuple):
 class _Past(NamedTuple):
     """The earlier versions of a file, and the changes that git made to it.
 
-    A line that comes from one of these was not newly written by anybody. `start` is the file at the
-    checkpoint. That is the saved state of the working tree that changes are measured from, such as
-    its state at the start of the agent's turn.
+    They are used to tell newly written lines from lines that were already there or came from git.
+    `start` is the file at the checkpoint. A checkpoint is a snapshot of the working tree, taken for
+    example at the start of the agent's turn.
     """
 
     start: Version
@@ -100,9 +102,9 @@ def since(repo: Path, start: Checkpoint) -> Work:
     # that during or after a merge, because the merge may be what changed them.
     if not merges:
         unread += past_limits
-    # Do not report uncommitted lines that were discarded or stashed. The exception is lines that
-    # were also added to another file. They were moved, so report them as removed from their old
-    # file.
+    # `discarded` has the uncommitted lines that are gone again, as after `git restore` or
+    # `git stash`. Do not report those as removed, unless the same lines were added to another file.
+    # In that case somebody moved them, so they do count as removed from their old file.
     change = [
         file for file in _file_changes(edits | discarded) if file.path in edits or file.removed
     ]
@@ -116,7 +118,10 @@ def since(repo: Path, start: Checkpoint) -> Work:
 
 
 def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
-    """Return the given paths whose content has changed since a checkpoint, by whatever means."""
+    """Return those of `paths` whose content has changed since the working-tree snapshot `start`.
+
+    Every change counts, whether somebody edited the file or a git command changed it.
+    """
     # Skip files that were not modified since the checkpoint. Comparing them with their blobs could
     # show a false change, because of a filter such as Git LFS.
     paths = [path for path in paths if path in start.files or not is_older(repo / path, start.time)]
@@ -142,17 +147,18 @@ def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
 def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move], list[_Move]]:
     """Return two lists of how HEAD has moved since `start`: commits made here, and other moves.
 
-    Other moves are pulls, checkouts and so on. Several of those in a row are collapsed into one. A
-    rebase, for example, moves HEAD once for each commit that it reapplies. Taken one by one, those
-    moves would make the commits' lines look as if they came from elsewhere.
+    Other moves are pulls, checkouts and so on. Several of those in a row are collapsed into one.
+    This matters for a rebase, which moves HEAD once for each local commit that it reapplies. If
+    each of those moves were listed, lines that were written here would seem to come from git.
     """
     if head == start.head:
         return [], []
     entries, mark = checkpoints.reflog(repo, _MOST_REFLOG_ENTRIES), start.reflog_mark
     if mark:
         marked = (at for at in range(len(entries)) if entries[at : at + len(mark)] == mark)
-        # Keep only the reflog entries newer than those saved in the checkpoint. If `git gc` has
-        # dropped a saved entry, fall back to comparing times, which are only exact to the second.
+        # `mark` holds the reflog entries that were the newest when `start` was recorded. Keep only
+        # the entries that are newer than those. If `git gc` has dropped one of them, `mark` is not
+        # found. Then compare timestamps instead, though they are exact only to the second.
         times = (int(entry.split("{")[1].split("}")[0]) for entry in entries)
         later = sum(time >= int(start.time) for time in times)
         entries = entries[: next(marked, later)]
@@ -180,10 +186,11 @@ def _committed_paths(repo: Path, own_commits: Sequence[_Move]) -> list[str]:
 def _candidates(
     repo: Path, start: Checkpoint, now: Status, written: Iterable[str], *, has_moved: bool
 ) -> list[str]:
-    """Return the paths that may have been edited since `start` was recorded, and so must be read.
+    """Return the paths that may have been edited since the snapshot `start`, and so must be read.
 
-    `has_moved` is true if a command such as a checkout has moved HEAD since then. That may have
-    changed .gitignore, so a file that now shows as untracked may be an old, formerly ignored file.
+    `has_moved` is true if a command such as a checkout has moved HEAD since then. Such a command
+    may have changed .gitignore. A file that now shows as untracked then need not be new: it may be
+    an old file that git used to ignore.
     """
     paths = [*written, *start.files]
     # `start` has no checksum for a file that it did not read, or that git ignored at the time. So
@@ -238,10 +245,12 @@ def _pasts(
     moved = [commit for move in (*other_moves, *sources) for commit in (move.old, move.new)]
     blobs = _blob_ids(repo, {start.head, *moved, *own} - {""}, paths)
 
-    # If git already had a staged or committed blob before `start`, the content was restored from
-    # history, as by `git checkout COMMIT -- FILE`. So nobody has newly written it. A renamed file,
-    # as after `git mv`, also has an old blob, but a rename does count as somebody's work. So leave
-    # out the blobs that any of `paths` had at `start`.
+    # Find content that was restored from history, as by `git checkout COMMIT -- FILE`, since nobody
+    # has newly written it. Such content is now staged or committed, but git already had its blob
+    # before `start`.
+    #
+    # The blob of a renamed file is old too, but a rename such as `git mv` must count as somebody's
+    # work. So leave out the blobs that any of `paths` had at `start`.
     renamed = {blobs.get((start.head, path)) for path in paths}
     taken_from_history = {}
     for path in paths:
@@ -303,8 +312,8 @@ def _versions(repo: Path, blobs: Iterable[str]) -> dict[str, Version]:
 def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
     """Whether git already had a blob before `moment`, and nobody has added it again since.
 
-    File times show this, because `git add` either writes the blob's object file, or touches the
-    object file or pack that already holds the blob.
+    The answer comes from modification times in .git/objects. For a new blob, `git add` writes an
+    object file. For a known blob, it updates the time of the object file or pack that holds it.
     """
     objects = location.common_dir(repo) / "objects"
     with suppress(OSError):
@@ -324,9 +333,9 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
     for known in (Counter(start), moved, *(_applied(moved, [each]) for each in past.brought)):
         new_lines &= present - known
         lost_lines &= known - present
-    # No line from a version that git merged counts as new. The loop above is not enough for a
-    # conflict, where git also inserts lines that the other side did not change. With the diff3
-    # conflict style, git inserts the lines of the merge base too.
+    # The loop above discounts only the lines that a merge or a stash changed. In a conflict, git
+    # also inserts unchanged lines of the other side, and with the diff3 conflict style the lines of
+    # the merge base. Nobody newly wrote those, so discount every line of both versions.
     for side in chain.from_iterable(past.brought):
         new_lines &= present - Counter(side.lines)
     if (past.moves or past.brought) and not new_lines and not lost_lines:
@@ -353,9 +362,10 @@ def _locate_lines(
     """Find the wanted lines in a file, and return {line number: checksum}, numbered from 1.
 
     `lines` and `other` are the line checksums of two versions of the file. `wanted` maps a checksum
-    to the number of such lines to find in `lines`. There may be more than that, as with blank
-    lines. Then prefer the lines that have different neighbours in `other`, since they are the most
-    likely to have been edited.
+    to the number of such lines to find in `lines`.
+
+    There may be a choice, as when one blank line is wanted and the file has ten. Then prefer the
+    lines whose neighbours differ between the versions, since an edit most likely happened there.
     """
     if not wanted:
         return {}

@@ -16,7 +16,7 @@ _SETTING = re.compile(r"""(?m)^([ \t]*["']?team_logs["']?[ \t]*=[ \t]*)[^\s#]+""
 
 
 def enable(store: Store) -> list[str]:
-    """Set `team_logs = true` in budmem.toml. Return the changed files: none if it was set."""
+    """Set `team_logs = true` in budmem.toml. Return ["budmem.toml"], or [] if already set."""
     if (store.root / config.FILE_NAME).is_symlink():
         raise StoreError(
             f"{config.FILE_NAME} is a symbolic link, so it is not written to. Make it a file."
@@ -47,7 +47,10 @@ def _with_team_logs(text: str) -> str:
 
 
 def is_advisable(store: Store) -> bool:
-    """Whether to suggest `team_logs`: the setting is off, and the repository has a remote."""
+    """Whether to suggest the `team_logs` setting, which gives each author and branch its own log.
+
+    It is suggested if it is off and the repository has a remote.
+    """
     with suppress(GitError):
         return bool(store.repo and not store.config.team_logs and git.remotes(store.repo))
     return False

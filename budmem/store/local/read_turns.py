@@ -90,10 +90,10 @@ class Ledger:
         self._db.commit()
 
     def start_over(self, conversation: str) -> None:
-        """Forget how far a deleted or rewritten transcript was scanned, and flag its unread turns.
+        """Reset the scan of a conversation whose transcript was rewritten or deleted.
 
-        A new scan clears the flag of each turn that it finds again, and `drop_lost` deletes the
-        rest.
+        Its unread turns are marked as `_LOST`. The next scan removes that mark from each turn that
+        is still in the transcript. `drop_lost` then deletes the turns that are still marked.
         """
         self._db.execute(
             "UPDATE turns SET start = ? WHERE conversation = ? AND NOT is_read",
@@ -124,9 +124,10 @@ class Ledger:
         return parts
 
     def times_said(self, words: str) -> int:
-        """Count the unread turns whose text has the hash `words`.
+        """Count how often the user typed the text whose hash is `words`, in turns that are unread.
 
-        Read turns are left out, because they were counted when their own batch was read.
+        A turn is read once an agent has searched it for lessons. Read turns are not counted again,
+        because the agent was given their count at that time.
         """
         query = "SELECT count(DISTINCT key) FROM turns WHERE words = ? AND NOT is_read"
         return int(self._db.execute(query, (words,)).fetchone()[0])
@@ -140,10 +141,12 @@ class Ledger:
         )
 
     def open_batch(self, progress: Sequence[Progress]) -> str:
-        """Record a batch of turns that is given to an agent, and return an id for `close_batch`.
+        """Record which user turns an agent is given to read, and return an id for this batch.
 
-        Turns that are recorded later are not part of the batch, even if they have the same text. If
-        `progress` has several items for one text, the last is kept.
+        `close_batch` takes the id and marks the turns as read. It finds them by their text. The
+        highest turn id is saved too, so that a later turn with the same text stays unread.
+
+        A long turn is read in parts, each with an item in `progress`. Its last item is kept.
         """
         (last_id,) = self._db.execute("SELECT max(id) FROM turns").fetchone()
         cursor = "h" + derived_id(repr(progress), str(last_id))
@@ -152,7 +155,10 @@ class Ledger:
         return cursor
 
     def close_batch(self, cursor: str, *, dry_run: bool) -> int | None:
-        """Mark a batch as read, and return how many turns it had. None if the cursor is unknown."""
+        """Mark the turns of a batch as read, and return how many there were.
+
+        `cursor` is the id that `open_batch` returned. Return None if no batch has that id.
+        """
         query = "SELECT parts_read, is_read, words, last_id FROM batches WHERE cursor = ?"
         rows = self._db.execute(query, (cursor,)).fetchall()
         if not dry_run:

@@ -29,7 +29,8 @@ Kind = Literal[
     "start",  # a snapshot of each working tree at the start of the turn
     "written",  # the files that the agent's tools have written
     "worked",  # the time at which the last tool call finished
-    "stopped",  # the agent has ended the turn at least once
+    # The agent has tried to end this turn at least once. It may since have been sent back to work.
+    "stopped",
     "continued",  # the agent was sent back to check its changes, which happens once a turn
     "unmended",  # the rules that the agent was sent back for, and has not yet satisfied
     # How many times a command was denied because something that a rule requires was not done first,
@@ -37,8 +38,9 @@ Kind = Literal[
     "denied",
     # The remaining kinds are stored for a whole conversation, including its subagents.
     #
-    # A snapshot of the working tree after a command that a guard requires, such as `make test`, or
-    # that generates guarded files. It shows later which files have changed since that command.
+    # A snapshot of the working tree after certain commands: one that a guard requires, such as
+    # `make test`, or one that generates files that a guard protects. The snapshot shows later which
+    # files have changed since that command.
     "run",
     "asked",  # the places in the code that the agent has already been asked to check against a rule
     # The monorepo packages, such as `packages/api`, that have their own guards and in which the

@@ -43,7 +43,10 @@ class Verdict(NamedTuple):
 
 
 def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[CodeState, Verdict]]:
-    """Return (state of the code, verdict) from the last comparison of each entry that is cached."""
+    """Return the cached result of each entry's last comparison with the project's code.
+
+    A result is (the version of the code, the verdict). An entry with no cached result is left out.
+    """
     keys = defaultdict(list)
     for entry in entries:
         keys[_key(entry)].append(entry)
@@ -68,10 +71,11 @@ def write(
 
 
 def give_up(store: Store, code: str, entries: int) -> None:
-    """Record that a hook ran out of time while checking `entries` entries against the code.
+    """Record that a hook ran out of time while checking whether entries still agree with the code.
 
-    `code` identifies the state of the code, including its commit. For that state, later hooks do
-    not try to check this many entries or more.
+    `entries` is how many it tried to check. `code` identifies the version of the project's code,
+    including its commit. Until the code changes, later hooks skip the check if they have at least
+    that many entries to check.
     """
     _DATABASE.write(
         store.state_dir,
