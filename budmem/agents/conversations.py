@@ -80,7 +80,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def opening(path: Path) -> Iterator[Record]:
-    """Yield the first records of a transcript, which name the conversation's folder."""
+    """Yield a transcript's first few records. They say which folder the agent was working in."""
     with suppress(OSError), opened(path) as file:
         for line in islice(iter(lambda: file.readline(_OPENING_LINE_BYTES), b""), _OPENING_LINES):
             if record := parsed(line):

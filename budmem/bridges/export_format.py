@@ -151,9 +151,9 @@ def backup(corpus: Corpus) -> list[Record]:
         # file that is committed.
         bullet = corpus.index.places(record["id"])[0]
         if bullet.path in private:
-            # Importing moves a bullet's guards and "Applies when" phrases into the log entry. If
-            # this private bullet has any, mark the log as private too, so that they are not
-            # committed.
+            # Git ignores MEMORY.md but not the log. Restoring the backup would move the bullet's
+            # guards and "Applies when" phrases into the log, where they would be committed. So if
+            # the bullet has any, mark the log as private too.
             if any(getattr(bullet, name) for name in LONG_LISTS):
                 record["private"] = files
         elif bullet.title != record["title"]:
@@ -183,7 +183,8 @@ def write_export(store: Store, file: Path, data: bytes, *, is_private: bool) -> 
             " Name a file outside the repository, or one that git ignores."
         )
     if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        # Write straight to a device or a pipe. For a read-only file this raises, as it should.
+        # The target is a device, a pipe or a read-only file, so do not replace it with a new file.
+        # Write to it directly. For a read-only file this raises an error, which is intended.
         file.write_bytes(data)
         return
     sparse_checkout.refuse_if_hidden(real)

@@ -260,9 +260,10 @@ class NoteRefs:
         return self._heads(self._tracking) != before
 
     def load(self, *, with_local: bool = True) -> dict[str, Namespace]:
-        """Return each namespace's local notes, merged in memory with those last fetched.
+        """Return the local notes, merged in memory with the notes last fetched from the remote.
 
-        With `with_local=False`, return only the remote's notes.
+        The result is keyed by namespace, such as "learnings" for refs/notes/mem/learnings. With
+        `with_local=False`, return only the remote's notes.
         """
         ours = self._heads(_LOCAL) if with_local else {}
         theirs = self._heads(self._tracking) if self._remote else {}
@@ -301,9 +302,9 @@ class NoteRefs:
         return found
 
     def save(self, namespaces: Mapping[str, Namespace]) -> None:
-        """Commit each namespace whose notes have changed, and update its local ref.
+        """Commit the changed notes of each notes ref in `namespaces`, and update the local ref.
 
-        This fails if another process has moved the ref since it was loaded.
+        This fails if another process has moved the ref since `load` read it.
         """
         for name, (head, parents, notes, stored) in namespaces.items():
             if len(parents) > 1 or _contents(notes) != stored:
@@ -351,17 +352,17 @@ class NoteRefs:
         return list(commits)
 
     def _unpushed_heads(self) -> dict[str, str]:
-        """Return the commit of each local namespace that differs from the remote's."""
+        """Return {name: commit} for each local notes ref that is not at the remote's commit."""
         differing = dict(self._heads(_LOCAL).items() - self._heads(self._tracking).items())
         return {name: differing[name] for name in NAMESPACES if name in differing}
 
     def _commits_to_push(self, private_ids: Collection[str]) -> dict[str, str]:
-        """Return the commit to push for each namespace that has changes that the remote lacks.
+        """Return the commit to push for each notes ref that has changes that the remote lacks.
 
-        Normally that is the local ref's commit. But if the unpushed history holds text that is
-        private, forgotten or since reworded, pushing it would publish that text. In that case, make
-        a new commit on top of the remote's, without that text. Nothing is removed from the local
-        notes or from the remote's.
+        Normally that is the local ref's commit. But pushing it also publishes its history, which
+        may hold text that should stay here: a private entry, an entry deleted with `budmem forget`,
+        or an entry's old wording. In that case, make a new commit without that text, on top of the
+        remote's commit. Nothing is removed from the local notes or from the remote's notes.
         """
         heads = self._unpushed_heads()
         if not heads:
@@ -409,9 +410,9 @@ def _private_blocks(store: Store, blocks: set[str], private_ids: Collection[str]
 def _without(private: set[str], held: Collection[object], ours: Notes, pushed: Notes) -> Notes:
     """Return the local notes `ours` without the `private` blocks. Each block holds one entry.
 
-    `held` has the ids of the entries whose local blocks are all private. The remote's notes,
-    `pushed`, may have an older block of such an entry. Keep that block, or teammates would take the
-    entry to be deleted.
+    Some entries then have no block left, and `held` has their ids. The remote's notes, `pushed`,
+    may have an older block of such an entry. Add that block to the result. Otherwise pushing the
+    result would remove it, and teammates would think that the entry was deleted.
     """
     notes = {
         commit: [each for each in blocks if each not in private] for commit, blocks in ours.items()

@@ -41,9 +41,9 @@ ALIAS = ""
 # UNCONFIRMED: the entry was sent to the peer (git notes or Mem0), but has not appeared there. It
 # may still arrive.
 UNCONFIRMED = "unconfirmed"
-# OUTDATED: an entry was changed while it was imported from the peer (git notes or Mem0), for
-# example because it was merged with a local entry or replaced one. The peer's copy lacks that
-# change, so the sync must update it.
+# OUTDATED: importing an entry from the peer (git notes or Mem0) also changed the entry. For
+# example, the import merged it with a local entry, or recorded that it supersedes one. The peer's
+# copy lacks that change, so the sync must update the copy.
 OUTDATED = "outdated"
 
 
@@ -60,7 +60,8 @@ class Copy(Row, Generic[Handle]):
     """An entry as the peer stores it. `handle` is the block of a git note, or the Mem0 item."""
 
     handle: Handle
-    complete: bool = False  # budmem wrote the copy, so it has all of the entry's fields
+    # True if budmem wrote the copy. A copy that another tool wrote lacks most of an entry's fields.
+    complete: bool = False
 
     @classmethod
     def read(
@@ -82,8 +83,8 @@ class SyncReport:
     changes: defaultdict[Change, list[str]] = field(default_factory=lambda: defaultdict(list))
     # Entries that were not sent, because the peer has an equivalent item under another id.
     withheld: list[str] = field(default_factory=list)
-    # Entries that were not sent, because they are listed in .forgotten although they are still in
-    # the markdown.
+    # Entries that are still in the markdown, but were not sent because .forgotten lists them. That
+    # file has the ids of the entries that somebody deleted with `budmem forget`.
     forgotten: list[str] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)  # synced once, and no longer at the peer
     absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
@@ -213,8 +214,8 @@ class Exchange(ABC, Generic[Handle]):
         for entry_id, record in outgoing.items():
             digest, copies = export_format.digest(record), self.copies.get(entry_id)
             last = self.synced.get(entry_id)
-            # Do not send an entry that somebody has deleted with `budmem forget`. That person's
-            # next sync would only remove it from the peer again.
+            # Somebody has deleted this entry with `budmem forget`, but it is still in the markdown
+            # here. Do not send it: that person's next sync would remove it from the peer again.
             if entry_id in self.forgotten:
                 report.forgotten.append(entry_id)
             elif not copies:
@@ -238,9 +239,9 @@ class Exchange(ABC, Generic[Handle]):
                 self.synced[entry_id] = digest
 
     def _remove_copies(self, ids: set[str]) -> None:
-        """Remove the peer's copies of the forgotten entries `ids`.
+        """Remove entries that `budmem forget` deleted, given by `ids`, from git notes or Mem0.
 
-        Only entries that this clone has synced are touched, and items from other tools are kept.
+        Skip an entry that this clone has never synced. Keep any copy that came from another tool.
         """
         for entry_id in sorted(filter(self.synced.get, ids & self.copies.keys())):
             staying = []

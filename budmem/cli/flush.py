@@ -179,7 +179,7 @@ def _offer_transcript(run: Run) -> list[Item]:
 
 @contextmanager
 def _inbox_owner(target: Corpus) -> Iterator[Corpus]:
-    """Yield the corpus whose inbox `flush` should read.
+    """Yield the corpus whose inbox (the proposed lessons that await a decision) `flush` reads.
 
     That is normally `target`. With --global, `target` is the personal store, but the inbox is still
     that of the current project, if there is one.

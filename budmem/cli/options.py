@@ -249,17 +249,17 @@ supersedes_option = partial(id_option, "--supersedes", "--supersede", cls=_TwoSp
 
 
 _MEGABYTE = 1024 * 1024
-# The most bytes of input to read for an entry. This is well above an entry's limit of 100 KB,
-# because that limit applies only after line endings are normalised and outer whitespace is
-# stripped.
+# The most bytes of input to read for an entry. An entry's text is limited to 100 KB, but valid
+# input can be much longer. It is measured only after CRLF has become LF and outer whitespace has
+# been stripped.
 _MAX_ENTRY = 2 * MAX_TEXT_BYTES + 1024
 
 
 def read_value(value: str, limit: int = _MAX_ENTRY, name: str = "100 KB") -> str:
     """Return the value of an option or argument, or all of standard input if the value is `-`.
 
-    Input of more than `limit` bytes is an error. `name` is how the error message spells that limit,
-    unless the limit is a megabyte or more and is shown in MB.
+    Input of more than `limit` bytes is an error. The error message gives the limit as `name`, such
+    as "100 KB". For a limit of a megabyte or more, it ignores `name` and gives the limit in MB.
     """
     if value != "-":
         return value

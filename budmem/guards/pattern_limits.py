@@ -23,11 +23,12 @@ _PATHS = ("NOTICE.txt", "src/app/main.c")
 _COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
 
 
-# The time limit for all the patterns tried on one call or change. It is CPU time, so that a busy
-# machine does not make guards time out and let a call through.
+# The total time allowed for matching all guard patterns against one tool call or one diff. A guard
+# that runs out of time lets the call through. So the limit is in CPU time, which a busy machine
+# does not use up any faster.
 SECONDS = 0.75
-# How many times to try matching a pattern before giving up. Time spent importing libraries counts
-# against the limit, so even a quick pattern may time out twice.
+# How many times to try matching a pattern before giving up. The first tries may have to import
+# libraries, which uses up their time. So even a quick pattern may time out twice.
 _ROUNDS = 3
 
 _Key = TypeVar("_Key")

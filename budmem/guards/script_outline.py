@@ -14,7 +14,7 @@ _MOST_SECONDS, _CHUNK = 1.0, 8192
 
 
 class UnreadableError(Exception):
-    """Raised for a script that cannot be parsed reliably, or within the size and time limits."""
+    """Raised if a script cannot be parsed reliably, is too large, or takes too long to parse."""
 
 
 class Redirection(NamedTuple):

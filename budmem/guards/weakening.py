@@ -26,9 +26,9 @@ def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
                 for heir in guarding
             ):
                 lost.append(f"{FIELDS[field].label} {code_span(pattern)}")
-    # Watch and require fields work together, as in "if `src/**` changes, run `make test`". So they
-    # cannot be split between heirs: one heir must keep them all. Report what is lost with the heir
-    # that weakens the fewest fields.
+    # Watch and require fields work together, as in "if `src/**` changes, run `make test`". So a
+    # single one of the replacing entries (`heirs`) must keep all of those fields. Pick the heir
+    # that weakens the fewest of them, and report the fields that it weakens.
     changes = [weakened_watch(old, heir) for heir in guarding or [BLANK]]
     for field in min(changes, key=len):
         patterns = ", ".join(map(code_span, getattr(old, field))) or "(none)"
@@ -64,9 +64,9 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
 def _is_easier(new: Entry, old: Entry, field: str) -> bool:
     """Whether `new` drops the requirement in `field`, or allows more ways to meet it than `old`.
 
-    Giving an entry its first requirement, such as "run `make test`", also makes it easier. Without
-    one, the agent is questioned about every change that the entry watches. With one, the agent is
-    not questioned if it has met the requirement.
+    Also return True if `old` has no requirement and `new` adds one, such as "run `make test`". With
+    no requirement, the agent is questioned about every change to the files that the entry watches.
+    With one, the agent can avoid the question by meeting the requirement.
     """
     new_own, new_exceptions = path_patterns.split(getattr(new, field))
     old_own, old_exceptions = path_patterns.split(getattr(old, field))

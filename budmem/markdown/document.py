@@ -17,10 +17,12 @@ class Span:
 
     entry: Entry
     form: Form
-    # Extra text by which a search finds the entry: headings above it, unknown fields.
+    # Text that is not the entry's own, but that a search also matches. Examples are the headings
+    # above the entry, and field lines whose labels budmem does not know.
     context: str = ""
     has_id: bool = False
-    fields: Mapping[str, range] = field(default_factory=dict)  # the lines of each written field
+    # Maps the name of each field that the file has for this entry to the field's line numbers.
+    fields: Mapping[str, range] = field(default_factory=dict)
     body: Sequence[int] = ()  # the lines that hold the text
 
     @property
@@ -38,7 +40,9 @@ class Heading(NamedTuple):
     level: int
     name: str
     line: int
-    names: tuple[str, ...]  # the path of headings down to this one, without the file's title
+    # The names of the enclosing headings and of this one, such as ("Backend", "Tests"). The file's
+    # title is left out.
+    names: tuple[str, ...]
 
 
 class Problem(NamedTuple):

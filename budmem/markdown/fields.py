@@ -117,16 +117,16 @@ def read_value(name: str, text: str) -> Any:
 def read_field(document: Document, line: int, name: str, raws: Sequence[str]) -> Any:
     """Parse a field's value from `raws`, which has one string for each line or list item.
 
-    If the value is invalid, record a problem in `document` and return None. Two fields differ. For
-    an invalid `id`, no problem is recorded. For invalid `watch_texts` (a guard's regexes), the
-    problem is recorded, but the raw strings are returned.
+    If the value is invalid, record a problem in `document` and return None. There are two
+    exceptions. An invalid `id` returns None without recording a problem. An invalid `watch_texts`
+    (a guard's regexes) records the problem, but returns the raw strings.
     """
     try:
         values = [read_value(name, raw) for raw in raws]
     except InvalidInputError as error:
-        # `watch_texts` holds regexes. The agent is asked to check the rule only when an added line
-        # matches one. Without the field, it would be asked after every change to the watched files.
-        # So keep the raw text as the regex.
+        # `watch_texts` holds regexes that narrow a guard: the agent is questioned only if it adds a
+        # line that matches one. If an invalid value were ignored, the agent would be questioned
+        # about every change to the guard's files. So use the raw text as the regex.
         if name == "watch_texts":
             document.note(line, f"{error} The line is read as one pattern.")
             return tuple(raws)
@@ -226,8 +226,8 @@ def split_patterns(text: str) -> tuple[str, ...]:
 def split_regexes(text: str) -> tuple[str, ...]:
     """Split a field's value into regexes, each of which is in backticks.
 
-    A value without backticks is a single regex, even if it has commas. Raise InvalidInputError if
-    it is unclear where each regex ends.
+    A value without backticks is a single regex, even if it has a comma, as `a{1,3}` does. Raise
+    InvalidInputError if it is unclear where each regex ends, as in "foo, bar" without backticks.
     """
     coded = [bool(_SPAN.search(item)) for item in _pattern_items(text)]
     if coded and all(coded):

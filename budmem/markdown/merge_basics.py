@@ -42,7 +42,11 @@ def marked(ours: Sequence[str], theirs: Sequence[str], size: int) -> Merged:
 
 
 class Sides(NamedTuple):
-    """Three versions of a conflicted text: without the conflicts, with our side, with theirs."""
+    """Three readings of a text that has git conflict markers.
+
+    `shared` has only the lines outside the conflicts. `ours` and `theirs` are the whole text, with
+    every conflict resolved in favour of that side.
+    """
 
     shared: str
     ours: str

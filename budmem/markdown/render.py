@@ -19,12 +19,14 @@ _FRAGILE = re.compile(
     re.MULTILINE,
 )
 _CODE = re.compile(r"(?<!`)`[^`\s]+(?: [^`\s]+)*`(?!`)")
-# Characters to percent-encode inside an HTML comment. Combining accents that follow are encoded
-# too, or they would attach to the last digit of the escape.
+# Characters to percent-encode inside an HTML comment. If a combining accent follows such a
+# character, it is encoded too. Otherwise the accent would attach to the "B" of an escape like
+# "%3B".
 _UNSAFE_IN_NOTE = re.compile("[%;<>|][\u0300-\u036f]*|-(?=-)")
-# How many field lines of a log entry come before its id line. With the blank line under the
-# heading, that makes at most three lines that another entry could share. Four shared lines would
-# make git split a merge conflict there, and mix up the two entries: see `log_entry`.
+# In a daily log, how many of an entry's field lines come before its unique id line. Two entries can
+# then start with at most three identical lines below their headings: a blank line and two fields.
+# With four, git would split a merge conflict at those lines and mix up the two entries. See
+# `log_entry`.
 _FIELDS_ABOVE_ID = 2
 
 
@@ -61,7 +63,10 @@ def flags(entry: Entry) -> str:
 
 
 def quote(text: str) -> list[str]:
-    """Format a text as a block quote, with a prettier-ignore comment if it could be reformatted."""
+    """Format a text as a block quote.
+
+    If the Prettier formatter might alter the text, put a prettier-ignore comment above the quote.
+    """
     prose = _CODE.sub("code", text)
     fragile = "`" in prose or _FRAGILE.search(prose) or not unicodedata.is_normalized("NFC", text)
     return [VERBATIM, *_quoted(text)] if fragile else _quoted(text)
@@ -72,10 +77,11 @@ def _quoted(text: str) -> list[str]:
 
 
 def notes(entry: Entry, names: Iterable[str]) -> tuple[str, ...]:
-    """Format the named fields as "Label: value", for the HTML comment of an entry with no heading.
+    """Format the named fields as "Label: value", to be put in an HTML comment.
 
-    `stale`, the day of retirement, is skipped. Rendered markdown hides comments, so that field is
-    written as a visible [RETIRED:day] instead.
+    An entry with no heading, such as a bullet, keeps its fields in such a comment. The `stale`
+    field, the date on which the entry was retired, is skipped. Readers should see that date, and
+    rendered markdown hides comments. So it is written outside the comment, as [RETIRED:date].
     """
     values = ((FIELDS[name].label, spell_value(entry, name)) for name in names if name != "stale")
     return tuple(
@@ -102,7 +108,8 @@ def stamp(entry: Entry) -> str:
 def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[str]:
     """Format an entry that has no heading, in the simplest way that parses back unchanged.
 
-    The entry keeps the form of `lead`, its parsed first line, or else becomes a bullet.
+    `lead` is the entry's parsed first line, which shows whether the entry is a bullet, a paragraph
+    or a table row. Keep that form if it can hold the text. Otherwise write a bullet.
     """
     for lines in _spellings(entry, lead, keep_title):
         if _read_back(lines) == [(entry.id, entry.text, False)]:

@@ -31,7 +31,8 @@ class Splice(NamedTuple):
 def apply(document: Document, splices: Iterable[Splice]) -> str:
     """Apply the edits to a document, and return the new text.
 
-    New lines get the line end of the lines that they replace, or else the file's most common one.
+    New lines get the same line ending (such as LF or CRLF) as the lines that they replace. If they
+    replace nothing, they get the file's most common line ending.
     """
     old, newline = document.lines, document.newline
     result: list[str] = []
@@ -98,7 +99,8 @@ def _text_after(document: Document, span: Span, splices: Sequence[Splice]) -> st
     """
     alone = Document.of("".join(document.lines[span.start : span.end]), document.path)
     moved = [Splice(start - span.start, end - span.start, lines) for start, end, lines in splices]
-    # The added title keeps the entry's heading from being read as the file's title.
+    # Put a dummy title first. Otherwise the parser could take the entry's heading for the file's
+    # title.
     entries = parse("# Log\n" + apply(alone, moved), document.path).entries
     return entries[0].text if entries else ""
 

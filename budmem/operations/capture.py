@@ -148,11 +148,11 @@ def _relative(path: str, scope: EventScope) -> str:
 
 
 def _subject(draft: Draft) -> set[str]:
-    """Return the words that are only in a draft's title, if its text does not name a subject.
+    """Return the words of a draft's title that name its subject, if its text is generic.
 
-    An example is the title "Login timeout" with the text "Fixed it". The text must be generic like
-    that, and the title must have at least two words that the text lacks. Otherwise return an empty
-    set.
+    For the title "Login timeout" and the text "Fixed it", these are "login" and "timeout". Only
+    words that the text lacks are returned. Return an empty set if there are fewer than two of them,
+    or if the text is not generic.
     """
     said = tfidf.bag(draft.text).counts.keys()
     own = tfidf.bag(draft.fields["title"]).counts.keys() - said
@@ -186,8 +186,9 @@ def _resolve_matches(
 ) -> AddResult:
     """Decide what to do with a draft that resembles stored entries, without asking the user.
 
-    In order of preference: drop it as a duplicate of an entry captured earlier, put it in the inbox
-    if it conflicts with an entry, merge it into a captured entry on the same subject, or add it.
+    Drop the draft if it duplicates an entry that `capture` saved earlier. If it conflicts with any
+    entry, put it in the inbox, where it waits for the user to decide. Otherwise merge it into an
+    entry that `capture` saved on the same subject. If there is none, add it as a new entry.
     """
     kin = [
         match.entry for match in result.matches if _is_captured_alike(corpus, match.entry, draft)
@@ -214,8 +215,9 @@ def _terms_missing_from(terms: set[str], entry: Entry) -> set[str]:
 def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
     """Return whether `capture` saved this entry earlier, with the same kind and scope as `draft`.
 
-    The entry must also be in this store and not retired. An entry is taken to come from `capture`
-    if it has a `confidence` field, since `capture` always sets that field.
+    `kind` and `scope` are fields, and a scope looks like "branch=main". The entry must also be in
+    this store, and not retired (marked as no longer valid). `capture` always sets the `confidence`
+    field, so any entry with that field is taken to come from `capture`.
     """
     own = bool(corpus.own([entry]))
     same = all(
@@ -226,7 +228,8 @@ def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
 
 
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:
-    # The inbox belongs to the project, so it must not record the id of a personal entry.
+    # The draft will wait in the project's inbox until the user decides on it. `rival` may be in the
+    # user's personal store, and ids from there must not be recorded in the project.
     named = "a personal entry" if rival.is_personal else rival.id
     item = inbox.as_item(corpus, SecretFilter(corpus.store), draft, f"conflicts with {named}")
     inbox.put(corpus, [item], despite=["saved"])

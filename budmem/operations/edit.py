@@ -30,12 +30,13 @@ from budmem.writing.drafts import accepted, warn_of_missing_files, warn_of_near_
 
 log = logging.getLogger(__name__)
 
-# The fields that hold a single value, so that a merge cannot keep the values of both entries.
+# The fields that hold a single value and not a list. When two entries are merged, only one entry's
+# value can be kept.
 _SINGLE_FIELDS = [name for name, field in FIELDS.items() if field.shape in ("name", "line")]
-# An entry whose Source field starts with one of these prefixes came from another tool's item in git
-# notes or Mem0. When the user forgets such an entry, budmem leaves that item in place. A merge must
-# not pass this Source on to the surviving entry. Otherwise budmem would take the survivor's own
-# item for another tool's too, and would not delete it.
+# An entry whose Source field starts with one of these prefixes was imported from git notes or Mem0,
+# where another tool wrote it. After `budmem forget`, a sync does not delete such an entry's copy
+# there. So when entry A is merged into entry B, B must not take such a Source from A. Otherwise
+# forgetting B would leave B's copy behind, although budmem wrote that copy.
 _FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 
@@ -51,13 +52,15 @@ def edit(
 ) -> Entry:
     """Set fields of an entry, and return the edited entry. A value of None unsets its field.
 
-    `merge` is the id of another entry to merge into this entry first. An edit that weakens a guard
-    is allowed, and logs a warning. That is safe because only the user's commands call this
-    function.
+    An edit that weakens a guard is allowed, and logs a warning. That is safe because only the
+    user's commands call this function.
 
-    Pass `was` if the user has already changed the entry's text in a text editor. It is the text
-    from before that change. `seen` is the entry as the user last saw it. If somebody has changed
-    any of `fields` since then, the edit is refused.
+    `merge` is the id of another entry to merge into this entry first.
+
+    `was` is the entry's old text. Pass it if the user has already changed the text in an editor.
+
+    `seen` is the entry as the user last saw it. If somebody has changed any of `fields` since then,
+    the edit is refused.
     """
     entry = lookup.get(corpus, entry_id)
     if entry.is_rule and (merge or fields.keys() - set(ADDED_FIELDS)):
@@ -208,7 +211,8 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
     life_cycle.check_fold(corpus, entry, other)
     paths = life_cycle.removals(owner, [other])
     carried, lost = _carried(owner, entry, other, paths)
-    # Remove `other` last, so that a crash leaves a spare copy and loses nothing.
+    # Copy everything into `entry` before removing `other`. A crash in between then leaves a
+    # duplicate, and loses nothing.
     for wording in filter(None, (other, editing.logged_wording(owner, other))):
         entry = life_cycle.merge(corpus, entry, wording, by_user=True)
     if carried:
@@ -222,11 +226,11 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
 def _carried(
     corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]
 ) -> tuple[dict[str, Any], list[str]]:
-    """Work out which extra data of `other` survives when it is merged into `entry`.
+    """Work out what is kept and what is lost when `other` is merged into `entry`.
 
-    Return the single-value fields that `entry` lacks and takes from `other`, and the lines of
-    `other` that will be lost: its remaining single-value fields, its unknown fields and its
-    comments.
+    Return two things. The first has the single-value fields, such as Source, that `entry` lacks and
+    takes from `other`. The second lists the lines of `other` that will be lost. Those are its
+    remaining single-value fields, any fields that budmem does not know, and its comments.
     """
     secrets, carried, lost = SecretFilter(corpus.store), dict[str, Any](), []
     for name in _SINGLE_FIELDS:
@@ -268,9 +272,9 @@ def _edit_by_hand(
             f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that"
             " file by hand, or give the rule cues and guards with options such as --when."
         )
-    # An id that is not written in the file is derived from the text, so the user's edit would
-    # change it. An edit with no fields writes the id into the file, so that the entry can still be
-    # found.
+    # If the file has no id for the entry, its id is derived from its text. The user's edit would
+    # then change the id, and the entry could not be found afterwards. So first write the id into
+    # the file, which `edit` does even when it is given no fields.
     entry = edit(corpus, entry_id, {})
     store = lookup.owner(corpus, entry).store
     with undo_log.by_hand(store, entry.path):

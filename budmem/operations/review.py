@@ -48,9 +48,10 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Finding]:
 def review_with_gaps(
     corpus: Corpus, kinds: Collection[str], progress: Progress | None = None
 ) -> tuple[list[Finding], list[str]]:
-    """Return the findings that are not dismissed, and messages on what could not be checked.
+    """Return the findings that nobody has dismissed, and messages on what could not be checked.
 
-    The messages come from comparing entries with the code, as when the clone is shallow.
+    The messages come from the check that compares entries with the code. For example, one says that
+    a shallow clone lacks the older commits.
     """
     by_row = queries.distinct_in_force(corpus.index)
     entries = list(by_row.values())
@@ -70,8 +71,9 @@ def review_with_gaps(
     if "copies" in kinds:
         found += drifted_copies.find(corpus)
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
-    # A rule file can list the paths that it applies to, and those become the links of its rules.
-    # Such a path need not exist. So report it as dead only if the file's new path was found.
+    # A rule file can list the paths that it applies to, and each of its rules then links to those
+    # paths. It is no fault if such a path does not exist. So report the path only if it is known to
+    # have moved, in which case `target` is its new location.
     dead = [
         each
         for each in dead
@@ -112,7 +114,10 @@ def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
 
 
 def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
-    """Return the entries that are rules of rule files, or imported copies of such rules."""
+    """Return the entries that are in a rule file such as AGENTS.md, or are copies of such rules.
+
+    A copy is an entry that was imported into the store and has the same text as a rule.
+    """
     texts = queries.rule_fingerprints(corpus.index)
     copies = {entry for entry in entries if is_imported(entry) and fingerprint(entry.text) in texts}
     return copies | {entry for entry in entries if entry.is_rule}
@@ -153,9 +158,10 @@ def _is_only_logged(entry: Entry) -> bool:
 
 
 def _repeated(entries: Iterable[Entry]) -> Iterator[Finding]:
-    """Yield a finding for each entry that people had to repeat, the most repeated first.
+    """Yield a finding for each entry that people had to tell an agent again, most often first.
 
-    The finding's id is derived from the repeats, so a dismissed finding returns after a new repeat.
+    `entry.repeats` records each such occasion. The finding's id is derived from those records. So
+    if the user dismisses the finding, it comes back when another occasion is recorded.
     """
     found = [(entry, unanswered(entry)) for entry in entries if entry.repeats]
     for entry, repeats in sorted(found, key=lambda pair: -len(pair[1])):

@@ -308,9 +308,10 @@ def _optimised_folder(digest: str) -> Path:
 
 
 def _checksum_file(saved: Path, model_folder: Path) -> Path:
-    """Return the path of an empty file whose name is a checksum of a saved model and tokenizer.
+    """Return the path of a marker file, named after a checksum of the saved model and tokenizer.
 
-    The file is created when the model is saved. So if this path exists, nothing has changed since.
+    The empty marker is created when the model is saved. If the files change later, so does the
+    checksum, and the returned path does not exist.
     """
     return saved / _digest([saved / "weights"], [saved / "graph.onnx", model_folder / TOKENIZER])
 

@@ -97,9 +97,10 @@ PLUGINS = tuple(
     )
 )
 
-# budmem's own patterns for keys. For speed, each starts with a literal that the regex engine can
-# scan for, and any look-behind comes after that literal. The look-behind also keeps a run such as
-# "eyJeyJeyJ" from being scanned again at each repeat.
+# budmem's own patterns for keys, in addition to those of detect-secrets. For speed, each starts
+# with a literal that the regex engine can scan for, so any look-behind is placed after that
+# literal. A look-behind also keeps a text such as "eyJeyJeyJ..." from being scanned again from
+# every "eyJ".
 _OWN = tuple(
     (type_, re.compile(pattern, re.ASCII))
     for type_, pattern in (

@@ -99,7 +99,11 @@ def imported_path(name: str) -> str:
 
 
 def is_imported(entry: "Entry") -> bool:
-    """Whether an entry came from a file outside any store, even if it has been promoted since."""
+    """Whether an entry was imported from a file outside any store, such as a CLAUDE.md.
+
+    An imported entry may since have been promoted, that is, copied to MEMORY.md. Its `log_path`
+    then names the file that it was first saved in.
+    """
     return (entry.log_path or entry.path).startswith(IMPORTED)
 
 
@@ -114,9 +118,9 @@ def find_store(start: Path) -> Path | None:
     start = start.resolve()
     top = find_repo(start) or start
     outer = find_repo(top.parent) if os.path.isfile(top / ".git") else None
-    # `top` may be a submodule that an outer store lists in its `include` setting. The outer store
-    # only reads such a store, and entries should not be saved there. So search the outer repository
-    # instead.
+    # `top` may be a git submodule of shared rules, which a store in the outer repository lists in
+    # its `include` setting. Such rules are only read, and new entries should not be saved among
+    # them. So search the outer repository instead.
     if outer and _is_included(top, outer):
         return find_store(top.parent)
     for folder in (start, *start.parents):

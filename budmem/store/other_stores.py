@@ -37,8 +37,8 @@ def read_with(
     is_outside = any(not (store.base / path).is_relative_to(own[-1].folder) for path in paths)
     outer = _ancestry_at(_parent(own[-1].root, store), store, problems) if is_outside else ()
     projects = [*(each for each in inherited_by_holders if each.label == "package"), *own, *outer]
-    # Several stores may name the same store in their `include` setting. It then counts as included
-    # by the outermost of them, which comes last in `projects`.
+    # Several stores may name the same shared store in their `include` setting. Attach the shared
+    # store to the outermost of them. That one comes last in `projects`, so it wins in this dict.
     shared = {
         each.root: each for project in projects for each in _included(project, store, problems)
     }
@@ -138,9 +138,10 @@ def _missing(store: Store, name: str, root: Path, is_inside: bool) -> str:
 
 
 def holder_of(store: Store, path: str) -> Path | None:
-    """Return the root of the innermost package store that contains `path`, or None.
+    """Return the root of the innermost subfolder store that contains `path`, or None.
 
-    `path` is relative to the git root. `store` itself and the stores above it do not count.
+    For services/api/app.py, that could be a store in services/api/. `path` is relative to the git
+    root. `store` itself and the stores above it do not count.
     """
     if store.repo is None:
         return None
@@ -157,7 +158,7 @@ def holder_of(store: Store, path: str) -> Path | None:
 
 
 def _package_in(store: Store, folder: Path) -> Path | None:
-    """Return the root of the package store in a folder, if it has one."""
+    """Return the root of a subfolder's own store, such as that of services/api/, or None."""
     # Listing a folder of thousands of files is slow, so first check for a few names of a store's
     # files.
     signs = (CURATED, config.FILE_NAME, location.LOGS, location.OLDER_HOME)
@@ -175,8 +176,11 @@ def kept_within(
 ) -> list[Store]:
     """Return the other stores below this store's folder, found from the files that git lists.
 
-    This includes shared stores, and stores that git tracks but that were deleted from the disk.
-    With `changed`, return only the stores that contain one of these paths from the git root.
+    The result has even the stores that an `include` setting names, such as a team's shared rules.
+    It also has stores that git tracks but that were deleted from the disk.
+
+    `changed` is a list of paths relative to the git root. If it is given, return only the stores
+    that contain one of those paths.
     """
     found = []
     for root in _roots(store, [*listing.in_repository(store), *(changed or ())]):
@@ -188,7 +192,10 @@ def kept_within(
 
 
 def packages(store: Store) -> list[Store]:
-    """Return the stores within this store's folder that may be written to."""
+    """Return the writable stores in this store's subfolders, such as one in services/api/.
+
+    A store is read-only, and so is left out, if another store names it in its `include` setting.
+    """
     found = [each for each in kept_within(store) if each.exists]
     includers = (store, *above(store), *found)
     shared = {

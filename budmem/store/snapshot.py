@@ -12,10 +12,11 @@ LISTS = (hashlist.ALLOWLIST, hashlist.FORGOTTEN)
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The texts of a store's files, keyed by their paths from the store."""
+    """The texts of a store's files, keyed by their paths relative to the store's root."""
 
     memory: Mapping[str, str]
-    rules: Mapping[str, str]  # rule files, if they were asked for
+    # Rule files such as AGENTS.md. Empty unless the caller asked for them to be read too.
+    rules: Mapping[str, str]
     lists: Mapping[str, str]
     unreadable: Mapping[str, str]  # the reason why each unreadable path could not be read
     scopes: listing.Rules

@@ -64,9 +64,9 @@ def _remedy(repo: Path, path: str) -> str:
 
 
 def _hidden(repo: Path, *paths: str) -> list[str]:
-    # A hidden file is one that git tracks but has not checked out. The risk is that a commit
-    # replaces it with a new file. Without git or its index that cannot happen, so on an error
-    # report no hidden files.
+    # A hidden file is one that git tracks but has not checked out. If budmem created a file at that
+    # path, the next commit would overwrite the tracked content. An error here suggests that git or
+    # its index is missing. No commit can be made then, so report no hidden files.
     with suppress(OSError, GitError):
         skipped = _skipped(repo, paths, disk.stamp((location.git_dir(repo) / "index").stat()))
         return [path for path in skipped if not os.path.lexists(repo / path)]

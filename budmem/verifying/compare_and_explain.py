@@ -72,11 +72,14 @@ class Causes:
         return commit, None
 
     def _last_seen(self, loss: Loss) -> tuple[str | None, list[FileChange]]:
-        """Return the newest commit that removed the name or value in `loss` from one of its files.
+        """Return the newest commit that removed a name or value from the files in `loss.paths`.
 
-        Also return that commit's changes to the searched files, which start as `loss.paths`. The
-        commit may only have moved the name or value to other files. Those files are then searched
-        too, unless the move itself is the loss. Return `(None, [])` if no commit is found.
+        That commit may only have moved the name or value to other files. In that case, search again
+        with those files added. The exception is a loss of kind "moved", where the move is what is
+        sought.
+
+        Also return the commit's changes to the searched files. Return `(None, [])` if no commit is
+        found.
         """
         paths, commit, steps = set(loss.paths), None, list[FileChange]()
         while losing := self._latest_losing_commit(loss, paths):
@@ -176,9 +179,11 @@ def compare(
 ) -> dict[Entry, Verdict]:
     """Return a verdict for each entry on whether later changes to the code have outdated it.
 
-    This walks back from the present through the commits at which the entries were written, and
-    looks only at files that have changed since. With `since`, a name is checked only if it occurs
-    in a file that has changed since that commit.
+    The present code is compared with the code from when each entry was written, newest entry first.
+    Only the files that differ are looked at.
+
+    `since` is a commit that limits the check. A name that an entry mentions, such as a function's,
+    is then checked only if it occurs in a file that has changed after that commit.
     """
     progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
     born, commits = births(store, versions, entries)
@@ -251,9 +256,11 @@ def is_code(path: str) -> bool:
 class _Comparison:
     """Compares the present code with an earlier version, to find the entries that are outdated.
 
-    Each call to `undo` moves the earlier version further back. `suspects` is an optional set of
-    paths. With it, a name that an entry cites is checked only if one of those files has a changed
-    line near that name.
+    Each call to `undo` moves the earlier version further back.
+
+    `suspects` is an optional set of paths that limits the check. A name that an entry mentions,
+    such as a function's, is then checked only if it occurs near a changed line in one of those
+    files.
     """
 
     def __init__(
@@ -288,17 +295,22 @@ class _Comparison:
                 self._code.note_change(step.path, (versions.read(blob) or "").encode())
 
     def undo(self, steps: list[FileChange]) -> None:
-        """Move the earlier side of the comparison back to before these file changes."""
+        """Revert these file changes in the older of the two code versions being compared."""
         self._then |= {step.path: step.old_blob for step in steps}
 
     def evidence(self, number: int) -> Iterator[Evidence]:
-        """Yield the changes since the earlier state that outdate the entry at index `number`."""
+        """Yield evidence that the entry at index `number` is outdated.
+
+        An example is a function that the entry mentions, which exists in the earlier version of the
+        code but not in the present one.
+        """
         names, paths, _ = self.cited[number]
         lost = {path: files for path in paths if (files := self._lost_files(path))}
         for dead in self._dead_paths.find([self._entries[number]], only=lost):
             path = dead.dead_path
-            # Report a moved path always, but a deleted path only if the entry does not forbid it:
-            # "never edit X" is not outdated by the deletion of X.
+            # Always report a path that has moved. Report a deleted path too, unless the entry only
+            # forbids it or says that it is gone. For example, deleting X does not outdate "never
+            # edit X".
             if dead.target or paths[path]:
                 removed = self._dead_paths.history.removed
                 commit = next((removed[file] for file in removed if file in lost[path]), None)
@@ -326,9 +338,10 @@ class _Comparison:
         return bool(self._present.ending_in(word) or self._gone.ending_in(word))
 
     def _lost_files(self, path: str) -> set[str]:
-        """Return the files that a cited path matched when the entry was written, and are now gone.
+        """Return the files that `path` matched when the entry was written, but that are now gone.
 
-        Return an empty set if the path still names an existing file or folder.
+        `path` is a file, folder or glob that an entry mentions. Return an empty set if it still
+        names an existing file or folder.
         """
         if any(map(self._present.ending_in, spellings(path))):
             return set()

@@ -23,7 +23,9 @@ from budmem.text.escaping import CHECK_CLOSING, CHECK_OPENING, inert
 from budmem.text.plurals import count
 
 _MOST_RULES = 8
-_MOST_PLACES = 1000  # for each rule, the most matches that are recorded as asked about
+# The most matching lines or files that are kept for one rule. Each is recorded when the agent is
+# asked about the rule, so that the agent is not asked about the same match again.
+_MOST_PLACES = 1000
 _PATH_WIDTH = 100
 _FRAME_BYTES = 1000  # reserved in a reply for the sentences before and after the rules
 
@@ -42,11 +44,12 @@ class Question(NamedTuple):
 
     @property
     def keys_until_mended(self) -> Sequence[str]:
-        """Keys for this question's matches. Once a key stops appearing, its match counts as fixed.
+        """Keys by which a later check can tell whether the agent has fixed the matches.
 
-        Normally each matched place has its own key. But some rules require something more, such as
-        running `make test`. Editing the matched line does not satisfy such a rule, so it has a
-        single key that does not depend on any line.
+        A match counts as fixed if the later check does not produce its key. Normally each matching
+        line or file has its own key. A rule that requires an action, such as running `make test`,
+        has just one key, which depends on no line. Otherwise editing the line would count as a fix,
+        although the tests have not run.
         """
         return [ascii((self.store.root, self.guard.id))] if self.is_requirement else self.keys
 
@@ -164,12 +167,13 @@ def raised_by(
 ) -> list[Question]:
     """Return a `Question` for each guard in `due` that matches `change`.
 
-    A match is dropped if `counts` returns False for it. It is also dropped if a command has dealt
-    with it, and the file has not changed since. That is either a command that the rule requires,
-    such as `make test`, or one that generates the file, such as `uv` for uv.lock.
+    A match is dropped if `counts` returns False for it. It is also dropped if a certain command has
+    run since the matched file last changed. That command is either one that the rule requires, such
+    as `make test`, or the file's generator, such as `uv` for uv.lock.
 
-    `identify` returns a value by which a match can be recognised later. The match's key is derived
-    from that value, so that the agent is not asked about the same match twice.
+    `identify` returns a value by which a match can be recognised later, such as its path and its
+    line's words. The match's key in the `Question` is derived from that value. The keys keep the
+    agent from being asked about the same match twice.
     """
     judgement = judge_change.judge(due, change, branch=partial(branches.current, repo))
     for sentence in judgement.left_out:
@@ -264,7 +268,7 @@ def listed(raised: Sequence[Question], event: Event) -> tuple[Sequence[Question]
     texts = [each[0] for each in forms]
     room = event.client.MAX_REPLY_BYTES - _FRAME_BYTES - len("\n".join(texts).encode())
     # Start from each rule's shortest form, and expand while there is room: first to the rule's text
-    # with one match, and only then to all of its matches.
+    # with one match, and only then to the text with a list of matches.
     for size in (1, 2):
         for number, each in enumerate(forms):
             growth = len(each[size].encode()) - len(texts[number].encode())
@@ -276,9 +280,10 @@ def listed(raised: Sequence[Question], event: Event) -> tuple[Sequence[Question]
 
 
 def _forms(question: Question) -> list[str]:
-    """Return three ways to present a raised rule, from the shortest to the longest.
+    """Return three messages about a rule whose guard matched, from the shortest to the longest.
 
-    They are its id and a path, its text with the first match, and its text with all the matches.
+    The first has only the rule's id and a matching path. The second has the rule's text and its
+    first match. The third has the text and as many matches as `raised_rules.of` keeps.
     """
     from budmem.operations import raised_rules  # slow to import, and most turns match no rule
 
@@ -293,7 +298,7 @@ def _forms(question: Question) -> list[str]:
 
 
 def _with_reasons(guard: Guard, places: Sequence[Raised], more: int) -> str:
-    """Format a rule's text, why it was raised, and the lines or files that matched.
+    """Format a rule's text, why its guard matched, and the lines or files that it matched.
 
     `more` is the number of further matches, which are not listed.
     """

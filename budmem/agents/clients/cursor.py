@@ -39,7 +39,8 @@ _OWN_KINDS: dict[str, Kind] = {
     "sessionEnd": "end",
     "subagentStop": "subagent_stop",
 }
-_KINDS = payloads.KINDS | _OWN_KINDS  # Cursor runs Claude Code's hooks too
+# Cursor also runs the hooks installed for Claude Code, so accept Claude Code's event names too.
+_KINDS = payloads.KINDS | _OWN_KINDS
 _TOOLS = payloads.Tools(
     ("Shell",),
     ("Read",),
@@ -59,8 +60,9 @@ _NOT_TYPED = (
 # project's folder. So tell the server that folder through an environment variable.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
-# Cursor ignores a hook's text at a prompt, so budmem sends the prompt's entries after the next tool
-# call. `after_tool` includes Grep because a search is often a task's first call.
+# Cursor ignores any text that a hook returns when the user submits a prompt. So budmem holds back
+# the entries that are relevant to the prompt, and sends them after the next tool call. That call is
+# often a search, which is why `after_tool` includes Grep.
 _HOOK_TABLE = hook_table(
     _OWN_KINDS,
     lambda kind, seconds: {"command": hook_lines("cursor").piped, "timeout": seconds},
@@ -187,8 +189,8 @@ def _letters(path: str) -> str:
 def rule_files(folder: Folder) -> list[Loaded]:
     """Return the patterns of the rule files in `folder` that Cursor loads by itself.
 
-    Every `.mdc` rule counts as loaded, even if it has only a description, since Cursor offers such
-    a rule to the agent.
+    Every `.mdc` file counts as loaded. Cursor does not always send such a rule in full, but it
+    shows the rule's description to the agent, which can then ask for the rest.
     """
     patterns = ["AGENTS.md", ".cursor/rules/**/*.mdc"]
     if not folder.is_below_start:

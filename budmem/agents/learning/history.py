@@ -35,9 +35,9 @@ _TURNS_AT_ONCE = 20_000
 # Suggest `flush --history` once this many turns are unread. About one real turn in ten holds a
 # lesson.
 ENOUGH_TURNS = 30
-# The seconds of CPU time allowed for counting the user's past turns that no agent has searched for
-# lessons. The first limit applies when a session starts, and the second in a status report. Neither
-# grows with the size of the transcripts.
+# Limits, in seconds of CPU time, on counting the user's past turns that have not yet been searched
+# for lessons. `SECONDS_AT_START` applies when a session starts, and `_SECONDS_IN_STATUS` in a
+# status report. Both are fixed, however large the transcripts are.
 SECONDS_AT_START = 0.05
 _SECONDS_IN_STATUS = 0.5
 # Counting a transcript's unread turns has a time limit, but the clock is checked only between
@@ -105,7 +105,8 @@ def conversations(project: Project) -> Iterator[FoundConversation]:
     for client in map(clients.named, clients.NAMES):
         try:
             for source in client.conversations(project):
-                with suppress(FileNotFoundError):  # its agent has just removed it
+                # The agent may have deleted the transcript since it was listed.
+                with suppress(FileNotFoundError):
                     yield _found(client, source)
         except (BudmemError, OSError) as error:
             log.warning("Not all conversations with %s were found. %s", client.TITLE, error)
@@ -217,9 +218,11 @@ def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
 
 
 def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
-    """Count the unread turns in `ledger`, plus those typed since the last scan. Write nothing.
+    """Count the user's turns that no agent has yet searched for lessons. Write nothing.
 
-    Counting stops after `seconds` of CPU time, and the result is then marked as inexact.
+    `ledger` lists such turns up to the last scan of the transcripts. Newer turns are counted from
+    the transcripts themselves. Counting stops after `seconds` of CPU time, and the result is then
+    marked as inexact.
     """
     listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
     project = project_of(store)._replace(deadline=time.process_time() + seconds)

@@ -195,7 +195,9 @@ def latest(repo: Path, count: int) -> Iterator[Commit]:
             printed = _patch(repo, *asked, stdin=git.as_lines(some), timeout=_SECONDS)
         except GitError:  # a partial clone lacks a blob, so retry one commit at a time
             for commit in some:
-                with suppress(GitError):  # skip a commit whose file list is missing too
+                # `_read` can list a commit's files without their blobs. If even that fails, skip
+                # the commit.
+                with suppress(GitError):
                     yield Commit(commit, _read(repo, *command, commit, timeout=_SECONDS))
         else:
             # Split at the NUL that the format prints for each commit. File content cannot be

@@ -39,12 +39,17 @@ class Revision(NamedTuple):
 
 
 class Birth(NamedTuple):
-    """The commits that show the code as it was when an entry was written and last confirmed."""
+    """The commits that show the code as it was when an entry was written.
+
+    If somebody has since confirmed that the entry still holds, the commit of that time is included.
+    """
 
     commits: set[str]
     # False if the entry has neither a date nor a commit. HEAD is then used in `commits`.
     is_known: bool
-    is_early: bool  # whether the entry is as old as the clone's first commit
+    # True if the entry dates from the clone's first commit or earlier. In a shallow clone, some
+    # changes to the code since the entry was written may then be missing.
+    is_early: bool
 
 
 def revisions(store: Store, entry: Entry) -> list[Revision]:
@@ -105,9 +110,10 @@ def _steps(
         if all(_changes(old, new) for old in earlier):
             yield commit, earlier[0], new
         ids.update(old.id for old in earlier)
-        # Remember the entry's lines. A commit is skipped without parsing if the file contains these
-        # lines both before and after it. Also remember the line after the entry (a NUL at the end
-        # of the file). Otherwise a longer version of the entry would match too.
+        # Remember the entry's lines, to save parsing. If a commit's old and new file both contain
+        # these lines, the commit did not change the entry and is skipped. Include the line after
+        # the entry, or a NUL at the end of the file. Otherwise a commit that only appended lines to
+        # the entry would be skipped too.
         lines = "".join([*document.lines, "\0"][new.line - 1 : new.end_line + 1])
 
 
@@ -120,7 +126,7 @@ def _earlier_version(entry: Entry, before: Document, after: Document) -> Entry |
 def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
     """Return (old value, new value) for each attribute that differs between two entries.
 
-    A title that is only derived from the text or the section is not compared.
+    A title that only repeats the start of the text, or the section's heading, counts as empty.
     """
     pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES}
     pairs["title"] = heading_of(old), heading_of(new)
@@ -132,10 +138,12 @@ def births(
 ) -> tuple[list[Birth], list[str]]:
     """Find the commits that show the code as it was when each entry was written or confirmed.
 
-    Return a Birth (a set of such commits) for each entry, and a list of all those commits, newest
-    first. An entry's set includes the first commit that contained its text. But the entry may have
-    been committed late, or rebased. So if its date is earlier than that commit, the set also
-    includes the last commit before its date.
+    Return two lists. The first has a `Birth`, which holds a set of such commits, for each entry.
+    The second has the commits of all those sets, newest first.
+
+    An entry's set includes the first commit that contained the entry's text. That commit can be too
+    recent, if the entry was committed late or rebased. So if the entry's own date is earlier, the
+    set also includes the last commit before that date, unless the entry has been reworded since.
     """
     times = versions.times()
     # The sort is stable, so among commits made in the same second, parents stay before children.
@@ -168,12 +176,13 @@ def births(
 def _first_commits(
     store: Store, versions: Versions, entries: Sequence[Entry]
 ) -> tuple[dict[Entry, str], set[Entry]]:
-    """Return (the first commit that has each entry's current text, the set of reworded entries).
+    """Find the first commit that has each entry's current text, and which entries were reworded.
 
-    An entry counts as reworded if a commit has its id but not its current text. Old files are
-    searched for the text as a substring, because parsing them all would be too slow for a hook.
-    Files are matched by name without the folder, so a log that was moved to the archive folder
-    still matches its old versions.
+    An entry counts as reworded if an older commit has its id but not its current text.
+
+    Each old version of a file is searched for the text as a substring, because parsing every
+    version would be too slow for a hook. Files are identified by name alone, without the folder. So
+    a daily log's history is still found after the log has moved to the archive folder.
     """
     waiting: dict[str, dict[Entry, str]] = defaultdict(dict)  # the words to look for, by file name
     read, parsed = cache(partial(_lines_on_disk, store)), cache(parse)
