@@ -43,12 +43,14 @@ _DEFAULT_LEAD = 0.3  # the margin by which another category must outscore the de
 # Labelling an entry with the wrong service hides the entry, while `general` is harmless. So a
 # service is chosen only if it outscores `general` by this much.
 _SERVICE_MARGIN = 0.02
-# Limits on computing label centroids, which would otherwise slow every add: the entries sampled per
-# field, the smallest sample per label, and the most labels per field.
+# A label, such as one category or one service, is represented by the average vector of a sample of
+# its entries. These limits keep that from slowing every add. About `_SAMPLE` entries are shared out
+# among all the categories, but each gets a share of at least `_LEAST_SAMPLE`. Only the
+# `_MAX_LABELS` most used categories are sampled. The same limits apply to services.
 _SAMPLE, _LEAST_SAMPLE, _MAX_LABELS = 100, 8, 50
-# A text's similarity to a label is computed from n entries with that label, and multiplied by n /
-# (n + _HALF_TRUST). This discounts labels with few entries, so that a store's first few entries do
-# not decide every later label.
+# A label, such as a category, is less reliable if few entries have it. So a text's similarity to a
+# label with n sampled entries is multiplied by n / (n + _HALF_TRUST). Otherwise a store's first few
+# entries would decide the labels of all later ones.
 _HALF_TRUST = 3
 
 
@@ -113,9 +115,10 @@ def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> st
 def detect_services(
     corpus: Corpus, text: str, links: Sequence[str] = (), *, by_meaning: bool = True
 ) -> tuple[str, ...]:
-    """Return the services that contain the linked files, or that the text mentions by name.
+    """Return the services (parts of the project, such as billing) that a text is about.
 
-    If there are none, return the service whose entries are most like the text, or `general`.
+    These are the services that contain a file in `links`, and those that the text names. If there
+    are none, return the service whose entries are most like the text, or `general`.
     """
     if certain := [*linked_services(corpus, links), *named_services(corpus, text)]:
         return tuple(dict.fromkeys(certain))[:MAX_LIST]

@@ -79,7 +79,7 @@ LISTS = ("names", "paths", "ids", "cues", "patterns", "regexes")
 
 
 class Field(NamedTuple):
-    """The description of one field of an entry, such as Tags, that is written in its markdown.
+    """Describes one of the fields that appear in an entry's markdown, such as Tags.
 
     The parser, the renderer, the merge, the command-line flags and the MCP tools are all driven by
     these descriptions.
@@ -267,9 +267,9 @@ class Entry:
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
-    # Holds the date on which somebody confirmed that the entry is still true, and a hash of each
-    # code change that they reviewed. `budmem verify`, which reports code changes that may have made
-    # an entry untrue, does not report those changes again.
+    # `budmem verify` reports code changes that may have made an entry untrue, and somebody can then
+    # confirm that the entry is still true. This field holds the date of that confirmation, and a
+    # hash of each code change that was reviewed. Those changes are not reported again.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
     # One item for each time that a user had to tell an agent this lesson again, although it was
     # already saved. text/repeats.py has the format.
@@ -285,8 +285,8 @@ class Entry:
     log_path: str | None = None
     section: str | None = None
     origin: Origin = "project"
-    # The path from the opened store to the store that holds this entry. It is empty for an entry of
-    # the opened store itself or of the personal store.
+    # The folder of the store that holds this entry, relative to the store that the user works in,
+    # such as "packages/api". It is empty if the two are the same store, and for a personal entry.
     store: str = ""
 
     @property
@@ -312,7 +312,10 @@ class Entry:
 
     @property
     def is_of_project(self) -> bool:
-        """Whether the entry is in the opened project store, not a rule file or another store."""
+        """Whether the entry is in a memory file of the project store that the user works in.
+
+        This is false for a rule in a file like AGENTS.md, and for an entry of any other store.
+        """
         return self.origin == "project"
 
     @property
@@ -394,7 +397,10 @@ class Hit:
 
 @dataclass(frozen=True)
 class Match:
-    """A stored entry that a new text was compared with, how the two relate, and their score."""
+    """The result of comparing a new text with one stored entry.
+
+    `relation` is the verdict, such as "duplicate" or "conflict". `score` runs from 0 to 1.
+    """
 
     entry: Entry
     relation: Relation

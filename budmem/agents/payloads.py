@@ -23,7 +23,8 @@ MAX_PAYLOAD_BYTES = MAX_PAYLOAD_MB * 1024 * 1024
 # Patches and edits take longer to process than other payloads of the same size, so they have their
 # own limits. These limits are higher than what any model writes in one tool call.
 MAX_PATCH = 2 * 1024 * 1024  # characters
-MOST_EDITS = 1000  # in one tool call: string replacements, or the files and hunks of a patch
+# The most edits in one tool call. An edit is a string replacement, or a file or hunk of a patch.
+MOST_EDITS = 1000
 LONGEST_PATH = 4096
 
 _END_BYTES = 64 * 1024
@@ -205,10 +206,12 @@ def is_in_history(history: Path, prompt: str) -> bool:
 def never_repeated(event: Event) -> Event:
     """Make any later event with the same payload count as a duplicate, and so be ignored.
 
-    Normally, a payload that comes twice from the same `caller` counts as two real events. Giving
-    the event a random `caller` prevents that. Use this for an agent that runs hooks one after
-    another, and sends a unique payload for each event. With such an agent, a repeated payload can
-    only mean that the hook is installed twice.
+    `caller` identifies one installed copy of a hook. A payload that comes twice from the same
+    `caller` normally counts as two real events. With a random `caller`, the second one always seems
+    to come from another copy of the hook, and so is ignored.
+
+    Use this for an agent that runs hooks one after another, and sends a unique payload for each
+    event. With such an agent, a repeated payload can only mean that the hook is installed twice.
     """
     return event._replace(caller=os.urandom(4).hex())
 
@@ -219,9 +222,10 @@ def failed(event: Event, output: str) -> Event:
 
 
 def starting_subagent(event: Event, arguments: object) -> Event | None:
-    """Treat the tool call that starts a subagent as that subagent's start.
+    """Turn the tool call that launches a subagent into a "subagent_start" event.
 
-    In some clients, the call's arguments are the only way to reach a subagent.
+    With some agents, budmem can send notes to a subagent only by adding them to this call's prompt.
+    Return None if `arguments` has no prompt.
     """
     if not (isinstance(arguments, dict) and text_at(arguments, "prompt")):
         return None
@@ -275,7 +279,10 @@ def bounded(event: Event) -> Event:
 
 
 def naming_fields(data: bytes) -> dict[str, str]:
-    """Return the fields that identify an event, from the two ends of an oversized payload."""
+    """Extract the fields that identify an event, such as `session_id`, from raw JSON.
+
+    This is for a payload that is too large to parse. Only its start and its end are searched.
+    """
     found: dict[str, str] = {}
     for end in (data[-_END_BYTES:], data[:_END_BYTES]):
         for field in reversed(re.findall(_SHORT_FIELD, end)):

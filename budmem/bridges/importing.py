@@ -41,9 +41,10 @@ _UNPROMOTED = "In MEMORY.md there, and only in a log here: %s. `budmem promote I
 
 @dataclass(frozen=True, kw_only=True)
 class Imported(AddResult):
-    """The result of importing one row.
+    """The result of importing one row, which is one record of the file being imported.
 
-    `text` is set only if the user must see the row's text, to decide on it or to compare it.
+    The inherited field `text` holds the row's text only if the user needs to see it. They do if
+    they must decide what to do with the row, or compare it with a stored entry.
     """
 
     row: Row
@@ -57,7 +58,7 @@ class Imported(AddResult):
     def regained(self) -> list[str]:
         """The names of the fields that gained values when the row was merged into a stored entry.
 
-        Only these lists are compared: guards, cues (search hints), and the Repeated field.
+        Only these list fields are compared: the guards, "Applies when" and "Repeated".
         """
         if self.status != "merged" or not self.matches:
             return []
@@ -161,10 +162,11 @@ def _offer_to_restore(results: Sequence[Imported]) -> None:
 
 
 def _keep_answers(corpus: Corpus, answered: Sequence[tuple[Imported, Answer]]) -> None:
-    """Finish applying the user's answers about rows that resembled or contradicted entries.
+    """Finish applying the user's answers about imported rows that resemble or contradict entries.
 
-    A row that replaced an entry also supersedes the other entries that it names. Merged and skipped
-    rows are recorded in memory/.forgotten, so that the next import does not ask about them again.
+    If the user chose "replace", one old entry has been superseded already. The row's Supersedes
+    field may list more entries, so supersede those too. If the user chose to merge or skip the row,
+    record that in memory/.forgotten, so that the next import does not ask again.
     """
     marks = []
     for result, answer in answered:
@@ -248,7 +250,10 @@ def take_in_privately(
 
 
 def tell_if_shared(store: Store, named: Path, results: Sequence[AddResult]) -> None:
-    """Warn if the user named an ignored file, and git will commit text that came from it."""
+    """Warn if text from a file that git ignores was saved in a file that git will commit.
+
+    `named` is the file that the user asked budmem to read.
+    """
     written = [each.entry for each in results if each.entry and each.status in ("added", "merged")]
     ignored = why_private(store, [str(named.absolute())]) if written else {}
     committed = _committed(store, written) if ignored else []
@@ -260,13 +265,17 @@ def tell_if_shared(store: Store, named: Path, results: Sequence[AddResult]) -> N
 
 
 def _targets(trial: Imported) -> set[str]:
-    """Return the files to which a private row's text would be written, judging by a dry run."""
+    """Return the files that importing a private row would write its text to.
+
+    A row is private if it came from a file that git ignores. `trial` is the result of importing the
+    row in a dry run.
+    """
     if trial.entry is None:
         return set()
     entry, files, listed = trial.entry, files_of(trial.row.record), trial.row.private
-    # An entry that was promoted to MEMORY.md is in two files: as a bullet there, and in its daily
-    # log. `listed` says which of them git ignored in the store that the row came from. If git
-    # ignored only one, only the copy in that file is private.
+    # An entry can be in two files: in MEMORY.md as a bullet, and in its daily log. `files` then has
+    # both paths, in that order. `listed` has the paths that git ignored in the store that the row
+    # was exported from. If git ignored only one file, only the copy in that file is private.
     is_bullet_private = len(files) < 2 or listed != files[1:]
     is_log_private = len(files) < 2 or listed != files[:1]
     if trial.status == "merged":  # a stored entry gains the row's guards and search hints

@@ -56,9 +56,10 @@ _COMMENTS = {
 
 
 def go_on(run: Run) -> None:
-    """Record the agent's results for the previous batch, then print the next batch to read.
+    """Record what an agent found in the previous batch, then print the next batch for it to read.
 
-    The next batch is printed only with --history or --reviews.
+    A batch is a set of past conversation turns (--history) or pull request comments (--reviews), in
+    which the agent looks for lessons. Without either option, no next batch is printed.
     """
     if run.source.store.personal and (run.history or run.reviews):
         what = "Conversations" if run.history else "Review comments"
@@ -117,7 +118,10 @@ def _piped_lessons() -> list[inbox.Lesson]:
 
 
 def _mark_read(run: Run, *, dry_run: bool) -> int:
-    """Mark the batch whose cursor was passed to --done as read, and return its number of items."""
+    """Mark a batch of conversation turns or review comments as read, and return its size.
+
+    Each batch is printed with an id, called its cursor. The agent passes that id to --done.
+    """
     if run.done.startswith(review_comments.CURSOR_LETTER):
         total = review_comments.mark_read(run.source.store, run.done, dry_run=dry_run)
     else:
@@ -153,8 +157,8 @@ def _hand_over_turns(run: Run) -> None:
             offered and f"Found {count(len(offered), 'candidate')} for the inbox.",
         )
     if batch is None:
-        # With --yes, no agent is there to read conversation turns and find lessons in them. So only
-        # process the lessons that are already suggested and await approval.
+        # `batch` is None with --yes, which means that no agent is there to read the conversations
+        # and find lessons in them. So only process the lessons that budmem has already proposed.
         by_id = {item.id: item for item in (*inbox.waiting(corpus), *offered)}
         flush_lessons.answer_all(run, list(by_id.values()))
         return
@@ -211,10 +215,11 @@ def _show_page(done: int, pages: int) -> None:
 
 
 def _show(run: Run, batch: Batch, flags: str, source: dict[str, str], more: dict[str, Any]) -> None:
-    """Print a batch of quotes, preceded by the agent's instructions if it is the first batch.
+    """Print a batch of conversation turns or review comments, for an agent to find lessons in.
 
-    `flags` are the options that fetch the next batch, `source` fills the placeholders in the
-    instructions, and `more` has extra keys for the JSON output.
+    The first batch is preceded by instructions for the agent, and `source` fills their
+    placeholders. `flags` are the command-line options that fetch the next batch. `more` has extra
+    keys for the JSON output.
     """
     job = _JOB.format(flags=flags, **source) if batch.quotes and not run.done else ""
     if run.as_json:

@@ -38,7 +38,8 @@ class Run(SimpleNamespace):
     # The fields to add to the accepted lesson: its guards, and its cues (the tasks that it applies
     # to, such as "adding a package").
     fields: dict[str, Any]
-    # The repeats recorded by this call: entries that somebody had to tell an agent again.
+    # The repeats that this call has recorded. A repeat means that a lesson was already saved, but a
+    # user still had to tell it to an agent again.
     repeated: Sequence[Recorded] = ()
 
     @property
@@ -74,7 +75,9 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
     chosen: list[Draft | None] = []  # the answer for each draft so far
 
     def visit(number: int) -> Draft | None:
-        del chosen[number:]  # after an `undo`, discard the answers from this draft on
+        # The user can answer `undo` to go back to an earlier draft. Discard the old answers for
+        # that draft and for all later ones.
+        del chosen[number:]
         chosen.append(_ask_about_draft(corpus, drafts[number], list(filter(None, chosen))))
         asking.done("Noted. Nothing is written before the end." if chosen[-1] else "Left out.")
         return chosen[-1]

@@ -156,10 +156,10 @@ def warn_of_obstacles(scope: InstallScope, name: str) -> None:
 
 
 def _offer_pointer(base: Path) -> str | None:
-    """Offer to add a reference to MEMORY.md to a rule file, and return its name if accepted.
+    """Ask the user whether to add a pointer to MEMORY.md in a file such as CLAUDE.md.
 
-    Return None if no file needs the reference or the user declines. If the user cannot be asked,
-    print the command that adds it, and return None.
+    Return that file's name if they agree. Return None if they decline, or if no file needs the
+    pointer. If the user cannot be asked, print the command that adds the pointer, and return None.
     """
     name = install.file_for_pointer(base)
     if name and asking.can_ask():

@@ -12,9 +12,10 @@ _WIDTH = 160
 
 
 def matched(breach: "Breach | Raised") -> str:
-    """Say in one sentence what matched.
+    """Return a sentence that says which text or file matched which pattern of a guard.
 
-    The sentence quotes `breach.found`, so leave that empty where it might be a secret.
+    The sentence quotes `breach.found`, the text that matched. If that text might contain a secret,
+    the caller must leave `breach.found` empty.
     """
     subject = (
         " in ".join(_code(each) for each in (breach.found, breach.path) if each.strip()) or "This"
@@ -25,9 +26,10 @@ def matched(breach: "Breach | Raised") -> str:
 
 
 def raised(place: "Raised") -> str:
-    """Say why the agent must check a rule after a change, and what the rule still requires.
+    """Explain to an agent why its change triggered a rule's guard, and what it must still do.
 
-    For example, a watched file has changed, and `make test` has not succeeded since.
+    For example, a rule requires `make test` after any change to a certain file. The agent has
+    changed that file, and `make test` has not succeeded since.
     """
     if place.kind == "missing-change":
         return f"{matched(place)} No file of {_listed('require_changes', place)} has changed."

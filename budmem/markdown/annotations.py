@@ -36,8 +36,9 @@ _IN_SAME_SECTION, _IN_SAME_FILE, _IN_RENAMED_FILE, _IN_OTHER_FILE = 0.4, 0.5, 0.
 _CLEAR_LEAD = 0.1  # the margin by which the best candidate rule must beat the second best
 # The minimum similarity for a rule to be suggested to the user as a possible match.
 _WORTH_A_LOOK = 0.3
-# A long rule may contain about this many words of any short rule by chance. The number is added to
-# the shorter rule's length when two rules are compared, so that such an overlap scores low.
+# A very short rule can share about this many words with any long rule, purely by chance.
+# `Rules.alike` divides the number of shared words by the shorter rule's length. It adds this
+# constant to that length, so that a chance overlap scores low.
 _BY_CHANCE = 2
 _MOST_CANDIDATES = 60  # only this many rules, those sharing the most words with a text, are scored
 
@@ -47,7 +48,7 @@ _REGEX_ESCAPE = re.compile(r"\\[A-Za-z]")
 
 
 class Rules:
-    """All the rules of a repository, to be looked up by their words."""
+    """An index of the rules in a repository's files such as AGENTS.md, for finding them by text."""
 
     def __init__(self, rules: Sequence[Entry]) -> None:
         self.by_id = {rule.id: rule for rule in rules}
@@ -59,9 +60,10 @@ class Rules:
     def alike(self, text: str) -> list[tuple[float, str]]:
         """Return (similarity, hash of the wording) for the rules that resemble `text`, best first.
 
-        Rules with the same wording as `text` are left out. Similarity is from 0 to 1. It averages
-        the Jaccard index of the word stems with how much of the shorter text is in the longer,
-        since rules often gain or lose a sentence.
+        Rules with the same wording as `text` are left out. Similarity is from 0 to 1, and is the
+        average of two measures. One is the Jaccard index of the two texts' word stems. The other is
+        the share of the shorter text that is also in the longer. That second measure stays high
+        when a rule only gains or loses a sentence, as rules often do.
         """
         own = content_stems(text)
         shared_by_mark = Counter[str]()
@@ -148,9 +150,10 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
     It records the rule's wording, file and section, and the rule is found by those.
     """
     known = Rules(rules)
-    # An annotation's `lookalikes` are hashes of rules that resembled its own rule but were separate
-    # rules. If A's annotation lists B, treat A as a lookalike of B too. Then neither rule is
-    # mistaken for a rewording of the other.
+    # An annotation's `lookalikes` field lists, by hash, the rules that resemble the annotated rule
+    # but are known to be different rules. Make that relation work both ways: if the annotation of
+    # rule A lists rule B, also treat A as a lookalike of B. Then neither rule is mistaken for a
+    # rewording of the other.
     stood_beside = defaultdict(set)
     for annotation in annotations:
         for mark in annotation.lookalikes:
@@ -162,12 +165,14 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
-    """Find the rule that an annotation adds fields to, and report whether its meaning is unchanged.
+    """Find the rule that `annotation` belongs to, and report whether its meaning has changed.
 
-    The annotation records the rule's wording, file and section. The candidates are the rules with
-    that exact wording, and any one rule that clearly rewords it. `lookalikes` has the hashes of
-    rules that are known not to be rewordings. The candidate nearest to the recorded file and
-    section wins. If two are equally near, the exact wording wins.
+    An annotation holds extra fields, such as guards, for a rule in a file like AGENTS.md. It also
+    records the wording, file and section that the rule had.
+
+    The candidates are the rules with exactly that wording, plus at most one rule that is clearly a
+    rewording. A rule whose hash is in `lookalikes` never counts as a rewording. The candidate
+    nearest to the recorded file and section wins. If two are equally near, the exact wording wins.
     """
     quoted = annotation
     if "[REDACTED:" in annotation.text and annotation.id in rules.by_id:
@@ -194,11 +199,11 @@ def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
 def _reworded(
     annotation: Entry, rules: Rules, lookalikes: set[str]
 ) -> tuple[Entry | None, Entry | None]:
-    """Look for a reworded version of the rule that `annotation` quotes.
+    """Look for a reworded version of the rule whose old wording is in `annotation`.
 
-    Return (sure match, best guess). The sure match is the same rule as the best guess, or None if
-    that rule is not similar enough or another rule scores almost as well. Both are None if no rule
-    is similar at all.
+    Return (sure match, best guess). The best guess is the rule that scores highest, or None if no
+    rule is similar at all. That rule is also the sure match if it is similar enough, and no other
+    rule scores almost as well. Otherwise the sure match is None.
     """
     elsewhere = _IN_OTHER_FILE if file_of_rule(annotation) in rules.paths else _IN_RENAMED_FILE
     needed_at_distance = _IN_SAME_SECTION, _IN_SAME_FILE, elsewhere
@@ -251,8 +256,8 @@ def _may_be_reversed(annotation: Entry, rule: Entry) -> bool:
     guarded = set[str]().union(*_pattern_words(annotation)) & was_banned
     if guarded and guarded <= is_banned:
         # The new wording still forbids what the guards forbid, so the rule probably means the same.
-        # Ignore ordinary words that switched between wanted and forbidden. Count only those that
-        # the old wording had in backticks.
+        # `flipped` has the words that changed from wanted to forbidden, or the reverse. Keep only
+        # those that the old wording had in backticks, and ignore ordinary words.
         flipped &= _code_words(old)
     # A rule such as "Use uv" can have a guard against pip without naming pip. So also treat the
     # rule as reversed if it now asks for a program that its guard forbids.
@@ -317,5 +322,8 @@ def _code_words(text: str) -> set[str]:
 
 
 def _answers(text: str) -> list[str]:
-    """Return the yes-or-no cells of a rule that was a table's row."""
+    """Return the yes-or-no values in a rule that was read from a row of a markdown table.
+
+    For example, return ["no"] for "Tool: pip; Allowed: No".
+    """
     return [answer.lower() for answer in _ANSWER_IN_TABLE.findall(text)]

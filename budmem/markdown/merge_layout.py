@@ -110,9 +110,10 @@ def _name(piece: Piece) -> tuple[str, ...]:
 
 
 def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
-    """Merge the pieces that the two sides inserted at the same position.
+    """Put in one order the pieces, such as entries, that both sides inserted at the same place.
 
-    Log entries are sorted by time. Consecutive other pieces from one side stay together.
+    Entries of a daily log are sorted by time. Other pieces, such as a run of bullets, stay together
+    if one side inserted them next to each other.
     """
     if not ours or not theirs:
         return ours + theirs
@@ -164,7 +165,11 @@ class Layout(NamedTuple):
 
 
 def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[FileVersion], newline: str) -> Layout:
-    """Join the merged pieces into lines, with the gaps and closing lines that they need."""
+    """Join the pieces of a merged file, such as its headings and entries, into a list of lines.
+
+    Blank lines are added between the pieces. Where a piece would otherwise run on into the next, a
+    line is added to end it, such as `---` or a closing code fence.
+    """
     lines: list[str] = []
     extents = []
     gap = _gap(None, next(iter(merged)), versions, newline)
@@ -203,10 +208,10 @@ def _closing(piece: Piece, following: Piece) -> list[str]:
 def _gap(
     before: Piece | None, key: Piece, versions: Sequence[FileVersion], newline: str
 ) -> tuple[str, ...]:
-    """Return the blank lines to put between the pieces `before` and `key`.
+    """Return the blank lines to put between two pieces of a merged file, `before` and `key`.
 
-    If the two are adjacent on either side of the merge, that spacing is kept. Otherwise it depends
-    on their kinds.
+    If `key` directly follows `before` in our version or in theirs, keep the blank lines from that
+    version. Otherwise, choose by the kinds of the two pieces: two table rows get none, for example.
     """
     base, ours, theirs = (
         side.pieces[key].gap if key in side.pieces and side.before[key] is before else None

@@ -93,9 +93,10 @@ def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
 def _foremost(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     """Return the entries that every conversation should start with, and how many were not loaded.
 
-    These are MEMORY.md, the last week's logs, and whatever a user has had to tell an agent again.
-    That last group has entries of any age, and rules of rule files. It omits those that link to
-    files, since they are sent when the agent works on one of those files.
+    These are the entries of MEMORY.md and of the last week's logs. Added to them is every lesson
+    that a user has had to tell an agent again, however old, and even if it is a rule in a file like
+    AGENTS.md. Such a lesson is not added if it links to files, because it is sent later, when the
+    agent works on one of those files.
     """
     standing, beyond = context.standing(corpus, budget)
     repeated = [
@@ -120,9 +121,10 @@ def tokens_for_start(corpus: Corpus) -> int:
 def _by_priority(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
     """Sort entries so that the most valuable come first, for a budget that cannot hold them all.
 
-    The order is by store, then the most repeated, then MEMORY.md before the logs, then by
-    importance. Among log entries of equal importance the shorter come first, since a long entry
-    would take the room of several.
+    Entries are sorted by store first, in the order of `corpus.stores`. Within a store, those with
+    the most `repeats` (times that a user had to tell an agent the lesson again) come first. Then
+    MEMORY.md goes before the daily logs, and then higher importance before lower. Among log entries
+    of equal importance the shorter come first, since a long entry would take the room of several.
     """
 
     def priority(entry: Entry) -> tuple[int, int, bool, int, int]:
@@ -145,7 +147,8 @@ def for_prompt(
 ) -> "Choice":
     """Choose the entries to send along with a prompt, for an agent that works in `folder`.
 
-    Pasted text is used for matching only if the user also typed something.
+    Entries are matched against both what the user typed and what they pasted. But a prompt that has
+    only pasted text is treated as empty.
     """
     from budmem.learning.lesson_phrases import own_words
     from budmem.recall.prompts import choice
@@ -284,10 +287,11 @@ def _is_set_of_rules(entries: Sequence[Entry]) -> bool:
 
 
 def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
-    """Return the token budget for the entries that are sent for a file.
+    """Return the token budget for the entries that an agent is sent when it works on a file.
 
-    If there are many entries, or any is from a package's store, the budget is as large as at the
-    start of a conversation. Otherwise it is the same as for a prompt.
+    Normally this is the same small budget as for a prompt. The full `context_budget` setting is
+    allowed in two cases: there are many entries, or one of them comes from the store of a monorepo
+    package, such as `packages/api/`.
     """
     if _is_set_of_rules(entries):
         return max(PASSING_BUDGET, corpus.store.config.context_budget)

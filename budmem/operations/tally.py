@@ -45,8 +45,9 @@ def _times(kind: str) -> Callable[[Entry, Usage], int]:
     return lambda entry, usage: usage[kind] if _is_current(entry) else 0
 
 
-# For each state, a function that returns whether an entry is in it. States such as "recalled"
-# return how often that happened instead.
+# The groups in which entries are counted, here called states. Each function returns whether an
+# entry belongs to the group, as for "retired". For a group that is based on usage, such as
+# "recalled", the function returns a count instead: how often that entry was recalled.
 STATES: dict[str, Callable[[Entry, Usage], int]] = {
     "current": lambda entry, _: _is_current(entry),
     "promoted": lambda entry, _: entry.promoted and _is_current(entry),
@@ -66,8 +67,9 @@ STATES: dict[str, Callable[[Entry, Usage], int]] = {
     "changed": lambda _, usage: usage["changed"],
     "repeated": lambda _, usage: usage["repeated"],
 }
-# The counts for these keys of `STATES` include the rules from files like AGENTS.md. Such a rule can
-# have guards too, and can be recorded as one that somebody had to state again.
+# The counts for these keys of `STATES` also include the rules in files like AGENTS.md. Such a rule
+# can have guards, which the first four keys are about. It can also be "repeated", which means that
+# a user had to tell an agent the rule again.
 STATES_WITH_RULES = ("guarded", "denials", "raised", "changed", "repeated")
 
 LABELS: dict[str, Callable[[Entry], Sequence[str]]] = {
@@ -99,9 +101,10 @@ class Growth(NamedTuple):
 
 
 class Tally:
-    """Counts over a store's entries, which are held newest first.
+    """Computes statistics about a store's entries.
 
-    They include retired and superseded entries, and the rules from rule files.
+    `entries` is sorted newest first. It includes retired and superseded entries, and the rules from
+    files like AGENTS.md.
     """
 
     def __init__(
@@ -113,7 +116,11 @@ class Tally:
         self.entries, self.known_services, self._usage = entries, known_services, usage or {}
 
     def having(self, state: str, *, with_rules: bool = False) -> list[tuple[Entry, int]]:
-        """Return the entries in a state, each with its count, the highest count first."""
+        """Return (entry, count) for each entry in the group `state`, the highest count first.
+
+        `state` is a key of `STATES`. For "recalled", the count is how often the entry was recalled.
+        For a yes-or-no group such as "retired", the count is always 1.
+        """
         measure, with_rules = STATES[state], with_rules or state in STATES_WITH_RULES
         counted = (
             (entry, int(measure(entry, self._usage.get(entry.id, _UNUSED))))
@@ -208,10 +215,14 @@ def _entries_and_services(corpus: Corpus) -> tuple[list[Entry], Sequence[str]]:
 def usage_in(store: Store) -> defaultdict[str, Usage]:
     """Map each entry's id to how often the entry was used in this clone, by kind of use.
 
-    "recalled": it was retrieved for a prompt, a file, a failure or a search. "at start": budmem
-    sent it to the agent at the start of a conversation. "loaded": the agent loaded it at the start
-    by itself, from a rule file. The last two counts go back only as far as the local log does. The
-    remaining kinds are the guard events in `guard_state.Event`.
+    "recalled" means that the entry was retrieved for a prompt, a file, a failure or a search.
+
+    "at start" means that budmem sent it at the start of a conversation. "loaded" means that the
+    agent read it at the start by itself, from a file like AGENTS.md. These two counts go back only
+    as far as the local activity log does.
+
+    The other kinds count what the entry's guards did, such as "denials" for tool calls that they
+    blocked. See `guard_state.Event`.
     """
     usage = defaultdict[str, Usage](Usage)
     for entry_id, use in recall_counts.read(store).items():

@@ -165,10 +165,10 @@ def _stores_with_logs(corpus: Corpus) -> list[Store]:
 
 
 def _steps(corpus: Corpus) -> list[Step]:
-    """Return the writes in the undo logs, the newest first, back to the latest `forget` command.
+    """Return the writes in the undo logs, newest first, stopping at the latest `budmem forget`.
 
-    Only writes made from this working tree are included. If the current store is the personal one,
-    writes made from any project are.
+    Normally, only the writes made from this git working tree are returned. But if the open store is
+    the user's personal store, the writes made from every project are returned.
     """
     made_in = None if corpus.store.personal else corpus.store.base
     recorded = [
@@ -204,7 +204,10 @@ def _chosen(corpus: Corpus, step_id: str | None) -> Step:
 
 
 def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[RecordedChange]]:
-    """Group a step's changes by store, in the order in which the stores' locks are taken."""
+    """Group the changes of one recorded write, `step`, by the store in which they were made.
+
+    The stores are sorted by path. `undo` locks them in that order.
+    """
     changes = defaultdict[Path, list[RecordedChange]](list)
     for store in _stores_with_logs(corpus):
         for change in undo_log.changes_of(store, step.id):
@@ -288,9 +291,10 @@ def _verb(old: Entry | None, new: Entry | None) -> str:
     """Return the verb for what a write did to an entry."""
     if not new:
         return "removed the cues and guards of" if old and old.is_annotation else "removed"
-    # A repeat records that somebody had to state a rule again. For a rule in a file like AGENTS.md,
-    # the first repeat creates a new entry (an annotation) to hold it. Compare that entry with a
-    # blank one of the same text, so that the verb is "recorded a repeat of" and not "added".
+    # `repeats` lists the times that a user had to tell an agent a rule again. budmem never edits a
+    # file like AGENTS.md. So for a rule in such a file, the first repeat is saved in a new entry,
+    # called an annotation. The verb for that should be "recorded a repeat of", not "added". To get
+    # it, act as if the annotation had existed before, with only its text.
     was = old or replace(BLANK, text=new.text if new.is_annotation else "")
     is_same = all(getattr(was, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
     if is_same and set(new.repeats) - set(was.repeats):
@@ -382,7 +386,8 @@ def _move_back(store: Store, change: RecordedChange) -> list[writer.Move]:
 def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
     """Describe the guards that an undo would remove or narrow.
 
-    A guard that only moves back to the entry that had it before does not count as lost.
+    The write being undone may have moved a guard from entry A to entry B. The undo then moves the
+    guard back to A, which does not count as a loss.
     """
     store = reversal.holder.store
     heirs = _with_rules(reversal.holder, [new for _, new in reversal.effects if new])

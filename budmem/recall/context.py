@@ -234,7 +234,9 @@ class Excerpt:
     def __init__(self) -> None:
         self.rules: list[Entry] = []
         self._lines: list[str] = []
-        self._unfinished: list[str] = []  # a notice for each file whose rules did not all fit
+        # A line for each file whose rules did not all fit, such as "(3 more did not fit here,
+        # ...)".
+        self._unfinished: list[str] = []
 
     @property
     def text(self) -> str:
@@ -261,7 +263,7 @@ class Excerpt:
         budget: int,
         warnings: Mapping[Entry, str] | None = None,
     ) -> Sequence[Entry]:
-        """Return as many of a file's first rules as can be added within `budget` tokens."""
+        """Return the longest prefix of `rules` that keeps this excerpt within `budget` tokens."""
         room = (budget - self.tokens(may_grow=True)) * BYTES_PER_TOKEN
         sizes = accumulate(map(_size, _blocks(path, rules, warnings or {})))
         return rules[: bisect_right(list(sizes), room)]
@@ -274,9 +276,10 @@ class Excerpt:
         warnings: Mapping[Entry, str],
         most: int,
     ) -> Sequence[Entry]:
-        """Add the first rules of a file that fit the budget, `most` at most, and return them.
+        """Add a file's rules in order, until `budget` tokens are used or `most` rules are added.
 
-        If any are left out, also add a notice that tells the agent where to read them.
+        Return the rules that were added. If any are left out, also add a line that tells the agent
+        where to read them.
         """
         given = self.fitting(path, rules[:most], budget, warnings)
         self.rules += given

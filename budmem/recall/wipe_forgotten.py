@@ -64,8 +64,9 @@ def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
 def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
     """Remove forgotten entries from budmem's own files: index, caches, inbox, log and undo record.
 
-    `owner` is the store that held the entries. `opener` is the store that the user works in, which
-    is cleaned too because its hooks may have kept copies.
+    `owner` is the store that held the entries. `opener` is the store that the user works in, and
+    may be a different one. Hooks that ran in `opener` may have saved copies of the entries there,
+    so both stores are cleaned.
     """
     with _despite_failure():
         _wipe_index(owner)
@@ -74,8 +75,8 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
             undo_log.clear(store)
     with _despite_failure():
         _wipe_caches(owner.store, found)
-    # Hooks and `capture` save their records in whichever store they ran in, so clean the related
-    # stores as well.
+    # Hooks and `budmem capture` save text in whichever store they ran in. So clean every store that
+    # applies to some part of this repository, and not only `owner`.
     nearby = {
         store.root: store for store in (owner.store, *other_stores.read_with_packages(opener.store))
     }
@@ -105,8 +106,8 @@ def _wipe_index(owner: Corpus) -> None:
         raise StoreError(
             "Stop any other budmem that has the index open, and run `budmem index --rebuild`."
         )
-    # The store may have a second index in its local state folder. One is made there when, for
-    # example, a package's store is read from the root of a monorepo. That index could hold the
+    # The store may have a second index, under `state_dir`. For example, one is made there when a
+    # store in `packages/api/` is read from the root of a monorepo. That index could hold the
     # forgotten text too, so delete it.
     for other in (owner.store.state_dir / "work").glob("*/index-*.sqlite"):
         if other != index.file.path:

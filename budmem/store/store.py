@@ -104,7 +104,7 @@ class Store:
 
     @cached_property
     def folder(self) -> Path:
-        """The folder of the repository that this store's entries apply to."""
+        """The folder where this store's entries apply, such as the git root or `packages/api`."""
         if self.included_by:
             return self.included_by.folder
         folder = location.folder_of(self.root)
@@ -112,9 +112,10 @@ class Store:
 
     @property
     def is_for_a_package(self) -> bool:
-        """Whether this store applies only to a subfolder or sibling of the user's current store.
+        """Whether this store is for a folder below or beside that of the user's current store.
 
-        An example is the store in `packages/api/`, when the user works in the root store.
+        An example is the store in `packages/api/`, when the user works at the repository's root or
+        in `packages/web/`.
         """
         return bool(
             self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder)
@@ -165,12 +166,12 @@ class Store:
         return (not self.included_by and self._own_work_dir()) or self._local_work_dir()
 
     def index_dir(self) -> Path:
-        """Return the folder for the search index.
+        """Return the folder for the search index, which is normally the store's `.budmem/`.
 
-        A package, such as `packages/api/`, can have a store of its own. If that store is read from
-        outside the package and has no `.budmem/` yet, its index goes in `state_dir` instead.
-        Reading must not create a folder in the package, because the package may be a test fixture,
-        or may be included by another package.
+        The exception is the store of a monorepo package, such as `packages/api/`, when it is read
+        from outside that package. If it has no `.budmem/` yet, its index goes under `state_dir`.
+        Merely reading must not create a folder in the package, because the package may be a test
+        fixture, or may be included by another package.
         """
         is_untouched = self.label == "package" and not os.path.lexists(self.root / WORK_DIR)
         return self._local_work_dir() if is_untouched else self.work_dir()
@@ -188,7 +189,8 @@ class Store:
             if not folder.is_symlink() and not any(
                 item.is_symlink() or item.is_dir() for item in items.values()
             ):
-                # Rewrite an empty .gitignore too, which a write to a full disk can leave behind.
+                # Write .gitignore if it is missing or empty. It can be empty if the disk was full
+                # during an earlier write.
                 if ".gitignore" not in items or not items[".gitignore"].stat().st_size:
                     (folder / ".gitignore").write_bytes(b"*\n")
                 if os.access(folder, os.W_OK):
@@ -196,10 +198,10 @@ class Store:
         return None
 
     def resolve(self, path: str, *, within: Path | None = None) -> Path:
-        """Return the real path of a path in the store, with its symlinks resolved.
+        """Return the absolute form of `path`, which is relative to the store, resolving symlinks.
 
-        Raise if it is outside the store (or `within`, if given), is in `.git`, or is a symlink to
-        something other than a markdown file or a folder.
+        Raise if the result is in `.git`, or is outside the folder `within`, which defaults to the
+        store's root. Also raise if `path` is a symlink to anything but a markdown file or a folder.
         """
         top, given = within or self.root, self.root / path
         real = Path(os.path.realpath(given))

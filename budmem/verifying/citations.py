@@ -10,9 +10,10 @@ from budmem.text.negation import HEDGE, stretches
 from budmem.text.sentences import statements, typed_words
 from budmem.text.terms import STOP_WORDS
 
-# How sure it is that a token in an entry refers to code. A "name" looks like code, such as
-# `parse_day`. A "word" may be ordinary English, and counts only if the code declares it. A
-# "target", as in `make lint`, counts only if a task runner's file defines it.
+# The kinds of word in an entry that may refer to code. A "name" looks like code, such as
+# `parse_day`. A "word" may be ordinary English, so it is treated as code only if the project
+# declares it. A "target", such as `lint` in `make lint`, is treated as code only if a file like the
+# Makefile defines it.
 Kind = Literal["name", "word", "target"]
 
 _MOST_SENTENCES = 60
@@ -33,8 +34,9 @@ _TARGET = re.compile(
     r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)(?! run)) (\w[\w:-]*\w)"
 )
 
-# These two patterns match the text before and after a partial name: a wildcard (`*Error`), a
-# placeholder (`{name}_id`), or words such as "the prefix".
+# These two patterns recognise a word that is only a part of a name, by the text just before it or
+# just after it. That text can be a wildcard (`*Error`), a placeholder (`{name}_id`), or words such
+# as "the prefix".
 _BEFORE_FRAGMENT = re.compile(
     r"""(?:(?<![*\w])\*[.-]?|\{\w+\}[.-]?|<\w+>[.-]?"""
     r"""|(?i:(?:(?:pre|suf)fix\w*:?"""
@@ -71,7 +73,8 @@ class Citation(NamedTuple):
 
 class Citations(NamedTuple):
     names: list[Citation]
-    # Maps each cited path to False if the entry only forbids it or says that it is gone.
+    # Each path that the entry mentions. The value is normally True. It is False if the entry only
+    # forbids the path or says that it is gone, as in "Never import old/api.py".
     paths: dict[str, bool]
     is_whole: bool  # false if the entry is so long that only a part of it was read
 

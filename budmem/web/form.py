@@ -71,7 +71,8 @@ def _items(name: str, line: str) -> tuple[str, ...]:
 def of_entry(entry: Entry) -> Typed:
     """Return the text of each form field for an entry.
 
-    A title that only repeats the start of the text is left empty, so that it changes with the text.
+    If the entry's title only repeats the start of its text, the title field is left empty. Then the
+    title is updated automatically when the user edits the text.
     """
     return of_fields(vars(entry) | {"title": heading_of(entry)})
 
@@ -112,7 +113,10 @@ def digests(typed: Typed) -> str:
 
 
 def changed(typed: Typed, seen: str) -> list[str]:
-    """Return the names of the fields that have changed since `digests` returned `seen`."""
+    """Return the names of the form fields whose text in `typed` differs from an earlier version.
+
+    `seen` is what `digests` returned for that earlier version: one hash for each field.
+    """
     before = dict(zip(NAMES, seen.split(), strict=False))
     return [name for name in NAMES if derived_id(typed[name]) != before.get(name)]
 

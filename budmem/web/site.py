@@ -19,14 +19,15 @@ _MARK_TEXT = (
     "`budmem ui --export` made this folder. It replaces or removes these files, and no others:"
 )
 _FOLDERS = ("entries", "static")
-# An exported site has no usage counts, so it offers only the state filters that do not need them.
+# The filters that an exported site offers for its list of entries. The site has no usage counts, so
+# filters that need them, such as "recalled", are left out.
 _STATES = ("current", "promoted", "guarded", "without cues", "retired", "superseded", "all")
 
 
 def write_site(corpus: Corpus, folder: Path) -> int:
     """Write the static site into `folder`, and return the number of entries in it.
 
-    Files that no export wrote, such as a CNAME, are left alone.
+    Files that the user has added to an earlier export, such as a CNAME file, are left alone.
     """
     refuse_if_reserved(corpus.store, folder)
     is_empty = not folder.exists() or not any(folder.iterdir())

@@ -93,11 +93,13 @@ def accepted(
 ) -> dict[str, Any]:
     """Validate and normalise an entry's fields, redact their secrets, and return the result.
 
-    No error message quotes a value that has not been through the secret filter.
+    An error message quotes a value only after the value has been through the secret filter.
 
     Set `as_typed` for fields that come from a file. An invalid guard pattern is then accepted, and
-    left for `budmem check` to report. Pass None as `secrets` for fields that are already stored or
-    filtered, since redacting them would overwrite what somebody typed into the file.
+    left for `budmem check` to report.
+
+    Pass None as `secrets` to skip redaction. Do so if the fields were redacted before. Also do so
+    if they are already stored, since redacting would overwrite what somebody typed into the file.
     """
     result = {
         name: None if value is None else _checked(store, name, value, as_typed=as_typed)

@@ -55,10 +55,10 @@ def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, An
 
 
 def check_revivable(corpus: Corpus, entry: Entry) -> None:
-    """Raise if an entry cannot be reworded, merged into or promoted.
+    """Raise if an entry may not be reworded, have text merged into it, or be copied to MEMORY.md.
 
-    That is the case if it is superseded, or is an annotation, which only stores the cues and guards
-    of a rule in a rule file.
+    Two kinds of entry are refused. One is a superseded entry. The other is an annotation: an entry
+    that only holds extra fields, such as guards, for a rule in a file like AGENTS.md.
     """
     if entry.state == "superseded" or entry.is_annotation:
         raise not_current(corpus, entry)
@@ -281,8 +281,8 @@ def supersede(
             _end(corpus, {old: {"superseded": True}}, by_user=by_user)
             return new
         new = editing.tied(corpus, new)
-        # `old` and `new` were the MEMORY.md bullet and the log entry of the same promoted entry, so
-        # there is nothing to replace.
+        # If the ids are equal, `old` and `new` are two copies of one entry: its bullet in MEMORY.md
+        # and its original in a daily log. So there is nothing to replace.
         if new.id == old.id:
             return lookup.get(corpus, new.id)
         taken = succession.changes_for(corpus, old, new, given or {}, keep_guards=keep_guards)
@@ -326,7 +326,8 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
     """
     entries = [*entries, *filter(None, (editing.other_copy(owner, entry) for entry in entries))]
     by_path = removals(owner, entries)
-    # Record each id and a hash of each text as the file has it, without secrets redacted.
+    # Add the ids and the texts' hashes to memory/.forgotten, so that imports skip these entries.
+    # Hash each text exactly as it is in its file, with any secrets still in it.
     places = [place for entry in entries for place in owner.unscreened.index.places(entry.id)]
     marks = [mark for place in places for mark in (place.id, fingerprint(place.text))]
     hashlist.add(owner.store, hashlist.FORGOTTEN, marks)
@@ -361,8 +362,8 @@ def _end(
 ) -> list[Entry]:
     """Mark entries as retired or superseded, and return the changed entries.
 
-    `marks` has the fields to set on each entry. Log a notice for any other entry that has the same
-    text and is still current.
+    `marks` maps each entry to the fields to set on it. Another entry may have the same text and
+    still be current. If so, tell the user where that entry is.
     """
     ended = editing.change_all(corpus, marks, by_user=by_user, heirs=heirs)
     for entry in marks:
@@ -390,9 +391,10 @@ def leaking(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 def write_bullets(
     corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None
 ) -> None:
-    """Write entries as bullets in MEMORY.md, and flag their log entries as promoted.
+    """Copy entries into MEMORY.md as bullets, and mark their daily log copies as promoted.
 
-    They go under `section`, or each under its default section. The caller must hold the lock.
+    `section` is the path of headings to put the bullets under. If it is None, each bullet goes in
+    the default section for its entry. The caller must hold the lock.
     """
     store = corpus.store
     flags = defaultdict[str, dict[str, Callable[[Entry], Entry]]](dict)

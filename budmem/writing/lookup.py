@@ -119,7 +119,10 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
 
 
 def by_owner(corpus: Corpus, entries: Iterable[Entry]) -> dict[Corpus, list[Entry]]:
-    """Group entries by the corpus that holds them. Raise if any is read-only, as rules are."""
+    """Group entries by the corpus that holds them.
+
+    Raise if any entry is read-only, such as a rule in AGENTS.md.
+    """
     groups: dict[Corpus, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(owner(corpus, entry), []).append(entry)
@@ -132,10 +135,10 @@ def get_all(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
 
 
 def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
-    """Return the corpus in which to save an entry's guards and its cues (when the entry applies).
+    """Return the corpus in which to save an entry's guards and "Applies when" phrases (cues).
 
-    That is normally the corpus that holds the entry. But budmem never edits a rule in a file like
-    AGENTS.md, so for such a rule they are saved in `corpus` itself.
+    That is normally the corpus that holds the entry. But the entry may be a rule in a file like
+    AGENTS.md, which budmem never edits. In that case, return `corpus` itself.
     """
     return corpus if entry.is_rule else owner(corpus, entry)
 

@@ -96,9 +96,9 @@ def record(
     db: sqlite3.Connection, store: Store, files: "list[RuleFile]", stamps: dict[str, str]
 ) -> None:
     if store.repo and db.execute("SELECT 1 FROM ties WHERE fate = 'gone'").fetchone():
-        # The store has added fields, such as guards, to a rule that can no longer be found. Perhaps
-        # its file, such as CLAUDE.md, was moved. Watch .git/index too, so that hooks search for
-        # rule files again once the new path is staged.
+        # The store holds guards or other fields for a rule that can no longer be found. Perhaps the
+        # rule's file, such as CLAUDE.md, was moved. So watch .git/index for changes too. When the
+        # file's new path is staged, the next hook then searches for rule files again.
         git_index = str(location.git_dir(store.repo) / "index")
         stamps = stamps | {git_index: _stamp(store, git_index)}
     values = {
@@ -118,9 +118,10 @@ def _read(db: sqlite3.Connection, key: str) -> Any:
 
 
 def _stamp(store: Store, path: str) -> str:
-    """Return a signature of a file's size, times and inode, or `_MISSING` if it has none.
+    """Return a signature of a file's size, times and inode, or `_MISSING` if `stat` fails.
 
-    Return "" if the file changed so recently that another change might leave the same signature.
+    Return "" if the file changed a moment ago. Timestamps are coarse, so a second change might then
+    leave the signature the same, and go unnoticed.
     """
     try:
         status = os.stat(os.path.join(store.root, path))

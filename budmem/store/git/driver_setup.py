@@ -32,7 +32,8 @@ _MERGE_ATTRIBUTE = re.compile(r"(?m)^[ \t]*(\S+)[ \t](?:.*[ \t])?[-!]?merge\b")
 def repo_of(store: Store) -> Path | None:
     """Return the root of the store's git repository, or None.
 
-    A personal store counts as being in a repository only if its own folder is the git root.
+    For the user's personal store, a repository in a parent folder does not count. The store's own
+    folder must be the git root.
     """
     return store.root if os.path.exists(store.root / ".git") else store.repo
 

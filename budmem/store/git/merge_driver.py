@@ -46,10 +46,10 @@ def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size:
 
 
 def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
-    """Whether to merge a file as a rule file that budmem publishes to, and not as a memory file.
+    """Whether a file holds rules written by `budmem publish`, and so is not a memory file.
 
-    AGENTS.md always counts, because .gitattributes still sends it to this merge driver after its
-    block of published rules has been deleted.
+    AGENTS.md always counts, even if its published rules have been deleted. That is because
+    .gitattributes still sends it to this merge driver, and it must not be merged as a memory file.
     """
     name = PurePosixPath(path).name
     return name == "AGENTS.md" or (
@@ -85,8 +85,8 @@ def merge_texts(
 ) -> Merged:
     """Merge three versions of a memory file entry by entry.
 
-    Only the file name of `path` is used, because git gives paths relative to the repository and not
-    to the store.
+    The folders in `path` are dropped, and only the file name is used. The parser expects a path
+    relative to the store, but git passes one relative to the repository.
     """
     by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
     return merge(

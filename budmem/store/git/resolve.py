@@ -132,10 +132,12 @@ def outcome(path: str, message: str = "", line: int = 1) -> Finding:
 
 
 def repair(store: Store) -> list[Finding]:
-    """Resolve merge conflicts in a store and its packages, and return a finding for each file.
+    """Resolve merge conflicts in a store's files, and return a finding for each conflicted file.
 
-    A file that is unmerged in git's index is merged from git's versions and staged. Any other file
-    with conflict markers is merged from the text between the markers.
+    The stores in subfolders, such as `packages/api/`, are repaired too.
+
+    If git's index lists a file as unmerged, the versions that git holds are merged, and the result
+    is staged. Any other file with conflict markers is merged from the text between the markers.
     """
     repairs = _repair(store)
     for package in other_stores.packages(store):
@@ -181,9 +183,9 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Find
     others = [name for name in files if name != path]
     conflicts = set(_CONFLICT.findall(now[path]))
     if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
-        # Merging again, entry by entry, would leave every conflict that the file has now. So the
-        # file was already merged that way, and the user may since have resolved some conflicts by
-        # hand. Do not overwrite that work.
+        # `text` is the result of budmem's own merge, and it has every conflict that the file has
+        # now. So the file on disk came from that same merge. The user may since have resolved other
+        # conflicts in the file by hand, so do not overwrite it.
         return _by_markers(now[path], path)
     for name, stages in files.items():
         if _is_edited(now[name], name, stages, text or ""):
@@ -192,8 +194,8 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Find
     # Write the merged file before deleting the log's other copies. A crash in between then leaves
     # an extra copy, and loses nothing.
     if text is not None:
-        # This write is not recorded for `budmem undo`. An undo could put the conflict markers back,
-        # but git's index would no longer list the file as conflicted.
+        # Do not record this write for `budmem undo`. An undo would put the conflict markers back,
+        # but git would still treat the file as resolved, and let the markers be committed.
         merge.store.rewrite(path, lambda _: text)
     if result.message and others:
         merge.mark_unmerged(path, three)
@@ -295,9 +297,10 @@ def _is_of_store(file: git.TrackedFile) -> bool:
 def three_versions(merge: Merge, path: str, files: Mapping[str, Stages]) -> Stages:
     """Return the base, "ours" and "theirs" texts of a conflicted file, keyed by index stage.
 
-    The texts normally come from git's index. For a log that was moved to the archive, the index may
-    lack one of the three, so they are read from the commits being merged. But if the index has a
-    line that none of those commits has, the index is used after all, so that the line is not lost.
+    The texts normally come from git's index. But if a daily log was moved to the archive folder,
+    the index may lack one of the three texts. So for such a log, read the texts from the commits
+    being merged. There is one exception: if the index has a line that is in none of those commits,
+    use the index, so that the line is not lost.
     """
     if path != log_of(path) and (committed := merge.committed(path)):
         versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
@@ -319,10 +322,11 @@ def _from_index(path: str, files: Mapping[str, Stages]) -> Stages:
     }
     ids = {stage: _ids(texts, path) for stage, texts in pools.items()}
     for text in (each[MERGED] for each in files.values() if MERGED in each):
-        # Git merged this copy of the log cleanly, so the index does not say which side it came
-        # from. Suppose that it has entries from the base that one side's texts lack. That side must
-        # have moved those entries into this copy, so the copy belongs to that side. If neither side
-        # lacks any, count the copy for both.
+        # Git's index has this copy of the daily log without a conflict, so it does not say whether
+        # the copy is ours or theirs. Work that out from the entries. Suppose that an entry is in
+        # the base and in this copy, but is missing from our other files. Then our side must have
+        # moved the entry here, so the copy is ours. The same test applies to their side. If neither
+        # side is missing such an entry, count the copy for both.
         moved = _ids([text], path) & ids[BASE]
         for side in [side for side in (OURS, THEIRS) if moved - ids[side]] or (OURS, THEIRS):
             pools[side].append(text)
@@ -334,10 +338,10 @@ def _ids(texts: Iterable[str], path: str) -> set[str]:
 
 
 def _united(texts: Iterable[str], path: str) -> str:
-    """Return one text that has the entries of all the texts.
+    """Merge several texts of a file into one text that has all of their entries.
 
-    When a file was renamed, git may have merged a text already and left conflict markers in it,
-    longer than the usual ones. Such a text is first split into its two sides.
+    A text may itself contain conflict markers. Git can write those when it merges a renamed file,
+    and makes them longer than the usual markers. Such a text is first split into its two sides.
     """
     parts = [
         part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]

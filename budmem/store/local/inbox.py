@@ -19,8 +19,8 @@ UNCONFIRMED = "may have come from a hook"
 CLIENT_NOTE = "in an agent's own memory"
 
 # Once a proposed entry is saved or declined, its row keeps only the id and the outcome.
-# `secure_delete` makes SQLite overwrite the removed text. The user may have saved that text to
-# their personal store, and then no trace of it should stay in the project's folder.
+# `secure_delete` makes SQLite overwrite the removed text on disk. This matters if the user saved
+# the entry to their personal store, because the project's folder must then keep no trace of it.
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
@@ -64,7 +64,10 @@ def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = (
 
 
 def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
-    """Permanently mark candidates as saved or declined, even if they were never in the inbox."""
+    """Permanently record that the proposed entries with these ids were saved, or were declined.
+
+    This also works for a proposed entry that was never put in the inbox.
+    """
     rows = ((key, outcome) for key in ids)
     _DATABASE.write(store.state_dir, "REPLACE INTO candidates VALUES (?, ?, NULL)", *rows)
 

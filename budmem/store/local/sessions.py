@@ -38,9 +38,10 @@ _LONGEST_HOOK_SECONDS = 60  # the longest timeout that budmem configures for any
 _KEPT_SECONDS = 60 * 24 * 3600
 _HELD_SECONDS = 24 * 3600
 
-# What this hook's reply contains: its notes, and any texts that an earlier hook queued. Each key is
-# the folder of the database that will record them as sent. That record is made only after the reply
-# is sent, so that a hook that is killed does not mark anything as sent.
+# The notes in the reply that this hook is building, and the texts that earlier hooks queued for
+# that reply. They are kept in memory, and are recorded as sent only after the reply has gone out.
+# So a hook that is killed marks nothing as sent. Each key is the folder of the database in which to
+# record them.
 _unsent_notes: defaultdict[Path, set[str]] = defaultdict(set)
 _unsent_texts: defaultdict[Path, set[str]] = defaultdict(set)
 
@@ -62,8 +63,9 @@ class Turn(NamedTuple):
     has_stopped: bool = False  # the agent has ended a turn, and no prompt has come since
     # A hash of the latest prompt, if it followed a stop and so may have come from a hook.
     doubted_prompt: str = ""
-    # The ids of the texts that the latest prompt asked budmem to save. These texts wait in the
-    # inbox, the list of unconfirmed lessons, until the prompt's author is known.
+    # The ids of the lessons that the latest prompt explicitly asked budmem to save. They are not
+    # saved until it is known that the user wrote the prompt. Meanwhile they wait in the inbox, the
+    # list of unconfirmed lessons.
     marked: Sequence[str] = ()
     # The ids of the unconfirmed lessons that the latest prompt added to the inbox. A lesson that
     # was already waiting there is not included.
@@ -132,9 +134,10 @@ def _is_twin(store: Store, run: HookRun) -> bool:
     twice, or the same event has really happened again. `run.caller` says which copy of the hook
     this is.
 
-    This run is a duplicate if this copy has not seen the payload before. It is also a duplicate if
-    it started before the answer was sent, since an agent starts all of an event's hooks together.
-    Otherwise the event has happened again, and needs a new answer.
+    For such a payload, return True in two cases. One is that this copy of the hook has not seen the
+    payload before. The other is that this run started before the first answer was sent: an agent
+    starts all of an event's hooks together, so both runs are for one event. Otherwise the event has
+    happened again, and needs a new answer.
     """
     event = hashlib.sha256(run.payload).hexdigest()
     with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
@@ -218,10 +221,10 @@ def hold(store: Store, agent: str, text: str) -> None:
 
 
 def release(store: Store, agent: str, room: int) -> list[str]:
-    """Return the texts queued for an agent that fit in `room` bytes, oldest first.
+    """Return the texts that earlier hooks queued for an agent, oldest first, up to `room` bytes.
 
-    Each text counts one more byte, for a newline. The texts leave the queue only after the hook's
-    reply has been sent.
+    One extra byte is counted for each text, to allow for a newline. The texts leave the queue only
+    after this hook's reply has been sent.
     """
     texts = []
     for (text,) in _DATABASE.run(
