@@ -21,7 +21,7 @@ __all__ = [
     "find_learnings",
 ]
 
-_HOMES = {"Memory": "memory", "find_learnings": "learning.learnings", "BudmemError": "errors"}
+_HOMES = {"Memory": "memory", "find_learnings": "learning.lesson_phrases", "BudmemError": "errors"}
 
 
 def __getattr__(name: str) -> object:

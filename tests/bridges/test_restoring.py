@@ -18,7 +18,7 @@ def test_the_cues_and_guards_that_came_back_are_named(project):
     (result,) = project.json("import", "-", "--dry-run", stdin=backup)["results"]
     assert result["regained"] == ["when", "forbid_commands"]
     said = project.run("import", "-", stdin=backup).stdout
-    assert f"{entry_id} got back these cues or guards: Applies when, Forbid command." in said
+    assert f"{entry_id} got back these fields: Applies when, Forbid command." in said
     assert "got back" not in project.run("import", "-", stdin=backup).stdout
 
 
