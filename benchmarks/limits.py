@@ -38,6 +38,7 @@ from budmem.markdown import fields as pattern_fields
 from budmem.operations.enrich import MAX_BATCH
 from budmem.operations.guards import MOST_SECONDS
 from budmem.store import disk
+from budmem.store.git import checkpoints, own_work
 from budmem.store.store import MAX_FILE_BYTES, MAX_FILE_LINES
 from budmem.web.form import MAX_FORM_BYTES
 from budmem.writing import drafts
@@ -76,6 +77,7 @@ class Run(NamedTuple):
     stdin: str = ""
     files: Mapping[str, str] = {}
     form: str = ""  # to post to the page
+    first: "Run | None" = None  # is run before the files are written, and is not timed
 
 
 class Result(NamedTuple):
@@ -90,7 +92,7 @@ class Limit(NamedTuple):
     name: str
     size: int
     run: Callable[[int], Run]
-    past: str = r"^1 .*(limit|at most|must be)"
+    past: str = r"^1 .*(limit|at most|must be|less than)"
     within: str = "^0 "
     refuses: bool = True
 
@@ -134,9 +136,17 @@ def hook(name: str, files: Mapping[str, str] = {}, **fields: object) -> Run:
     )
 
 
-def bash(size: int, shape: str) -> Run:
+def bash(size: int, shape: str, tool: str = "Bash") -> Run:
     command = (shape * (size // len(shape) - 5)).ljust(size - 14) + "\npip install x"
-    return hook("PreToolUse", tool_name="Bash", tool_input={"command": command})
+    return hook("PreToolUse", tool_name=tool, tool_input={"command": command})
+
+
+def end_of_turn(files: int, size: int) -> Run:
+    """A turn that writes some files of this size, of which the last breaks a rule."""
+    written = {f"src/{number:05}.py": filled(size, "# {}\n") for number in range(files - 1)}
+    written["src/last.py"] = filled(size - 9, "# {}\n") + "\nprint(1)"
+    prompt = hook("UserPromptSubmit", prompt="Go on", session_id="turn")
+    return hook("Stop", written, session_id="turn")._replace(first=prompt)
 
 
 def rewrite(size: int) -> Run:
@@ -196,12 +206,15 @@ def limits_of_fields() -> Iterator[Limit]:
         "--when": entry.MAX_CUE,
         "--forbid-command": pattern_limits.MAX_LENGTH,
         "--forbid-text": pattern_limits.MAX_LENGTH,
+        "--watch-text": pattern_limits.MAX_LENGTH,
+        "--require-command": pattern_limits.MAX_LENGTH,
     }.items():
         yield Limit(f"Length of {flag}", size, lambda n, flag=flag: add(flag, filled(n)))
     yield Limit("Tags", entry.MAX_LIST, several("--tag", "tag{}", drafts._MAX_NAME))
     yield Limit("Links", entry.MAX_LIST, several("--link", "src/{}.py"))
     yield Limit("Cues", entry.MAX_CUES, several("--when", "task {} ", entry.MAX_CUE))
-    for flag in ("--forbid-command", "--forbid-edit", "--forbid-text"):
+    watching = ("--watch-in", "--watch-text", "--require-change", "--require-command")
+    for flag in ("--forbid-command", "--forbid-edit", "--forbid-text", *watching):
         yield Limit(
             f"Patterns of {flag}",
             entry.MAX_LIST,
@@ -276,7 +289,21 @@ def limits_of_inputs() -> Iterator[Limit]:
     yield Limit(
         "A command within commands", shell_walker.MAX_BYTES, lambda n: bash(n, "eval "), **passes
     )
+    yield Limit(
+        "A PowerShell command",
+        shell_walker.MAX_BYTES,
+        lambda n: bash(n, "cd a; echo b >> c\n", "PowerShell"),
+        **passes,
+    )
     yield Limit("A guarded file", disk.MAX_CODE_BYTES, rewrite, **passes)
+    unraised = {"past": r"^0 \s*$", "within": "Rule guarding", "refuses": False}
+    # The store's MEMORY.md is not committed, so it is one of the files that are read.
+    yield Limit(
+        "A turn's files", own_work.MOST_FILES, lambda n: end_of_turn(n - 1, 100), **unraised
+    )
+    yield Limit(
+        "A file of a turn", checkpoints.MAX_FILE_BYTES, lambda n: end_of_turn(1, n), **unraised
+    )
 
     for name, size in {
         "summary": work_events.MAX_SUMMARY,
@@ -332,8 +359,8 @@ def limits_of_inputs() -> Iterator[Limit]:
     yield Limit(
         "Candidates of one run",
         history.MOST_CANDIDATES - 1,
-        sayings,
-        "most for one run",
+        lambda n: sayings(n if n < history.MOST_CANDIDATES else 2 * n),
+        f"Found {history.MOST_CANDIDATES:,} candidates",
         refuses=False,
     )
 
@@ -379,6 +406,12 @@ def growths() -> Iterator[tuple[str, int, Callable[[int], Run]]]:
             arguments=["hook", "--client=codex"]
         ),
     )
+    yield "A turn's change, in 50 files", 10_000, lambda n: end_of_turn(50, n)
+    yield (
+        "A flush, `undo`",
+        10_000,
+        lambda n: Run(["undo"], first=Run(["flush", "-y"], filled(n, "{}\n"))),
+    )
     yield "A transcript, at a stop", 2_000_000, stop
     yield "A transcript, `flush --history`", 2_000_000, lambda n: earlier(conversation(n))
     yield "A rule file, `search`", 10_000, lambda n: Run(["search", "logging"], files=rules(n))
@@ -397,6 +430,8 @@ def new_store(scratch: Path, entries: int = 0) -> Path:
 
 
 def execute(run: Run, root: Path) -> Result:
+    if run.first:
+        execute(run.first, root)
     project = re.sub("[^a-zA-Z0-9]", "-", str(root))
     files = {
         root / os.path.expanduser(name.replace("PROJECT", project)): text

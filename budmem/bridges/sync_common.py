@@ -135,8 +135,9 @@ class Exchange(ABC, Generic[Handle]):
     def remove(self, copy: Copy[Handle]) -> None: ...
 
     def start(self, copies: Sequence[Copy[Handle]], keys: Sequence[str]) -> None:
-        """Group the peer's copies by entry id, and load the checksums that the last sync saved.
+        """Begin a sync, given the `copies` of our entries that git notes or Mem0 (the peer) holds.
 
+        The last sync saved a checksum of each entry, which tells what has changed since.
         `keys` are the names under which the checksums for this peer may have been saved. For
         example, one project can have several ids in Mem0. The checksums of all the keys are loaded,
         and an earlier key wins over a later one. `finish` saves under the first key.

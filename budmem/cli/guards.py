@@ -248,8 +248,9 @@ def _say_rule(lead: str, guard: Guard, reason: str) -> None:
 @json_option
 @pass_corpus
 def audit_command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: bool) -> None:
-    """Print the rules that a change raises, and all in its scope.
+    """Print the rules that a change may break.
 
+    First come those whose guards match the change, and then all others that apply to its files.
     They are for you or an agent to read the diff against. The change is the uncommitted one, with
     untracked files. The rules come from the store and the rule files, each whole, and in parts if
     they are many. It exits 0 whatever is raised.

@@ -155,10 +155,10 @@ class _Outline:
         )
 
     def _simple(self, parts: Sequence[Node], *, runs: bool = True) -> Items:
-        """Return the step for one simple command, followed by any commands chained after its `<<`.
+        """Return a `Simple` for one command, and the rest of its line if it has a here-document.
 
         In `cat <<EOF | next`, the parser nests `| next` inside the here-document's node, so it is
-        extracted here. With `runs=False` the step has only redirections, and no words.
+        extracted here. `runs=False` is for the redirections of a block, as in `{ a; b; } > file`.
         """
         parts, words, stdin = list(parts), [], None
         targets: list[tuple[str, Node]] = []

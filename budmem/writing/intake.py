@@ -378,9 +378,9 @@ def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
         (stored,) = life_cycle.restore(corpus, [stored], by_user=by_user)
     if old is None or stored.id == old.id:
         return stored
-    # If the new text duplicates an existing entry, nothing was added, and the existing entry
-    # replaces `old` instead. If the entry built from the draft has all the guards of `old`, pass
-    # those guards on to the existing entry. Otherwise they would be lost.
+    # If the new text is a duplicate, `arrival.entry` is never written, and `stored` replaces `old`.
+    # If `arrival.entry` has all the guards of `old`, the caller meant to keep them, so they pass to
+    # `stored`.
     keep_guards = is_guarding(old) and not lost_patterns(old, [arrival.entry])
     given = arrival.fields if status == "duplicate" else None
     return life_cycle.supersede(

@@ -109,7 +109,7 @@ def _holding(
 
 
 class Services:
-    """A store's service names, and which of them a prompt mentions. All are in lower case."""
+    """The services (parts of the project, such as "billing") that a prompt names, in lower case."""
 
     def __init__(self, index: Index, text: str) -> None:
         self._known = _folders(queries.rows_by_link(index))
