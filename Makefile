@@ -7,7 +7,7 @@ BIN := .venv/bin
 # An environment of its own, so that it works where the system manages Python. Indexing fetches the model.
 install:
 	$(PYTHON) -m venv "$(PREFIX)/lib/budmem"
-	"$(PREFIX)/lib/budmem/bin/python" -m pip install '.[mcp,ui]'
+	"$(PREFIX)/lib/budmem/bin/python" -m pip install --quiet '.[mcp,ui]'
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(PREFIX)/lib/budmem/bin/budmem" "$(PREFIX)/bin/budmem"
 	"$(PREFIX)/bin/budmem" index >/dev/null
