@@ -300,14 +300,16 @@ def test_without_meaning_or_for_the_same_text_no_numpy_is_imported(project, hold
     project.write("budmem.toml", '[services]\nshop = "shop"\n')
     script = """
 import pathlib, sys
-from budmem import comparing, labels
+from budmem import derived_labels, duplicate_check
 from budmem.recall.corpus import Corpus
 from budmem.store.store import Store
 corpus = Corpus(Store(pathlib.Path.cwd()))
-for function in (comparing.nearest, labels.detect_category, labels.detect_services):
+for function in (
+    duplicate_check.nearest, derived_labels.detect_category, derived_labels.detect_services
+):
     assert function(corpus, "Use structlog for logging", by_meaning=False)
-assert labels.derive_tags(corpus, "Use structlog for logging")
-assert comparing.nearest(corpus, sys.argv[1])[0].relation == "duplicate"
+assert derived_labels.derive_tags(corpus, "Use structlog for logging")
+assert duplicate_check.nearest(corpus, sys.argv[1])[0].relation == "duplicate"
 print("numpy" in sys.modules)
 """
     command = [sys.executable, "-c", script, STRUCTLOG]

@@ -88,8 +88,7 @@ def command(
     if is_guided and has_model:
         with output.progress(lambda total: "Indexing", quiet=True) as advance:
             complete(corpus, progress=advance)
-    if is_new or team:
-        _advise_on_logs(store, team=team)
+    _advise_on_logs(store, team=team)
     if as_json:
         report = {"store": str(store.root), "created": is_new, "changed": changed}
         lists = {"found": [each._asdict() for each in found], "done": done}

@@ -105,4 +105,3 @@ def test_a_teammate_is_not_told_to_start_again(shop, tmp_path):
     shop.git("clone", "-q", ".", tmp_path / "clone")
     shown = Project(tmp_path / "clone").run("init", "--yes")
     assert "/budmem flush" in shown.stdout and "/budmem init" not in shown.stdout
-    assert "--team" not in shown.stderr
