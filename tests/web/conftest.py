@@ -61,9 +61,9 @@ def page(browser):
     opened = context.new_page()
     opened.on("pageerror", lambda error: faults.append(error))
     opened.on("dialog", lambda dialog: faults.append(dialog.message))
-    opened.on(
-        "console", lambda said: "Failed to load resource" in said.text or faults.append(said.text)
-    )
+    # The second is Chromium's remark that an address's #fragment takes the focus, as it should.
+    harmless = ("Failed to load resource", "Autofocus processing was blocked")
+    opened.on("console", lambda said: said.text.startswith(harmless) or faults.append(said.text))
     context.on(
         "request",
         lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r.url),
