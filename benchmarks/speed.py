@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -294,15 +295,8 @@ def turn_cases(build: Build) -> Iterator[Case]:
         env: dict[str, str] | None = None,
         **fields: object,
     ) -> Case:
-        return Case(
-            name,
-            lambda n: ["hook"],
-            lambda n: build.event(event, session, **fields),
-            before,
-            7,
-            prints,
-            env or {},
-        )
+        case = hook(build, name, event, session, before, prints, **fields)
+        return replace(case, rounds=7, env=env or {})
 
     unchecked = {"BUDMEM_HOOK_CHECK_TURN": "false"}
     break_rules = partial(work, "old_call0(client3.get())\n")

@@ -96,6 +96,11 @@ def joined_text(content: object) -> str:
     return content if isinstance(content, str) else ""
 
 
+def without_drive_slash(path: str) -> str:
+    """Turn a Windows path as a file URL spells it, such as `/c:/Users`, into `c:/Users`."""
+    return re.sub(r"^/(?=[A-Za-z]:)", "", path)
+
+
 def system_shell() -> Shell:
     """Return the shell that agents run commands in: PowerShell on Windows, else a POSIX shell.
 

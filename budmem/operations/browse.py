@@ -31,7 +31,6 @@ from budmem.text import date_formats
 from budmem.text.terms import words
 from budmem.writing import lookup
 from budmem.writing.editing import as_typed, log_copies, logged_wording
-from budmem.writing.succession import superseding
 
 PAGE = 50
 STATES = (*tally.STATES, "outdated")
@@ -250,7 +249,7 @@ def details(corpus: Corpus, entry_id: str) -> EntryDetails:
             old: next((e for each in stores for e in queries.with_id(each.index, old)), None)
             for old in entry.supersedes
         },
-        [new for each in stores for new in superseding(each, entry.id)],
+        [new for each in stores for new in queries.superseding(each.index, entry.id)],
         verify_one(corpus, entry),
         _unfit(typed, entry),
         _example(entry, other_stores.package_of(holder.store)),

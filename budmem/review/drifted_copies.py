@@ -160,9 +160,10 @@ def _is_reworded(entry: Entry, bullet: Entry, logged: Entry) -> bool:
 
 
 def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str, Any]:
-    """Return the changes that copy the fields `noted` from a MEMORY.md bullet to its log entry.
+    """Return the changes that give a log entry the fields typed on its copy in MEMORY.md.
 
-    List fields are merged, and other fields are replaced. Fields that already agree are left out.
+    `noted` names those fields, such as "tags". List fields are merged, and other fields are
+    replaced. Fields that already agree are left out.
     """
     changes = {}
     for name in noted:

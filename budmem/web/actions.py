@@ -87,9 +87,10 @@ def attention(visit: Visit) -> Response:
 
 
 def file_warnings(visit: Visit) -> list[str]:
-    """Return the persistent warnings about the stores' files.
+    """Return the problems met in reading the memory files, such as a file that is unreadable.
 
-    They are also removed from the request's one-off notices, so that they are not shown twice.
+    The page shows them until the file is mended. They are also removed from `visit.said`, the
+    messages that are shown once after a request, so that none appears twice.
     """
     found = [
         warning for each in visit.corpus.stores for warning in each.index.file.warnings

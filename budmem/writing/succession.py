@@ -101,14 +101,9 @@ def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
     return [
         other
         for each in corpus.stores
-        for other in superseding(each, entry.id)
+        for other in queries.superseding(each.index, entry.id)
         if other.id != entry.id
     ]
-
-
-def superseding(corpus: Corpus, entry_id: str) -> list[Entry]:
-    """Return the entries of one store that list `entry_id` in their Supersedes field."""
-    return queries.superseding(corpus.index, entry_id)
 
 
 def current_successor(corpus: Corpus, entry: Entry) -> Entry | None:

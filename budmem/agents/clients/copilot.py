@@ -183,9 +183,8 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
         )
         for path in files(storage, "*/workspace.json"):
             address = text_at(parsed(path.read_bytes()), "folder")
-            # On Windows the URL is like file:///c%3A/Users, so strip the slash before the drive.
-            # `urllib.request` could do this, but is too slow to import in a hook.
-            folder = re.sub("^/(?=[A-Za-z]:)", "", unquote(urlsplit(address).path))
+            # `urllib.request` could turn this URL into a path, but is too slow to import in a hook.
+            folder = payloads.without_drive_slash(unquote(urlsplit(address).path))
             if address.startswith("file:///") and project.has(folder):
                 yield from files(path.parent, "GitHub.copilot-chat/transcripts/*.jsonl")
 

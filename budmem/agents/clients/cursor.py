@@ -86,8 +86,7 @@ def read_event(payload: Any) -> Event | None:
     if not isinstance(payload, dict):
         return None
     listed = settings_files.texts_of(payload.get("workspace_roots"))
-    # On Windows the roots look like /c:/Users, so strip the slash before the drive.
-    roots = [re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed]
+    roots = [payloads.without_drive_slash(root) for root in listed]
     at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
     root = next(
         (root for root in roots if Path(at).is_relative_to(root)), roots[0] if roots else ""

@@ -118,9 +118,10 @@ def verify_all(store: Store) -> None:
 
 def wipe(folder: Path, name: str, table: str, condition: str, values: Iterable[str]) -> None:
     """Delete the rows that meet a condition for any of the values, and erase their bytes."""
-    if not (folder / f"{name}.sqlite").exists():
+    database = Database(name)
+    if not database.path(folder).exists():
         return
-    with Database(name).open(folder) as db:
+    with database.open(folder) as db:
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone():
             db.executemany(f"DELETE FROM {table} WHERE {condition}", [(value,) for value in values])
             db.commit()
